@@ -1,0 +1,1 @@
+"""Telemetry in, Diagnosis out. No I/O."""

@@ -1,0 +1,153 @@
+"""What a diagnosis holds. The attributes are the JSON's keys."""
+
+from dataclasses import astuple, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
+
+if TYPE_CHECKING:
+    from gpuwhy.analysis.series import Series
+    from gpuwhy.model.telemetry import Telemetry
+
+Bottleneck = Literal[
+    "idle", "starved", "waiting", "underfilled", "compute_bound", "bandwidth_bound", "transfer_bound", "busy", "unknown"
+]
+LimiterKind = Literal["power", "thermal", "hw_slowdown", "clock_setting"]
+Confidence = Literal["high", "medium", "low"]
+Severity = Literal["critical", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Time-weighted utilization statistics of the field named by `basis`."""
+
+    basis: str | None
+    mean_pct: float
+    std_pct: float
+    effective_pct: float
+    frac_above: float
+    auc: float
+    efficiency: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Limiter:
+    """Something that held the clock down."""
+
+    share: float  # of active time; of all time for a hardware slowdown
+    basis: Literal["reported", "inferred"]
+    clock_mhz: float | None = None  # the mean while it held
+    lost_s: float | None = None  # the most that the top clock could have saved
+    power_wall: bool = False  # heavy work at the default power limit: normal, and never counted as waste
+
+
+@dataclass(frozen=True)
+class Phase:
+    start_s: float
+    end_s: float
+    bottleneck: Bottleneck
+    limiters: Named[Limiter]
+    confidence: Confidence
+    reason: str  # the readings behind the bottleneck
+    activity_pct: float | None
+    bursty: bool
+    name: str | None = None  # from gpuwhy.mark
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Where a GPU's seconds or joules went. The parts add up to the whole."""
+
+    idle: float = 0.0
+    starved: float = 0.0
+    waiting: float = 0.0
+    underfilled: float = 0.0
+    transfer: float = 0.0
+    throttled: float = 0.0
+    working: float = 0.0
+    unknown: float = 0.0
+
+    def total(self) -> float:
+        return float(sum(astuple(self)))
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """The rate that the user measured, against what the GPU can do."""
+
+    tflops: float
+    precision: str
+    peak_tflops: float
+    of_peak: float
+    clock_mhz: float | None
+    of_peak_at_clock: float | None
+
+
+@dataclass(frozen=True)
+class InstanceDiagnosis:
+    """One MIG instance."""
+
+    id: str
+    profile: str | None
+    means: Named[float]
+    scores: Scores | None
+    bottleneck: Bottleneck
+    confidence: Confidence
+
+
+@dataclass(frozen=True)
+class GpuDiagnosis:
+    id: str | None
+    host: str | None
+    name: str | None
+    uuid: str | None
+    label: str  # unique in its diagnosis: "0", or "node7:0" among several hosts
+    samples: int
+    duration_s: float
+    interval_s: float
+    means: Named[float]
+    scores: Scores | None
+    bottleneck: Bottleneck
+    confidence: Confidence
+    reason: str
+    limiters: Named[Limiter]
+    phases: tuple[Phase, ...]
+    budget_s: Budget
+    budget_j: Budget | None
+    energy_j: float | None
+    top_clock_mhz: float | None  # what `throttled` is measured against
+    power_limit_w: float | None
+    throughput: Throughput | None = None
+    instances: tuple[InstanceDiagnosis, ...] = ()
+    kernels: Any = None
+    series: "Series" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    gpus: tuple[str, ...]  # their labels
+    summary: str
+    evidence: Named[Any]  # numbers, with units in their names
+    advice: str
+    lost_s: float | None = None  # GPU-seconds, summed over `gpus`; null for what is not waste
+    lost_j: float | None = None
+    command: str | None = None  # a line to run that records what is missing
+
+
+@dataclass(frozen=True)
+class Diagnosis(Result):
+    """How well each GPU was used, what held it back, what that cost and what to try."""
+
+    kind: ClassVar[str] = "diagnosis"
+
+    verdict: str
+    source: str | None
+    format: str | None
+    simulated: bool
+    gpus: tuple[GpuDiagnosis, ...]
+    findings: tuple[Finding, ...]  # the costliest first
+    notes: tuple[Note, ...]
+    telemetry: "Telemetry" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)

@@ -1,0 +1,1 @@
+"""The gpuwhy command: thin calls into the API."""

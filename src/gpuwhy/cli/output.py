@@ -1,0 +1,53 @@
+"""Puts results and progress where they belong."""
+
+import json
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuwhy.model.progress import progress_to
+from gpuwhy.model.result import Result
+from gpuwhy.model.words import printable
+
+PROGRESS_DELAY_S = 0.7  # quicker work should not flicker
+
+
+def show(result: Result, *, as_json: bool = False, to_stderr: bool = False) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False), file=sys.stderr if to_stderr else sys.stdout)
+        return
+    from rich.console import Console
+
+    from gpuwhy.render.text import print_result
+
+    print_result(result, Console(stderr=to_stderr, markup=False, highlight=False, emoji=False))
+
+
+@contextmanager
+def terminal_progress() -> Iterator[None]:
+    """Show what the block reports on standard error, if that is a terminal and the work takes a while."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = display.add_task("Working", total=None)
+
+    def update(stage: str, done: float | None, total: float | None) -> None:
+        display.tasks[0].total = total  # update() cannot set a total back to unknown
+        display.update(task, description=printable(stage), completed=done or 0)
+
+    start_later = threading.Timer(PROGRESS_DELAY_S, display.start)
+    start_later.start()
+    try:
+        with progress_to(update):
+            yield
+    finally:
+        start_later.cancel()
+        start_later.join()
+        if display.live.is_started:
+            display.stop()

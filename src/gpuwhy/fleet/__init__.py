@@ -1,0 +1,1 @@
+"""Wasted GPU-hours across a cluster, in parts that merge exactly."""

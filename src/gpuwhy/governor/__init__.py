@@ -1,0 +1,1 @@
+"""The clock model: kernel cost, governor simulation, power and calibration."""

@@ -1,0 +1,1 @@
+"""The data types and catalogues that every other layer shares."""

@@ -1,0 +1,113 @@
+"""The catalogue of GPU specifications in devices.csv, matched by whole names."""
+
+import csv
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+
+from gpuwhy.model.errors import GpuwhyError
+
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+_WITHOUT_BF16 = ("Pascal", "Volta", "Turing")
+_BRAND_WORDS = {"nvidia", "tesla", "geforce"}
+
+
+@dataclass(frozen=True)
+class Device:
+    """A GPU model. Peaks are dense, with FP32 accumulation, at the boost clock that goes with each."""
+
+    name: str
+    short_names: tuple[str, ...]
+    architecture: str
+    sms: int
+    boost_mhz: float
+    tensor_boost_mhz: float | None
+    max_sm_clock_mhz: float
+    fp32_tflops: float
+    tf32_tflops: float | None
+    fp16_tflops: float | None
+    dram_gb_s: float
+    memory_gb: float
+    l2_mb: float
+    power_limit_w: float
+    pcie_gen: int
+    unverified: tuple[str, ...]  # columns for which no published source was found
+
+    @property
+    def is_laptop(self) -> bool:
+        """The laptop's maker sets its power limit, so the catalogue's is only typical."""
+        return "Laptop" in self.name
+
+    def peak_tflops(self, precision: str, clock_mhz: float | None = None) -> float | None:
+        """The rated peak, or the peak at `clock_mhz`; None where the GPU has no unit for this precision."""
+        bf16_tflops = None if self.architecture in _WITHOUT_BF16 else self.fp16_tflops
+        peaks = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops, "fp16": self.fp16_tflops, "bf16": bf16_tflops}
+        peak = peaks.get(precision)
+        if peak is None or clock_mhz is None:
+            return peak
+        rated_mhz = self.boost_mhz if precision == "fp32" else self.tensor_boost_mhz or self.boost_mhz
+        return peak * clock_mhz / rated_mhz
+
+
+@cache
+def all_devices() -> tuple[Device, ...]:
+    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
+        return tuple(_device_from(row) for row in csv.DictReader(file))
+
+
+def device_in_log(name: str | None) -> Device | None:
+    """The device that a driver calls `name`. A family name is no match: its variants' limits differ."""
+    return next((device for device in all_devices() if name and _key(name) == _key(device.name)), None)
+
+
+def device_named(name: str) -> Device:
+    """The device that a user means by a driver name, a short name or a family name."""
+    spellings = {_key(spelling): d for d in all_devices() for spelling in (*d.short_names, d.name)}
+    if device := spellings.get(_key(name)):
+        return device
+    close = dict.fromkeys(spellings[key].name for key in get_close_matches(_key(name), spellings, n=2, cutoff=0.7))
+    guess = f" Did you mean {' or '.join(close)}?" if close else ""
+    raise GpuwhyError(f"Unknown device {name!r}.{guess} `gpuwhy devices` lists the known ones.")
+
+
+def variants_of(name: str) -> tuple[Device, ...]:
+    """Every device that `name` is the start of, word for word: more than one makes it a family name."""
+    words = _words(name)
+    return tuple(device for device in all_devices() if _words(device.name)[: len(words)] == words)
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in re.findall(r"[a-z0-9]+", name.lower()) if word not in _BRAND_WORDS]
+
+
+def _key(name: str) -> str:
+    return "".join(_words(name))
+
+
+def _device_from(row: dict[str, str]) -> Device:
+    def optional(column: str) -> float | None:
+        return float(row[column]) if row[column] else None
+
+    def listed(column: str) -> tuple[str, ...]:
+        return tuple(filter(None, row[column].split("|")))
+
+    return Device(
+        name=row["name"],
+        short_names=listed("short_names"),
+        architecture=row["architecture"],
+        sms=int(row["sms"]),
+        boost_mhz=float(row["boost_mhz"]),
+        tensor_boost_mhz=optional("tensor_boost_mhz"),
+        max_sm_clock_mhz=float(row["max_sm_clock_mhz"]),
+        fp32_tflops=float(row["fp32_tflops"]),
+        tf32_tflops=optional("tf32_tflops"),
+        fp16_tflops=optional("fp16_tflops"),
+        dram_gb_s=float(row["dram_gb_s"]),
+        memory_gb=float(row["memory_gb"]),
+        l2_mb=float(row["l2_mb"]),
+        power_limit_w=float(row["power_limit_w"]),
+        pcie_gen=int(row["pcie_gen"]),
+        unverified=listed("unverified"),
+    )

@@ -1,0 +1,69 @@
+"""The field catalogue: every reading that Telemetry can hold, in the unit that its name gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# A gauge is averaged; a counter accumulates and is differenced; a state is a code or a bit mask.
+Kind = Literal["gauge", "counter", "state"]
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    meaning: str
+    dcgm_id: int | None = None
+    smi_query: str | None = None
+    kind: Kind = "gauge"
+
+
+_CATALOGUE = (
+    Field("gpu_util_pct", "time in which any kernel ran", 203, "utilization.gpu"),
+    Field("mem_util_pct", "time in which device memory was read or written", 204, "utilization.memory"),
+    Field("gr_active_pct", "time in which the compute or graphics engine was busy", 1001),
+    Field("sm_active_pct", "time in which an SM held a warp, averaged over SMs", 1002),
+    Field("sm_occupancy_pct", "resident warps, of the most that fit", 1003),
+    Field("tensor_active_pct", "cycles with a tensor pipe busy", 1004),
+    Field("dram_active_pct", "cycles with the memory interface in use", 1005),
+    Field("fp64_active_pct", "cycles with the FP64 pipe busy", 1006),
+    Field("fp32_active_pct", "cycles with the FP32 pipe busy", 1007),
+    Field("fp16_active_pct", "cycles with the FP16 pipe busy", 1008),
+    Field("encoder_util_pct", "time in which the video encoder was busy", 206, "utilization.encoder"),
+    Field("decoder_util_pct", "time in which the video decoder was busy", 207, "utilization.decoder"),
+    Field("power_w", "board power", 155, "power.draw"),
+    Field("power_limit_w", "the power limit in force", 164, "enforced.power.limit"),
+    Field("default_power_limit_w", "the power limit as shipped", 163, "power.default_limit"),
+    Field("energy_total_j", "energy since the driver was loaded", 156, kind="counter"),
+    Field("sm_clock_mhz", "SM clock", 100, "clocks.sm"),
+    Field("max_sm_clock_mhz", "highest supported SM clock", 113, "clocks.max.sm"),
+    Field("app_sm_clock_mhz", "applications clock setting", 110, "clocks.applications.graphics"),
+    Field("mem_clock_mhz", "memory clock", 101, "clocks.mem"),
+    Field("max_mem_clock_mhz", "highest supported memory clock", 114, "clocks.max.memory"),
+    Field("temp_c", "core temperature", 150, "temperature.gpu"),
+    Field("mem_temp_c", "memory temperature", 140, "temperature.memory"),
+    Field("temp_margin_c", "degrees left before thermal slowdown", 153, "temperature.gpu.tlimit"),
+    Field("slowdown_temp_c", "core temperature at which the hardware slows down", 158),
+    Field("mem_used_mib", "device memory in use", 252, "memory.used"),
+    Field("mem_free_mib", "device memory free", 251, "memory.free"),
+    Field("mem_total_mib", "device memory installed", 250, "memory.total"),
+    Field("clock_events", "why the clock is held, as ClockEvent bits", 112, "clocks_event_reasons.active", "state"),
+    Field("power_violation_s", "time held back by the power limit", 240, kind="counter"),
+    Field("thermal_violation_s", "time held back by temperature", 241, kind="counter"),
+    Field("power_brake_s", "time held back by the hardware power brake", 1424, kind="counter"),
+    Field("power_violation_pct", "share of the interval held back by the power limit"),
+    Field("thermal_violation_pct", "share of the interval held back by temperature"),
+    Field("pcie_tx_bytes_s", "PCIe traffic from device to host", 1009),
+    Field("pcie_rx_bytes_s", "PCIe traffic from host to device", 1010),
+    Field("pcie_gen", "PCIe generation of the link now", 237, "pcie.link.gen.current"),
+    Field("pcie_width", "PCIe lanes of the link now", 238, "pcie.link.width.current"),
+    Field("nvlink_tx_bytes_s", "NVLink traffic sent", 1011),
+    Field("nvlink_rx_bytes_s", "NVLink traffic received", 1012),
+    Field("xid", "the last XID error's number; 0 for none", 230, kind="state"),
+    Field("ecc_corrected", "single-bit ECC errors", 310, "ecc.errors.corrected.volatile.total", "counter"),
+    Field("ecc_uncorrected", "double-bit ECC errors", 311, "ecc.errors.uncorrected.volatile.total", "counter"),
+)
+
+FIELDS: dict[str, Field] = {field.name: field for field in _CATALOGUE}
+
+# What scores are taken from, best first.
+ACTIVITY_FIELDS = ("gpu_util_pct", "gr_active_pct", "sm_active_pct")
+PIPE_FIELDS = ("tensor_active_pct", "fp64_active_pct", "fp32_active_pct", "fp16_active_pct")

@@ -1,0 +1,54 @@
+"""Quantities and lists as they read in a sentence, the same in every command."""
+
+import re
+from collections.abc import Sequence
+
+_CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str, *, keep_newlines: bool = False) -> str:
+    """Text from a file, with nothing left that a terminal would act on."""
+    return _CONTROL_CODES.sub("\ufffd", text if keep_newlines else text.replace("\n", " "))
+
+
+def figure(value: float) -> str:
+    """About three significant digits, never in exponent form."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{float(f'{value:.3g}'):f}".rstrip("0").rstrip(".")
+
+
+def duration(seconds: float) -> str:
+    for unit, size_s, from_s in (("days", 86400, 259200), ("h", 3600, 7200), ("min", 60, 300), ("s", 1, 1)):
+        if abs(seconds) >= from_s:
+            return f"{figure(seconds / size_s)} {unit}"
+    if seconds == 0:
+        return "0 s"
+    return f"{figure(seconds * 1e3)} ms" if abs(seconds) >= 1e-3 else f"{figure(seconds * 1e6)} µs"
+
+
+def energy(joules: float) -> str:
+    for unit, size_j in (("kWh", 3.6e6), ("kJ", 1e3), ("J", 1)):
+        if abs(joules) >= size_j:
+            return f"{figure(joules / size_j)} {unit}"
+    return f"{figure(joules * 1e3)} mJ" if joules else "0 J"
+
+
+def percent(share: float) -> str:
+    """A share of 1, never rounded to a false 0% or 100%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0 < share < 0.01 or 0.99 < share < 0.9995:
+        return f"{share:.1%}"
+    return f"{share:.0%}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 6) -> str:
+    """Join as "a, b and c", cutting a long list short."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

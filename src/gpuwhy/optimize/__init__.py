@@ -1,0 +1,1 @@
+"""Uses of the clock model: kernel reordering and architecture search."""

@@ -1,0 +1,1 @@
+"""Samples GPUs and the host beside a running job."""

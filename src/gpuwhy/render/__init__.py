@@ -1,0 +1,1 @@
+"""Formats results. Never computes them."""
