@@ -1,0 +1,26 @@
+"""Whatever a user names as kernels, as Kernels."""
+
+from os import PathLike
+from pathlib import Path
+
+from gpuwhy.model.kernels import Kernels
+
+KernelSource = Kernels | str | PathLike[str]
+
+
+def as_kernels(source: KernelSource) -> Kernels:
+    """The kernels of a kernel table."""
+    if isinstance(source, Kernels):
+        return source
+    from gpuwhy.readers.kernel_table import read_kernel_table
+
+    return read_kernel_table(Path(source))
+
+
+def is_kernel_source(path: str | PathLike[str]) -> bool:
+    """Whether `path` holds kernels rather than a log."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        header = file.readline(4096).decode("utf-8-sig", errors="replace")
+    return bool({"op", "latency_ms", "flops"} & {cell.strip(' "\r\n').lower() for cell in header.split(",")})
