@@ -1,17 +1,24 @@
 """Whatever a user names as kernels, as Kernels."""
 
-from os import PathLike
+import re
+from os import PathLike, fspath
 from pathlib import Path
 
 from gpuwhy.model.kernels import Kernels
 
 KernelSource = Kernels | str | PathLike[str]
 
+_MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
+
 
 def as_kernels(source: KernelSource) -> Kernels:
     """The kernels of a kernel table."""
     if isinstance(source, Kernels):
         return source
+    if model := _MODEL_FILE.fullmatch(fspath(source)):
+        from gpuwhy.api.modules import kernels_of_file
+
+        return kernels_of_file(Path(model["path"]), model["function"])
     from gpuwhy.readers.kernel_table import read_kernel_table
 
     return read_kernel_table(Path(source))

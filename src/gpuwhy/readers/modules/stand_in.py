@@ -1,0 +1,81 @@
+"""A copy of a module that holds fake tensors, so that running it leaves the original as it was."""
+
+import copy
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.nn.parameter import is_lazy
+
+from gpuwhy.model.errors import GpuwhyError
+
+# Fake CUDA tensors need a CUDA build for their backward pass, so every stand-in claims to be on the CPU.
+DEVICE = torch.device("cpu")
+_PLAIN = (bool, int, float, str, type(None))
+_WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+
+
+class StandIns:
+    """Copies modules, tensors and their containers. Other objects are shared, since many cannot be copied."""
+
+    def __init__(self, mode: FakeTensorMode) -> None:
+        self._mode = mode
+        self._made: dict[int, tuple[Any, Any]] = {}  # the original is kept so that its id is not reused
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, _PLAIN):
+            return value
+        if id(value) not in self._made:
+            self._made[id(value)] = value, self._make(value)
+        return self._made[id(value)][1]
+
+    def _make(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return self._tensor(value)
+        if isinstance(value, torch.nn.Module):
+            return self._module(value)
+        if isinstance(value, dict | list | set):
+            return self._container(value)
+        if isinstance(value, tuple) and type(value) is tuple:
+            return tuple(map(self.of, value))
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(map(self.of, value))
+        if isinstance(value, MethodType) and isinstance(value.__self__, torch.nn.Module):
+            return MethodType(value.__func__, self.of(value.__self__))
+        if type(value) is partial:
+            return partial(self.of(value.func), *self.of(value.args), **self.of(value.keywords))
+        return value
+
+    def _container(self, value: dict[Any, Any] | list[Any] | set[Any]) -> Any:
+        twin: Any = value.copy() if not value or type(value) in (dict, list) else copy.copy(value)
+        self._made[id(value)] = value, twin
+        if not isinstance(value, set):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                if (stand_in := self.of(item)) is not item:
+                    twin[key] = stand_in
+        return twin
+
+    def _module(self, module: torch.nn.Module) -> Any:
+        if isinstance(module, torch.jit.ScriptModule):
+            raise GpuwhyError("A TorchScript module hides its layers. Pass the module that it was made from.")
+        if isinstance(module, _WRAPPERS):
+            return self.of(module.module)
+        if (uncompiled := module._modules.get("_orig_mod")) is not None:
+            return self.of(uncompiled)
+        twin = object.__new__(type(module))
+        self._made[id(module)] = module, twin
+        vars(twin).update({name: self.of(value) for name, value in vars(module).items()}, _compiled_call_impl=None)
+        return twin
+
+    def _tensor(self, tensor: torch.Tensor) -> torch.Tensor:
+        if is_lazy(tensor):
+            raise GpuwhyError("The module has lazy layers whose shapes are not known yet. Run it once first.")
+        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+            raise GpuwhyError("Sparse, nested and quantized tensors cannot be costed. Profile the program instead.")
+        shell = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+        fake = FakeTensor(self._mode, shell.requires_grad_(tensor.requires_grad), DEVICE)
+        if isinstance(tensor, torch.nn.Parameter):
+            fake._is_param = True  # type: ignore[attr-defined]  # how a tensor subclass passes for a Parameter
+        return fake
