@@ -1,0 +1,162 @@
+"""Why a starved GPU gets no work, as far as the host's readings can tell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.model.words import counted, figure
+
+SATURATED_PCT = 80.0  # of one core: the rest goes to launching, locks and the moments that the GPU keeps up
+ALL_CORES_SHARE = 0.9
+ONE_CORE_AT_MOST_PCT = 125.0  # threads that take turns at the GIL add up to little more than one core
+BLOCKED_PROCESSES = 0.3  # on average; a job that reads from the page cache is almost never caught waiting
+IOWAIT_PCT = 30.0  # of one core, since a share of a large machine would hide one stalled reader
+READING_BYTES_S = 2e5  # more than logs and imports, less than random reads of small files
+STREAMING_BYTES_S = 1e7
+LEAST_COVERED_S = 1.0
+
+Means = dict[str, float]
+
+
+@dataclass(frozen=True)
+class HostCause:
+    """`code` is cpu_cores, loader_workers, storage, python_thread or unclear. `summary` is a sentence."""
+
+    code: str
+    summary: str
+    advice: str
+    evidence: dict[str, float]
+
+
+def starvation_cause(host: pl.DataFrame, spans_s: list[tuple[float, float]]) -> HostCause | None:
+    """What the host was short of during these spans, or None if it was not recorded then."""
+    means = _means_within(host, spans_s)
+    if not means:
+        return None
+    for judge in (_out_of_cores, _too_few_workers, _storage, _one_thread):
+        if cause := judge(means):
+            return cause
+    return _unclear(means)
+
+
+def _means_within(host: pl.DataFrame, spans_s: list[tuple[float, float]]) -> Means:
+    """Each reading covers the interval that ends at it, and weighs by how much of that lies in the spans."""
+    if host.is_empty():
+        return {}
+    ends_s = host["time_s"].to_numpy()
+    usual_s = float(np.median(np.diff(ends_s))) if len(ends_s) > 1 else LEAST_COVERED_S
+    starts_s = np.concatenate(([ends_s[0] - usual_s], ends_s[:-1]))
+    weights_s = np.zeros(len(ends_s))
+    for start_s, end_s in spans_s:
+        rows = slice(np.searchsorted(ends_s, start_s), np.searchsorted(starts_s, end_s))
+        weights_s[rows] += np.clip(np.minimum(ends_s[rows], end_s) - np.maximum(starts_s[rows], start_s), 0, None)
+    means = {}
+    for name in host.drop("time_s").columns:
+        values = host[name].cast(pl.Float64).to_numpy()
+        known = np.isfinite(values)
+        if weights_s[known].sum() >= LEAST_COVERED_S:
+            means[name] = float(np.average(values[known], weights=weights_s[known]))
+    return means
+
+
+def _out_of_cores(means: Means) -> HostCause | None:
+    cores, job_pct = means.get("cores", 0), means.get("job_cpu_pct", 0)
+    evidence = _only(means, "cores", "cores_busy_pct", "job_cpu_pct")
+    if cores and job_pct >= 100 * cores * ALL_CORES_SHARE:
+        return HostCause(
+            "cpu_cores",
+            f"The cause looks like too few CPU cores: the job kept all it may use ({figure(cores)}) busy.",
+            "Give the job more cores (--cpus-per-task, or the container's CPU limit), or move decoding and "
+            "augmentation to the GPU. More loader workers alone will not help.",
+            evidence,
+        )
+    if means.get("cores_busy_pct", 0) >= 100 * ALL_CORES_SHARE:
+        own = f", and the job got {job_pct / 100:.1f} of them" if "job_cpu_pct" in means else ""
+        return HostCause(
+            "cpu_cores",
+            f"The cause looks like a crowded host: its cores were {means['cores_busy_pct']:.0f}% busy{own}.",
+            "See what else runs on this machine, and give the job cores of its own.",
+            evidence,
+        )
+    return None
+
+
+def _too_few_workers(means: Means) -> HostCause | None:
+    workers = means.get("workers", 0)
+    if not round(workers) or (each_pct := means.get("workers_cpu_pct", 0) / workers) < SATURATED_PCT:
+        return None
+    return HostCause(
+        "loader_workers",
+        f"The cause looks like too few loader workers: {counted(round(workers), 'worker')} ran at "
+        f"{each_pct:.0f}% of a core{' each' if round(workers) > 1 else ''}, with cores to spare.",
+        "Raise the DataLoader's num_workers, and set persistent_workers=True.",
+        _only(means, "workers", "workers_cpu_pct", "job_cpu_pct", "cores"),
+    )
+
+
+def _storage(means: Means) -> HostCause | None:
+    blocked, iowait = means.get("job_blocked", 0) >= BLOCKED_PROCESSES, means.get("iowait_pct", 0) >= IOWAIT_PCT
+    disk_bytes_s, net_bytes_s = means.get("job_read_bytes_s", 0), means.get("net_read_bytes_s", 0)
+    # I/O wait and network reads are the whole machine's, so each needs a witness from the job itself.
+    if disk_bytes_s >= READING_BYTES_S and (blocked or (iowait and means.get("main_thread_pct", 0) < SATURATED_PCT)):
+        detail = f" while it read {_rate(disk_bytes_s)}"
+    elif blocked and net_bytes_s >= READING_BYTES_S:
+        detail = f" while the machine received {_rate(net_bytes_s)}, as from a network file system"
+    elif blocked and iowait:
+        detail = " but read little, so it may be writing or opening many small files"
+    else:
+        return None
+    return HostCause(
+        "storage",
+        f"The cause looks like storage: the job waited for I/O{detail}.",
+        "Copy the data to a local SSD, pack small files into shards, or read further ahead with more workers.",
+        _only(means, "job_blocked", "iowait_pct", "job_read_bytes_s", "net_read_bytes_s", "job_cpu_pct"),
+    )
+
+
+def _one_thread(means: Means) -> HostCause | None:
+    thread_pct, process_pct = means.get("main_thread_pct", 0), means.get("main_process_pct", 0)
+    if thread_pct >= SATURATED_PCT:
+        detail = f"it ran at {min(thread_pct, 100):.0f}% of a core"
+    elif 100 * ALL_CORES_SHARE <= process_pct <= ONE_CORE_AT_MOST_PCT:
+        detail = f"the job's threads shared {process_pct:.0f}% of a core, as they do under the GIL"
+    else:
+        return None
+    first = "" if round(means.get("workers", 0)) else "Load data in worker processes (num_workers above 0). "
+    return HostCause(
+        "python_thread",
+        f"The cause looks like one Python thread: {detail}.",
+        f"{first}Cut the Python work in each step with larger batches, torch.compile or CUDA graphs; "
+        "py-spy shows where the thread's time goes.",
+        _only(means, "main_thread_pct", "main_process_pct", "job_cpu_pct", "workers", "cores"),
+    )
+
+
+def _unclear(means: Means) -> HostCause:
+    evidence = _only(means, "job_cpu_pct", "main_thread_pct", "cores_busy_pct", "iowait_pct", "net_read_bytes_s")
+    if "job_cpu_pct" not in means:
+        return HostCause(
+            "unclear",
+            "The host's readings cannot tell why: the machine had cores to spare, and the job's own were not recorded.",
+            "Record the job itself, with `gpuwhy run -- COMMAND` or `gpuwhy record --pid PID`.",
+            evidence,
+        )
+    net_bytes_s = means.get("net_read_bytes_s", 0)
+    streaming = f" The machine received {_rate(net_bytes_s)}, so the job may be waiting for the network."
+    return HostCause(
+        "unclear",
+        "The host's readings cannot tell why: no thread, loader worker or disk was saturated."
+        + (streaming if net_bytes_s >= STREAMING_BYTES_S else ""),
+        "Look for waits that use no CPU: remote data, too few requests, a lock or a sleep. "
+        "`py-spy record --idle` shows where the job waits.",
+        evidence,
+    )
+
+
+def _only(means: Means, *names: str) -> dict[str, float]:
+    return {name: means[name] for name in names if name in means}
+
+
+def _rate(bytes_s: float) -> str:
+    return f"{figure(bytes_s / 1e6)} MB/s"
