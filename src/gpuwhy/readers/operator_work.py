@@ -9,6 +9,10 @@ Shape = Sequence[int]
 # The backward pass of fused attention makes five products, the scores again among them, where the forward makes two.
 ATTENTION_BACKWARD_FACTOR = 2.5
 
+# The matmul operators, with the position of the left factor among their inputs. The right one follows it.
+LEFT_FACTORS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "_int_mm": 0, "_scaled_mm": 0}
+LEFT_FACTORS |= {"addmm": 1, "baddbmm": 1, "addbmm": 1, "addmv": 1, "_addmm_activation": 1}
+
 
 class Product(NamedTuple):
     """`batch` times (m x k)(k x n)."""

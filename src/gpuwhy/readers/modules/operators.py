@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpuwhy.readers.modules.rows import Launch, size_bytes
-from gpuwhy.readers.operator_work import conv_product, input_gradient, matmul_product, weight_gradient
+from gpuwhy.readers.operator_work import LEFT_FACTORS, conv_product, input_gradient, matmul_product, weight_gradient
 
 
 def _names(text: str) -> frozenset[str]:
@@ -19,9 +19,6 @@ _FREE = _names(
     """empty empty_like empty_strided empty_permuted new_empty new_empty_strided _unsafe_view unsafe_split unsafe_chunk
     unsafe_split_with_sizes lift_fresh lift_fresh_copy scalar_tensor resize_ set_ record_stream"""
 )
-# The position of the left factor; the right one follows it.
-_MATMULS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "_int_mm": 0, "_scaled_mm": 0}
-_MATMULS |= {"addmm": 1, "baddbmm": 1, "addbmm": 1, "addmv": 1, "_addmm_activation": 1}
 _FILLS = _names(
     """fill zero zeros zeros_like ones ones_like full full_like new_zeros new_ones new_full arange linspace eye rand
     rand_like randn randn_like randint randint_like uniform normal bernoulli exponential"""
@@ -58,7 +55,7 @@ def kind_of(operator: Any) -> str | None:
         return "other"
     if name in _FREE:
         return None
-    if stem in _MATMULS:
+    if stem in LEFT_FACTORS:
         return "matmul"
     if stem in ("convolution", "_convolution"):
         return "conv"
@@ -84,7 +81,7 @@ def launches(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any],
     launch = Launch(name, kind, reads, writes)
     stem = name.removesuffix("_")
     if kind == "matmul":
-        left, right = arguments[_MATMULS[stem] : _MATMULS[stem] + 2]
+        left, right = arguments[LEFT_FACTORS[stem] : LEFT_FACTORS[stem] + 2]
         launch.product, launch.tf32 = matmul_product(left.shape, right.shape), _allows_tf32("matmul")
     elif stem in _FILLS:
         launch.reads = []

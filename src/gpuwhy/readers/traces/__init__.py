@@ -1,0 +1,1 @@
+"""Profiler traces: PyTorch's (Kineto) and Nsight Systems'."""
