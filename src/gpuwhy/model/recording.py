@@ -1,12 +1,13 @@
 """The recording format, as far as its writer and its reader must agree. docs/recording.md describes it.
 
 The first line is a JSON header that names each table's columns. Every other line is one row: the table's name, the
-time and the cells, separated by tabs. Readers go by the header, so new tables and columns need no new version.
+time, the cells and ROW_END, separated by tabs. Readers go by the header, so new tables and columns need no new version.
 """
 
 VERSION_KEY = "gpuwhy_recording"
 VERSION = 1
 SEPARATOR = "\t"
+ROW_END = ";"  # tells a whole row from one that was cut inside its last cell
 
 # What costs the driver or the host more than microseconds is read no more often than this.
 SLOW_INTERVAL_S = 1.0

@@ -1,0 +1,43 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli.recording_options import Force, NoProfiling, PollInterval
+from gpuwhy.model.words import printable
+from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
+
+
+def command(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to record; - is standard output.")
+    ],
+    interval_s: PollInterval = DEFAULT_INTERVAL_S,
+    duration_s: Annotated[
+        float | None, typer.Option("--duration", metavar="SECONDS", help="Stop after this long, not only at Ctrl-C.")
+    ] = None,
+    pid: Annotated[
+        int | None, typer.Option("--pid", metavar="PID", help="A running job: record its CPU too, and stop with it.")
+    ] = None,
+    force: Force = False,
+    no_profiling: NoProfiling = False,
+) -> None:
+    """Record this machine's GPUs to a file, for `diagnose` or `watch`.
+
+    Example: `gpuwhy record -o node.gpuwhy --duration 60`
+    """
+    from gpuwhy.api.recording import record_machine
+
+    path = None if str(output) == "-" else output
+    settings = Settings(interval_s, duration_s, profiling=not no_profiling, job_pid=pid, replace=force and bool(path))
+    name = printable(shlex.quote(str(output)))
+
+    def announce() -> None:
+        if path and sys.stderr.isatty():
+            print(f"Recording to {name}. Ctrl-C stops it.", file=sys.stderr)
+
+    record_machine(path, settings, announce)
+    if path:
+        print(f"Recorded. Next: gpuwhy diagnose {name}", file=sys.stderr)

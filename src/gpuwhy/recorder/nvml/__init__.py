@@ -1,0 +1,1 @@
+"""Readings from the driver, through nvidia-ml-py."""

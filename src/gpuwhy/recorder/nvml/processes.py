@@ -1,0 +1,71 @@
+"""The processes on a GPU, with their memory and, where the driver has it, their share of its time."""
+
+import time
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import pynvml as nv
+
+from gpuwhy.recorder.nvml.probing import ask
+from gpuwhy.recorder.nvml.queries import MIB, Handle
+
+# The clients of an MPS server are on a list of their own.
+_LISTS = ("nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetMPSComputeRunningProcesses")
+
+
+@dataclass(frozen=True)
+class GpuProcess:
+    pid: int
+    mem_used_mib: float | None
+    gpu_util_pct: float | None
+
+
+class ProcessList:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._lists = [function for name in _LISTS if (function := self._newest_version(name))]
+        self._seen_us = int(time.time() * 1e6)
+        self._has_utilization = True
+
+    @property
+    def supported(self) -> bool:
+        return bool(self._lists)
+
+    def read(self) -> list[GpuProcess]:
+        memory_mib = {
+            process.pid: None if process.usedGpuMemory is None else process.usedGpuMemory // MIB
+            for function in self._lists
+            for process in ask(function, self._handle) or ()
+        }
+        busy_pct = self._utilization() if self._has_utilization else None
+        # The driver lists only those that ran, so the rest were idle. Graphics programs show up only here.
+        pids = {*memory_mib, *(pid for pid, share_pct in (busy_pct or {}).items() if share_pct)}
+        return [
+            GpuProcess(pid, memory_mib.get(pid), None if busy_pct is None else busy_pct.get(pid, 0))
+            for pid in sorted(pids)
+        ]
+
+    def _newest_version(self, name: str) -> Any:
+        """The unversioned wrappers refuse an old driver outright."""
+        for version in ("_v3", "_v2"):
+            function = getattr(nv, name + version, None)
+            if function and ask(function, self._handle) is not None:
+                return function
+        return None
+
+    def _utilization(self) -> dict[int, float] | None:
+        try:
+            samples = nv.nvmlDeviceGetProcessUtilization(self._handle, self._seen_us)
+        except nv.NVMLError as error:
+            if error.value in (nv.NVML_ERROR_NOT_FOUND, nv.NVML_SUCCESS):  # nvidia-ml-py raises on an empty success
+                return {}
+            absent = (nv.NVML_ERROR_NOT_SUPPORTED, nv.NVML_ERROR_FUNCTION_NOT_FOUND, nv.NVML_ERROR_NO_PERMISSION)
+            self._has_utilization = error.value not in absent
+            return None
+        by_pid: dict[int, list[int]] = {}
+        for sample in samples:
+            if sample.pid and sample.smUtil <= 100:  # unused entries are blank or garbage
+                by_pid.setdefault(sample.pid, []).append(sample.smUtil)
+                self._seen_us = max(self._seen_us, sample.timeStamp)
+        return {pid: fmean(shares_pct) for pid, shares_pct in by_pid.items()}
