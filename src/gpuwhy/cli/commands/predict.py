@@ -1,0 +1,63 @@
+"""gpuwhy predict"""
+
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli import options
+from gpuwhy.cli.output import show, terminal_progress
+
+
+def command(
+    kernels: Annotated[
+        str, typer.Argument(metavar="KERNELS", help="A kernel table (CSV), a profiler trace, or `model.py:function`.")
+    ],
+    device: options.Device = None,
+    timed: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOW",
+            help="How `latency_ms` was taken: `loop` (the default), `burst`, or `sequence` (the default for a trace).",
+        ),
+    ] = None,
+    measured_on: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The GPU that the timings are from, if the input names none.")
+    ] = None,
+    loops: Annotated[int, typer.Option(metavar="N", help="Run the whole sequence this many times.")] = 1,
+    start_clock: Annotated[
+        float | None, typer.Option(metavar="MHZ", help="Start from this clock instead of from rest.")
+    ] = None,
+    power_limit: options.PowerLimit = None,
+    lock_clock: Annotated[
+        float | None, typer.Option(metavar="MHZ", help="Lock the clock, as `nvidia-smi -lgc` does.")
+    ] = None,
+    launch_us: Annotated[
+        float | None, typer.Option(metavar="US", help="The host's time to launch a kernel; 0 for CUDA graphs.")
+    ] = None,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Also show latency and energy under lower power limits.")
+    ] = False,
+    timeline: Annotated[bool, typer.Option("--timeline", help="List the clock and power at every tick.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Predict the latency, clock, power and energy of kernels on a GPU.
+
+    Example: `gpuwhy predict layer.csv --device T4 --loops 24 --sweep`
+    """
+    from gpuwhy.api.predicting import predict
+
+    with terminal_progress():
+        prediction = predict(
+            kernels,
+            device=device,
+            timed=timed,
+            measured_on=measured_on,
+            loops=loops,
+            start_clock_mhz=start_clock,
+            power_limit_w=power_limit,
+            lock_clock_mhz=lock_clock,
+            launch_us=launch_us,
+            sweep=sweep,
+            timeline=timeline,
+        )
+    show(prediction, as_json=as_json)

@@ -1,0 +1,149 @@
+"""From Kernels to Costs: undoes how rows were timed, moves them to another GPU, and applies the user's settings."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.governor.burst import looped_from_burst
+from gpuwhy.governor.costs import AS_SHIPPED, ORIGINS, Costs, Settings
+from gpuwhy.governor.demand import Demand, Flags, Floats
+from gpuwhy.governor.profile import Profile
+from gpuwhy.governor.rows import AT_LIMIT, Rows, numbers, rows_of
+from gpuwhy.governor.simulation import looped_latency_ms, most_ticks
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.kernels import Kernels, first_fault
+
+_SHAPES, _MEASURED, _SCALED, _IDLE = (ORIGINS.index(name) for name in ("shapes", "measured", "scaled", "idle"))
+# A row this many times off its shape's cost on the GPU that timed it is not what its shape says.
+_UNLIKE_ITS_SHAPE = 3.0
+
+
+def cost_kernels(
+    kernels: Kernels,
+    profile: Profile,
+    settings: Settings = AS_SHIPPED,
+    *,
+    timed: str | None = None,
+    measured_on: Profile | None = None,
+) -> Costs:
+    """A row of Costs for each row of the table. `measured_on` is the GPU that timed it, if not `profile`'s."""
+    table = kernels.table
+    if fault := first_fault(table):
+        raise GpuwhyError(f"{kernels.source or 'The kernels'}: {fault.describe(table)}")
+    table = table.with_columns(timed=timings_of(table, timed))
+    plain_ms = numbers(table, "latency_ms")
+    rows = _looped_rows(table, measured_on or profile, settings.start_clock_mhz)
+    origin = _origins(rows, plain_ms)
+    if measured_on is not None and measured_on != profile:
+        rows, origin = _moved(table, rows, origin, (measured_on, profile))
+        plain_ms = np.full(len(table), np.nan)
+    plain_ms = np.where(np.isnan(plain_ms), rows.demand.latency_ms(profile, rows.clock_mhz), plain_ms)
+    return replace(_costs(table, rows, origin, profile, settings), plain_ms=plain_ms)
+
+
+def timings_of(table: pl.DataFrame, timed: str | None) -> pl.Series:
+    """The `timed` column wins over the option, but for a trace's, which is `sequence` throughout by default."""
+    column = table["timed"]
+    if timed and (column.drop_nulls() == "sequence").all():
+        column = column.clear(len(column))
+    return column.fill_null(timed or "loop")
+
+
+def _origins(rows: Rows, latency_ms: Floats) -> np.ndarray:
+    return np.where(rows.shapes.is_op("idle"), _IDLE, np.where(np.isnan(latency_ms), _SHAPES, _MEASURED)).astype(
+        np.int8
+    )
+
+
+def _looped_rows(table: pl.DataFrame, profile: Profile, start_clock_mhz: float | None) -> Rows:
+    """Rows whose demand is that of the kernel itself, whatever clock it was timed at."""
+    rows, latency_ms = rows_of(table, profile), numbers(table, "latency_ms")
+    origin = _origins(rows, latency_ms)
+    burst, in_sequence = ((table["timed"] == how).to_numpy() & (origin == _MEASURED) for how in ("burst", "sequence"))
+    if burst.any():
+        looped = looped_from_burst(rows.demand, profile, rows.clock_mhz, latency_ms)
+        rows = replace(rows, demand=looped.where(burst, rows.demand))
+    if in_sequence.any() and profile.windowed:
+        as_run = _costs(table, rows, origin, profile, Settings(start_clock_mhz=start_clock_mhz))
+        most_ticks(as_run, 1)
+        looped_ms = looped_latency_ms(as_run, in_sequence)
+        rows = replace(rows, demand=rows.demand.scaled(looped_ms / np.maximum(as_run.latency_ms, 1e-300)))
+    return rows
+
+
+def _moved(
+    table: pl.DataFrame, rows: Rows, origin: np.ndarray, gpus: tuple[Profile, Profile]
+) -> tuple[Rows, np.ndarray]:
+    """Timed rows on another GPU: from their shapes, or else scaled by what a typical kernel of their kind gains."""
+    source, target = gpus
+    looped_ms = rows.demand.latency_ms(source, rows.clock_mhz)
+    off_by = (looped_ms + source.kernel_start_ms) / (rows.from_shape_ms + source.kernel_start_ms)
+    like_shape = (off_by < _UNLIKE_ITS_SHAPE) & (off_by > 1 / _UNLIKE_ITS_SHAPE)
+    scaled: Flags = (origin == _MEASURED) & ~like_shape
+    over_a_link = scaled & rows.shapes.is_op("copy")  # slower than DRAM allows, so to or from the host
+    moved_ms = np.where(over_a_link | (origin == _IDLE), looped_ms, _scaled_ms(table, looped_ms, source, target))
+    keeps_time = pl.Series(scaled | (origin == _IDLE))
+    on_target = table.with_columns(
+        pl.when(keeps_time).then(pl.Series(moved_ms)).alias("latency_ms"),
+        pl.when(keeps_time).then("compute_share").alias("compute_share"),
+        *(pl.lit(None, pl.Float64).alias(column) for column in ("clock_mhz", "power_w")),
+    )
+    origin = np.where(scaled, _SCALED, np.where(origin == _IDLE, _IDLE, _SHAPES)).astype(np.int8)
+    return rows_of(on_target, target), origin
+
+
+def _scaled_ms(table: pl.DataFrame, looped_ms: Floats, source: Profile, target: Profile) -> Floats:
+    kind = pl.col("op").replace({"conv": "matmul", "attention": "matmul", "idle": "other"}).fill_null("other")
+    unknown = pl.when(pl.col("compute_share").is_null()).then(0.5).otherwise("compute_share")
+    matmul_part = (
+        table.select(pl.when(kind == "other").then(unknown).otherwise(kind == "matmul")).to_series().to_numpy()
+    )
+    bare = table.clear(len(table)).with_columns(dtype=table["dtype"])
+    typical = (
+        bare.with_columns(op=pl.lit("matmul"), m=4096, n=4096, k=4096),
+        bare.with_columns(op=pl.lit("elementwise"), bytes=1e9),
+    )
+    matmul, stream = (rows_of(rows, target).from_shape_ms / rows_of(rows, source).from_shape_ms for rows in typical)
+    fixed_ms = np.minimum(looped_ms, source.kernel_start_ms)
+    return np.asarray(fixed_ms + (looped_ms - fixed_ms) * (matmul_part * matmul + (1 - matmul_part) * stream))
+
+
+def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile, settings: Settings) -> Costs:
+    demand = rows.demand
+    clock_mhz = np.where(
+        origin == _IDLE, rows.clock_mhz, _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
+    )
+    # The simulator's straight line touches the roofline where the kernel will run, which a lock moves.
+    running_mhz = np.minimum(clock_mhz, settings.lock_clock_mhz or np.inf)
+    running_ms, running_share = demand.latency_ms(profile, running_mhz), demand.compute_share(profile, running_mhz)
+    scaling_ms = running_ms * running_share * running_mhz / clock_mhz
+    latency_ms = running_ms * (1 - running_share) + scaling_ms
+    launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
+    in_trace = (table["timed"] == "sequence").to_numpy() & table["latency_ms"].is_not_null().to_numpy()
+    return Costs(
+        profile=profile,
+        settings=settings,
+        latency_ms=latency_ms,
+        clock_mhz=clock_mhz,
+        compute_share=np.minimum(scaling_ms / np.maximum(latency_ms, 1e-300), 1.0),
+        power_w=demand.power_w(profile, clock_mhz),
+        repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
+        launch_ms=np.where((origin == _SHAPES) & ~in_trace, launch_ms, 0.0),  # a trace has its waits as idle rows
+        dram_mj=demand.dram_mj,
+        core_mj=demand.core_mj,
+        resting_scale=demand.resting_scale,
+        plain_ms=latency_ms,
+        origin=origin,
+    )
+
+
+def _clock_under(demand: Demand, clock_mhz: Floats, profile: Profile, limit_w: float | None) -> Floats:
+    """A lower limit can only lower a kernel's clock, and a higher one raises only those that the limit held."""
+    if limit_w is None or limit_w == profile.power_limit_w:
+        return clock_mhz
+    settled_mhz = demand.settled_clock_mhz(profile, limit_w)
+    if limit_w < profile.power_limit_w:
+        return np.minimum(clock_mhz, settled_mhz)
+    was_held = demand.power_w(profile, clock_mhz) >= AT_LIMIT * profile.held_share * profile.power_limit_w
+    return np.where(was_held, np.maximum(clock_mhz, settled_mhz), clock_mhz)

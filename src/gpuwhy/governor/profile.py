@@ -1,0 +1,133 @@
+"""A device profile: the constants that the clock model needs about one GPU, and its file format."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from gpuwhy.model.errors import GpuwhyError
+
+PROFILE_VERSION = 1
+_VERSION_KEY = "gpuwhy_profile"
+_LARGEST_FILE_BYTES = 10_000_000
+_MOST_TICKS_IN_WINDOW = 1000
+_MAY_BE_ZERO = {"launch_ms", "kernel_start_ms", "ramp_k", "clock_w", "busy_w", "core_pj_per_byte", "tile_cost"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipe:
+    """The arithmetic units that matmuls of one precision run on."""
+
+    peak_tflops: float  # at the top clock
+    efficiency: float  # the share of that which an endless matmul reaches
+    pj_per_flop: float  # at the top voltage
+    ramp_k: float  # loading and storing a tile takes as long as this many steps along k
+    tile_cost: float  # how much slower and hungrier small tiles are, as they share fewer operands
+    batched_efficiency: float = 1.0  # a batched matmul's speed, relative to a single one's
+    batched_energy: float = 1.0  # likewise its energy for each flop
+    batched_tile: tuple[int, int] | None = None  # where the library uses one tile for all batched matmuls
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """One GPU. `sources` says where each constant came from; `pipes.fp32.efficiency` names one of a pipe."""
+
+    name: str
+    basis: Literal["fitted", "related", "specifications", "calibrated"]
+
+    governor: Literal["windowed", "immediate"]
+    tick_ms: float
+    window_ms: float  # a whole number of ticks
+    top_clock_mhz: float
+    lowest_clock_mhz: float
+
+    power_limit_w: float
+    held_share: float  # the share of its limit that a throttled GPU draws
+    idle_w: float  # whatever the clock
+    clock_w: float  # more, at the top clock with nothing running
+    busy_w: float  # more again, while any kernel runs
+    knee_mhz: float  # below this clock the voltage stays at its floor
+    floor_voltage: float  # as a share of the top voltage
+    dram_pj_per_byte: float
+    core_pj_per_byte: float  # caches and load units, at the top voltage
+
+    sms: int
+    pipes: dict[str, Pipe]
+    dram_gb_s: float  # what a streaming kernel reaches
+    l2_mb: float
+    softmax_traffic: float  # DRAM traffic for each byte of operands
+    norm_traffic: float
+    elementwise_cycles: float  # of one SM, for each element read or written
+    reduction_cycles: float  # likewise for softmax and norm
+    kernel_start_ms: float  # the GPU's fixed cost of a kernel
+    launch_ms: float  # the host's
+
+    sources: dict[str, str] = field(default_factory=dict)
+    # Mean and worst relative latency error in validation, by how rows were costed: "shapes", "burst", ...
+    errors: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def windowed(self) -> bool:
+        return self.governor == "windowed"
+
+    @property
+    def window_ticks(self) -> int:
+        return round(self.window_ms / self.tick_ms)
+
+
+def save_profile(profile: Profile, path: str | Path) -> None:
+    if fault := _fault_in(profile):
+        raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")
+    text = json.dumps({_VERSION_KEY: PROFILE_VERSION, **asdict(profile)}, indent=2)
+    Path(path).write_text(text + "\n", encoding="utf-8")
+
+
+def load_profile(path: str | Path) -> Profile:
+    advice = "Give a profile that `gpuwhy calibrate` wrote, or a name from `gpuwhy devices`."
+    try:
+        with Path(path).open("rb") as file:
+            data = json.loads(file.read(_LARGEST_FILE_BYTES))
+    except OSError as error:
+        raise GpuwhyError(f"{path}: {error.strerror}. {advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise GpuwhyError(f"{path}: not a device profile, since it is not JSON ({error}). {advice}") from None
+    version = data.pop(_VERSION_KEY, None) if isinstance(data, dict) else None
+    if not isinstance(version, int):
+        raise GpuwhyError(f"{path}: not a device profile, since it has no {_VERSION_KEY!r} version. {advice}")
+    if version > PROFILE_VERSION:
+        raise GpuwhyError(f"{path}: a version {version} profile, from a newer gpuwhy. Upgrade gpuwhy to use it.")
+    try:
+        profile = msgspec.convert(data, Profile)
+    except msgspec.ValidationError as error:
+        raise GpuwhyError(f"{path}: the profile is damaged: {error}. {advice}") from None
+    if fault := _fault_in(profile):
+        raise GpuwhyError(f"{path}: {fault}. Correct it, or run `gpuwhy calibrate` again.")
+    return profile
+
+
+def constants_of(profile: Profile) -> dict[str, float]:
+    """Every number in the profile, by the name that `sources` uses."""
+    owners: dict[str, Profile | Pipe] = {"": profile} | {f"pipes.{name}.": p for name, p in profile.pipes.items()}
+    values = {prefix + f.name: getattr(owner, f.name) for prefix, owner in owners.items() for f in fields(owner)}
+    return {name: value for name, value in values.items() if isinstance(value, int | float)}
+
+
+def _fault_in(profile: Profile) -> str | None:
+    for name, value in constants_of(profile).items():
+        if not math.isfinite(value) or value < 0 or (value == 0 and name.split(".")[-1] not in _MAY_BE_ZERO):
+            return f"{name} is {value}, but must be a positive number"
+    ticks = profile.window_ms / profile.tick_ms
+    tiles = [pipe.batched_tile for pipe in profile.pipes.values() if pipe.batched_tile]
+    rules = {
+        "window_ms must be a whole number of ticks": ticks <= _MOST_TICKS_IN_WINDOW
+        and math.isclose(ticks, round(ticks)),
+        "lowest_clock_mhz must be under top_clock_mhz": profile.lowest_clock_mhz < profile.top_clock_mhz,
+        "knee_mhz must be under top_clock_mhz": profile.knee_mhz < profile.top_clock_mhz,
+        "floor_voltage must be 1 or less": profile.floor_voltage <= 1,
+        "pipes must include fp32": "fp32" in profile.pipes,
+        "a batched_tile must have positive sides": all(min(tile) > 0 for tile in tiles),
+    }
+    return next((rule for rule, holds in rules.items() if not holds), None)
