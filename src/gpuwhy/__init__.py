@@ -11,6 +11,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "GpuwhyError": "model.errors",
     "Telemetry": "model.telemetry",
+    "Kernels": "model.kernels",
+    "devices": "api.catalogue",
+    "example": "api.bundled",
     "Diagnosis": "analysis.diagnosis",
     "read": "api.reading",
     "diagnose": "api.diagnosing",

@@ -1,11 +1,12 @@
 """What a diagnosis holds. The attributes are the JSON's keys."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 
 if TYPE_CHECKING:
+    from gpuwhy.analysis.hardware import Hardware
     from gpuwhy.analysis.series import Series
     from gpuwhy.model.telemetry import Telemetry
 
@@ -53,6 +54,14 @@ class Phase:
     activity_pct: float | None
     bursty: bool
     name: str | None = None  # from gpuwhy.mark
+    stalls: int = 0
+    stall_share: float = 0.0  # of a bursty phase's time
+    means: Named[float] = field(default_factory=Named)
+    rows: slice = field(default_factory=lambda: slice(None), metadata=NOT_IN_JSON, repr=False)  # of the GPU's series
+
+    @property
+    def duration_s(self) -> float:
+        return self.end_s - self.start_s
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,13 @@ class Budget:
     unknown: float = 0.0
 
     def total(self) -> float:
-        return float(sum(astuple(self)))
+        return float(sum(self.parts().values()))
+
+    def parts(self) -> dict[str, float]:
+        return dict(vars(self))
+
+    def __add__(self, other: "Budget") -> "Budget":
+        return Budget(**{part: amount + getattr(other, part) for part, amount in self.parts().items()})
 
 
 @dataclass(frozen=True)
@@ -122,6 +137,7 @@ class GpuDiagnosis:
     instances: tuple[InstanceDiagnosis, ...] = ()
     kernels: Any = None
     series: "Series" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
+    hardware: "Hardware" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -148,6 +164,8 @@ class Diagnosis(Result):
     format: str | None
     simulated: bool
     gpus: tuple[GpuDiagnosis, ...]
+    budget_s: Budget  # summed over the GPUs
+    budget_j: Budget | None  # over those that log power
     findings: tuple[Finding, ...]  # the costliest first
     notes: tuple[Note, ...]
     telemetry: "Telemetry" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)

@@ -4,13 +4,13 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
-from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
 from gpuwhy import __version__
 from gpuwhy.cli import commands
+from gpuwhy.cli.encoding import fall_back_to_ascii
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
 
@@ -19,9 +19,7 @@ _LISTED_FIRST = ("diagnose", "run", "record", "watch", "compare", "fleet", "pred
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    fall_back_to_ascii()
     try:
         build_app(sys.argv[1:])(prog_name="gpuwhy")
     except GpuwhyError as error:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Result
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 _WITHOUT_BF16 = ("Pascal", "Volta", "Turing")
@@ -49,6 +51,13 @@ class Device:
             return peak
         rated_mhz = self.boost_mhz if precision == "fp32" else self.tensor_boost_mhz or self.boost_mhz
         return peak * clock_mhz / rated_mhz
+
+
+@dataclass(frozen=True)
+class Catalogue(Result):
+    kind: ClassVar[str] = "catalogue"
+
+    devices: tuple[Device, ...]
 
 
 @cache

@@ -52,3 +52,22 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def gpus_called(labels: Sequence[str], most: int = 5) -> str:
+    """As in "GPU 3" or "GPUs 0-3 and 6"."""
+    return f"{'GPU' if len(labels) == 1 else 'GPUs'} {listed(label_ranges(labels), most)}"
+
+
+def label_ranges(labels: Sequence[str]) -> list[str]:
+    """Labels with each run of consecutive numbers shortened, as "node7:0-3"."""
+    runs: list[list[str]] = []
+    expected = None
+    for label in labels:
+        if label == expected:
+            runs[-1].append(label)
+        else:
+            runs.append([label])
+        host, colon, index = label.rpartition(":")
+        expected = f"{host}{colon}{int(index) + 1}" if index.isdecimal() else None
+    return [run[0] if len(run) == 1 else f"{run[0]}-{run[-1].rpartition(':')[2]}" for run in runs]

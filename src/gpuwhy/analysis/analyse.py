@@ -1,0 +1,80 @@
+"""Telemetry in, Diagnosis out."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from gpuwhy.analysis.case import Case, Group
+from gpuwhy.analysis.coverage import notes_on
+from gpuwhy.analysis.diagnosis import Diagnosis, Finding, GpuDiagnosis, InstanceDiagnosis
+from gpuwhy.analysis.examination import Examination
+from gpuwhy.analysis.headline import headline
+from gpuwhy.analysis.options import Options
+from gpuwhy.analysis.rules import apply_rules
+from gpuwhy.analysis.series import Series
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.progress import report_progress
+from gpuwhy.model.telemetry import Gpu, Telemetry
+
+_SEVERITIES = ("critical", "warning", "info")
+
+
+def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
+    if telemetry.samples.is_empty():
+        raise GpuwhyError(f"{telemetry.source or 'The telemetry'} has no samples. Record some with `gpuwhy record`.")
+    gpus = tuple(_diagnose_gpu(telemetry, at, label, options) for at, label in enumerate(labels_of(telemetry.gpus)))
+    case, everything = Case(telemetry, gpus, options), Group(gpus)
+    findings = costliest_first(apply_rules(case))
+    return Diagnosis(
+        verdict=headline(gpus, findings),
+        source=telemetry.source,
+        format=telemetry.format,
+        simulated=telemetry.simulated,
+        gpus=gpus,
+        budget_s=everything.budget_s,
+        budget_j=everything.budget_j,
+        findings=findings,
+        notes=(*telemetry.notes, *notes_on(case)),
+        telemetry=telemetry,
+    )
+
+
+def costliest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Faults come before all else, since what they cost is not in the log."""
+    return tuple(
+        sorted(findings, key=lambda f: (f.severity != "critical", -(f.lost_s or 0), _SEVERITIES.index(f.severity)))
+    )
+
+
+def labels_of(gpus: Sequence[Gpu]) -> list[str]:
+    """A short name for each GPU that no other has."""
+    several_hosts = len({gpu.host for gpu in gpus}) > 1
+    seen: Counter[str] = Counter()
+    labels = []
+    for at, gpu in enumerate(gpus):
+        label = f"{gpu.host}:" * (several_hosts and gpu.host is not None) + (gpu.id or str(at))
+        seen[label] += 1
+        labels.append(label if seen[label] == 1 else f"{label}#{seen[label]}")
+    return labels
+
+
+def _diagnose_gpu(telemetry: Telemetry, at: int, label: str, options: Options) -> GpuDiagnosis:
+    report_progress("Diagnosing", at, len(telemetry.gpus))
+    series = Series(telemetry.samples_of(at), telemetry.interval_s)
+    result = Examination(telemetry.gpus[at], series, options, telemetry.marks).result(label)
+    if telemetry.instances.is_empty():
+        return result
+    parts = telemetry.instances.filter(pl.col("gpu") == at).partition_by("instance", maintain_order=True)
+    instances = tuple(_diagnose_instance(part, telemetry.interval_s, options) for part in parts)
+    reason = "split into MIG instances" if instances and result.bottleneck == "unknown" else result.reason
+    return replace(result, instances=instances, reason=reason)
+
+
+def _diagnose_instance(samples: pl.DataFrame, interval_s: float | None, options: Options) -> InstanceDiagnosis:
+    # The board's limits say nothing of a slice of it.
+    found = Examination(Gpu(), Series(samples, interval_s), Options(scoring=options.scoring)).result("")
+    return InstanceDiagnosis(
+        samples["instance"][0], samples["profile"][0], found.means, found.scores, found.bottleneck, found.confidence
+    )

@@ -1,0 +1,36 @@
+"""What the findings about limiters have in common."""
+
+from typing import Any
+
+from gpuwhy.analysis.case import Group, mean_of, phase_mean
+from gpuwhy.analysis.diagnosis import Phase
+from gpuwhy.model.words import figure, percent
+
+
+def limited_phases(group: Group, kind: str) -> list[Phase]:
+    return [phase for gpu in group.gpus for phase in gpu.phases if kind in phase.limiters]
+
+
+def how_held(group: Group, kind: str) -> str:
+    """As in "for 80% of the active time, at 600 of 1,590 MHz (inferred); the top clock would save 2 s at most"."""
+    limiter, top_mhz = group.limiter(kind), mean_of(gpu.top_clock_mhz for gpu in group.gpus)
+    text = f"for {percent(limiter.share)} of the {'time' if kind == 'hw_slowdown' else 'active time'}"
+    if limiter.clock_mhz and top_mhz:
+        text += f", at {figure(limiter.clock_mhz)} of {figure(top_mhz)} MHz"
+    text += f" ({limiter.basis})."
+    if limiter.lost_s:
+        return f"{text} The top clock would have saved at most {group.time(limiter.lost_s)}."
+    return text if limiter.clock_mhz else f"{text} The clock is not logged, so what that cost is unknown."
+
+
+def limiter_evidence(group: Group, kind: str) -> dict[str, Any]:
+    limiter, phases = group.limiter(kind), limited_phases(group, kind)
+    return {
+        "share": limiter.share,
+        "clock_mhz": limiter.clock_mhz,
+        "top_clock_mhz": mean_of(gpu.top_clock_mhz for gpu in group.gpus),
+        "throttled_s": limiter.lost_s,
+        "power_w": phase_mean(phases, "power_w"),
+        "power_limit_w": mean_of(gpu.power_limit_w for gpu in group.gpus),
+        "temp_c": phase_mean(phases, "temp_c"),
+    }

@@ -1,0 +1,89 @@
+"""Finds a GPU's phases and reads the bottleneck of each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, ratio, run_starts, span_means
+from gpuwhy.analysis.bottlenecks import Reading, Spans, read_spans
+from gpuwhy.analysis.changes import ChangeFinder
+from gpuwhy.analysis.hardware import Hardware
+from gpuwhy.analysis.limiters import Holds, held_share
+from gpuwhy.analysis.series import Series
+from gpuwhy.analysis.signs import Signs, is_logged
+from gpuwhy.analysis.stalls import Stalls, find_stalls
+from gpuwhy.analysis.stretches import State, States, stretch_states
+
+
+@dataclass(frozen=True)
+class JudgedSpans:
+    """Spans of samples, each from its start to the next, with what was read from them."""
+
+    starts: Ints
+    signs: Signs
+    table: list[Reading]
+    choices: Ints  # places in `table`
+    stalls: Ints
+    stall_share: Floats  # 0 unless the span is bursty
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [self.table[choice] for choice in self.choices]
+
+    def has(self, *bottlenecks: str) -> Bools:
+        return np.array([reading.bottleneck in bottlenecks for reading in self.table])[self.choices]
+
+    def bottleneck_numbers(self) -> Ints:
+        """Equal for spans with the same bottleneck."""
+        names = [reading.bottleneck for reading in self.table]
+        return np.array([names.index(name) for name in names])[self.choices]
+
+
+@dataclass(frozen=True)
+class PhaseFinder:
+    series: Series
+    signs: Signs
+    hardware: Hardware
+    holds: Holds
+
+    def find(self, mark_times_s: Floats) -> JudgedSpans:
+        starts = run_starts(self._states)
+        tracks = [values for name, values in self.signs.items() if is_logged(values) and name not in ("power", "clock")]
+        changes = ChangeFinder(self.series, self._stalls, [*tracks, self._slowed_pct], self._label)
+        starts = np.union1d(starts, changes.cuts(starts, self._states == State.WORK))
+        # Pieces that turn out to read the same are one phase.
+        starts = starts[run_starts(self._label(starts))]
+        marked = np.searchsorted(self.series.time_s, mark_times_s)
+        return self._judge(np.union1d(starts, marked[marked < len(self.series)]))
+
+    def _judge(self, starts: Ints) -> JudgedSpans:
+        weight_s = self.series.weight_s
+        signs = self.signs.over(weight_s, starts)
+        signs.activity[self._states[starts] == State.UNKNOWN] = np.nan
+        has_work = self._states[starts] == State.WORK
+        stalls, stalled_s = self._stalls.within(starts, weight_s)
+        stall_share = ratio(stalled_s, np.add.reduceat(weight_s, starts))
+        stall_share *= has_work & (stalls >= th.BURSTY_MIN_STALLS) & (stall_share >= th.BURSTY_MIN_STALL_SHARE)
+        spans = Spans(has_work, stall_share, self.series.basis == "sm_active_pct", self.hardware.pcie_is_known)
+        return JudgedSpans(starts, signs, *read_spans(signs, spans), stalls, stall_share)
+
+    def _label(self, starts: Ints) -> Ints:
+        judged = self._judge(starts)
+        slowed = (span_means(self._slowed_pct, self.series.weight_s, starts) > 100 * th.MOSTLY) & ~judged.has("idle")
+        labels: Ints = judged.bottleneck_numbers() * 4 + slowed * 2 + (judged.stall_share > 0)
+        return labels
+
+    @cached_property
+    def _states(self) -> States:
+        return stretch_states(self.series, self.signs)
+
+    @cached_property
+    def _stalls(self) -> Stalls:
+        return find_stalls(self.signs.activity)
+
+    @cached_property
+    def _slowed_pct(self) -> Floats:
+        """The onset of a limiter starts a phase. The power cap does not: it comes and goes with each kernel."""
+        return 100 * held_share({kind: hold for kind, hold in self.holds.items() if kind != "power"}, self.series)

@@ -1,0 +1,46 @@
+"""Arithmetic sets the pace: no fault, but it says what would help."""
+
+from collections.abc import Iterator
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
+from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.what_to_record import profile_command, profiling_caveat
+from gpuwhy.model.fields import PIPE_FIELDS
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if not (group := case.where(lambda gpu: gpu.bottleneck == "compute_bound")):
+        return
+    phases = group.phases("compute_bound")
+    pipes = {field: mean for field, mean in phase_means(phases, *PIPE_FIELDS).items() if mean is not None}
+    busiest = max(pipes, key=lambda field: pipes[field], default=None)
+    is_proven = busiest is not None and pipes[busiest] >= th.UNIT_HIGH_PCT
+    summary = f"Arithmetic sets the pace: {longest(phases).reason}."
+    if not is_proven:
+        summary = (
+            f"Arithmetic seems to set the pace: {longest(phases).reason}. Small or latency-bound kernels can read "
+            "the same."
+        )
+        advice = "Use the tensor cores (FP16, BF16 or TF32) if the job does not yet. To confirm the verdict, "
+        advice += "give --tflops, or record the pipes." if case.options.tflops is None else "record the pipes."
+        advice += profiling_caveat(group)
+    elif busiest == "tensor_active_pct":
+        advice = "The tensor cores are in use. Only less arithmetic, a lower precision or a faster GPU will gain much."
+    elif busiest == "fp64_active_pct":
+        advice = "Use FP32 or mixed precision where the result allows; otherwise only a faster GPU will gain much."
+    else:
+        advice = (
+            "The work runs outside the tensor cores. Matmuls and convolutions are several times faster on them: try "
+            "torch.autocast, or TF32."
+        )
+    yield group.finding(
+        "compute_bound",
+        "info",
+        summary,
+        advice,
+        command=None if is_proven or profiling_caveat(group) else profile_command(case),
+        activity_pct=phase_mean(phases),
+        **phase_means(phases, "mem_util_pct", "dram_active_pct", "sm_active_pct"),
+        **pipes,
+    )

@@ -1,0 +1,40 @@
+"""The user's measured TFLOPS against the peak, and against the peak at the clock observed."""
+
+from collections.abc import Iterator
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.case import Case, mean_of
+from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.model.words import figure, percent
+
+
+def find(case: Case) -> Iterator[Finding]:
+    rates = [gpu.throughput for gpu in case.gpus if gpu.throughput]
+    if not rates:
+        return
+    of_peak = mean_of(rate.of_peak for rate in rates) or 0
+    at_clock, clock_mhz = mean_of(rate.of_peak_at_clock for rate in rates), mean_of(rate.clock_mhz for rate in rates)
+    summary = f"{figure(rates[0].tflops)} TFLOPS is {percent(of_peak)} of the {rates[0].precision.upper()} peak"
+    if at_clock and clock_mhz:
+        summary += f", and {percent(at_clock)} of the peak at the observed {figure(clock_mhz)} MHz."
+    else:
+        summary += ". The clock is not logged, so the peak at the real clock is unknown."
+    reached = at_clock or of_peak
+    if reached > th.ABOVE_PEAK:
+        advice = (
+            "That is more than the GPU can do. Give one GPU's rate, and check --precision: FP32 code may run as TF32."
+        )
+    elif reached >= th.GOOD_OF_PEAK:
+        advice = (
+            "The kernels get nearly all that this clock allows. Only a higher clock or a lower precision can gain much."
+        )
+    else:
+        advice = (
+            "The clock does not explain the rest. A profiler trace shows which kernels and gaps take the time: "
+            "`gpuwhy diagnose trace.json`."
+        )
+        if at_clock is None:
+            advice = "Record clocks.sm to see how much of the rest is the clock."
+    yield case.where(lambda gpu: gpu.throughput).finding(
+        "throughput", "info", summary, advice, of_peak=of_peak, of_peak_at_clock=at_clock, clock_mhz=clock_mhz
+    )

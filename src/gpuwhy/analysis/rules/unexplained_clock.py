@@ -1,0 +1,64 @@
+"""A low clock, or power at the limit, that the logged fields cannot explain."""
+
+from collections.abc import Iterable, Iterator
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.case import Case, Group, mean_of, phase_mean, working_phases
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
+from gpuwhy.analysis.what_to_record import CLOCK_CONTEXT, basic_command, spelled_out
+from gpuwhy.model.words import figure, listed
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if group := case.where(_has_low_clock):
+        phases = _loaded_phases(group.gpus)
+        clock_mhz = phase_mean(phases, "sm_clock_mhz") or 0
+        reference_mhz = mean_of(gpu.hardware.boost_clock_mhz and gpu.top_clock_mhz for gpu in group.gpus)
+        against = (
+            f"of {figure(reference_mhz)} MHz"
+            if reference_mhz
+            else f"MHz, though it reached {figure(group.gpus[0].top_clock_mhz or 0)} MHz,"
+        )
+        yield _finding(
+            case,
+            group,
+            f"The clock averaged {figure(clock_mhz)} {against} under load, and the log does not show why.",
+            clock_mhz=clock_mhz,
+        )
+    if group := case.where(_is_at_limit_without_clock):
+        power_w = phase_mean(_loaded_phases(group.gpus), "power_w") or 0
+        summary = (
+            f"Power averaged {figure(power_w)} W under load, at its limit. Without the clock, what that cost is "
+            "unknown."
+        )
+        yield _finding(case, group, summary, power_w=power_w)
+
+
+def _finding(case: Case, group: Group, summary: str, **evidence: float) -> Finding:
+    missing = [field for field in CLOCK_CONTEXT if field not in group.gpus[0].series]
+    advice = f"Record {listed(spelled_out(missing))}."
+    if "clock_events" not in missing:
+        advice = (
+            "The driver gave no reason. A locked clock (nvidia-smi -lgc) does not always set one: `nvidia-smi -q -d "
+            "CLOCK` shows the settings."
+        )
+    elif not any(gpu.power_limit_w for gpu in group.gpus):
+        advice = f"Name the GPU with --device or give --power-limit. To be sure, record {listed(spelled_out(missing))}."
+    command = basic_command(case) if "clock_events" in missing else None
+    return group.finding("unexplained_clock", "info", summary, advice, command=command, **evidence)
+
+
+def _loaded_phases(gpus: Iterable[GpuDiagnosis]) -> list[Phase]:
+    return [phase for phase in working_phases(gpus) if (phase.activity_pct or 0) >= th.ACTIVITY_HIGH_PCT]
+
+
+def _has_low_clock(gpu: GpuDiagnosis) -> bool:
+    clock_mhz = phase_mean(_loaded_phases([gpu]), "sm_clock_mhz")
+    expected_mhz = gpu.hardware.boost_clock_mhz or gpu.top_clock_mhz or 0
+    return not gpu.limiters and clock_mhz is not None and clock_mhz < th.CLOCK_LOW_RATIO * expected_mhz
+
+
+def _is_at_limit_without_clock(gpu: GpuDiagnosis) -> bool:
+    if gpu.limiters or not gpu.power_limit_w or "sm_clock_mhz" in gpu.series or "clock_events" in gpu.series:
+        return False
+    return (phase_mean(_loaded_phases([gpu]), "power_w") or 0) >= gpu.power_limit_w * th.AT_LIMIT_PCT / 100

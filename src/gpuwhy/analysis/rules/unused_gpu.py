@@ -1,0 +1,31 @@
+"""GPUs that are idle beside working ones."""
+
+from collections.abc import Iterator
+
+from gpuwhy.analysis.case import Case, Group, mean_of, phase_means
+from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.peers import holds_memory, unused
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if not (group := Group(tuple(unused(case.gpus)))):
+        return
+    advice = (
+        "If the job was meant to use them, start one process a GPU (torchrun --nproc-per-node) and check "
+        "CUDA_VISIBLE_DEVICES. Otherwise ask for fewer GPUs."
+    )
+    if all(map(holds_memory, group.gpus)):
+        advice = "A process holds memory there but launches nothing. Find it with nvidia-smi; stop it or give it work."
+    yield group.finding(
+        "unused_gpu",
+        "warning",
+        (
+            f"{len(group.gpus)} of {len(case.gpus)} GPUs sat idle beside working ones, for "
+            f"{group.cost('idle', of_run=False)}."
+        ),
+        advice,
+        wasted="idle",
+        unused_gpus=len(group.gpus),
+        activity_pct=mean_of(gpu.scores.mean_pct for gpu in group.gpus if gpu.scores),
+        **phase_means(group.phases("idle"), "power_w", "mem_used_mib"),
+    )

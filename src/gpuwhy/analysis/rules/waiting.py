@@ -1,0 +1,31 @@
+"""A kernel that spins: full utilization with no work done."""
+
+from collections.abc import Iterator
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
+from gpuwhy.analysis.diagnosis import Finding
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if not (group := case.losing("waiting", "waiting")):
+        return
+    phases = group.phases("waiting")
+    reason = f": {longest(phases).reason}" if phases else ", in short spells"
+    lasts = [gpu.phases[-1] for gpu in group.gpus]
+    is_hung = any(last.bottleneck == "waiting" and last.duration_s >= th.HANG_MIN_S for last in lasts)
+    ending = " It was still so when the log ended, as in a hang." if is_hung else ""
+    yield group.finding(
+        "waiting",
+        "critical" if is_hung and len(case.gpus) > 1 else group.severity("waiting"),
+        (
+            f"A kernel ran without doing work for {group.cost('waiting')}{reason}. The scores count this as full "
+            f"use.{ending}"
+        ),
+        "In a multi-GPU job this is a collective waiting for its slowest rank, which may be on another host: compare "
+        "the ranks' stacks (`py-spy dump --pid PID`). Otherwise look for a kernel that polls, prints or is too small.",
+        wasted="waiting",
+        share_of_run=group.budget_s.waiting / group.run_s,
+        activity_pct=phase_mean(phases),
+        **phase_means(phases, "mem_util_pct", "dram_active_pct", "power_w"),
+    )

@@ -1,0 +1,38 @@
+"""Stalls: drops to near zero between bursts of work."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Floats, Ints, run_starts
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """The first sample of each stall, and the first of the burst after it."""
+
+    starts: Ints
+    ends: Ints
+
+    def within(self, span_starts: Ints, weight_s: Floats) -> tuple[Ints, Floats]:
+        """The number and the seconds of the stalls that lie whole inside each span."""
+        span = np.searchsorted(span_starts, self.starts, side="right") - 1
+        inside = span == np.searchsorted(span_starts, self.ends - 1, side="right") - 1
+        elapsed_s = np.concatenate(([0.0], np.cumsum(weight_s)))
+        lengths_s = (elapsed_s[self.ends] - elapsed_s[self.starts])[inside]
+        count = len(span_starts)
+        seconds = np.bincount(span[inside], lengths_s, minlength=count).astype(np.float64)
+        return np.bincount(span[inside], minlength=count), seconds
+
+
+def find_stalls(activity_pct: Floats) -> Stalls:
+    """Readings between the two lines are passed over, so that noise at one line makes no stalls."""
+    low = activity_pct < th.STALL_PCT
+    decided = np.flatnonzero(low | (activity_pct >= th.BURST_PCT))
+    if not len(decided):
+        return Stalls(decided, decided)
+    changes = run_starts(low[decided])
+    inner_low = np.flatnonzero(low[decided[changes]][1:-1]) + 1
+    starts, ends = decided[changes[inner_low]], decided[changes[inner_low + 1] - 1] + 1
+    return Stalls(starts, ends)

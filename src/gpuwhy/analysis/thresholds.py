@@ -1,0 +1,75 @@
+"""Every line that a verdict on sampled telemetry rests on, with its reason."""
+
+# --- Coverage ---
+GAP_MEDIANS = 5.0  # a longer interval is an outage of the logger, not a slow poll
+BASIS_MIN_COVERAGE = 0.5  # an activity field with under half the readings of another is not scored
+
+# --- Activity ---
+IDLE_PCT = 5.0  # desktops and monitoring agents keep an unused GPU at a few percent
+ACTIVITY_HIGH_PCT = 70.0  # below this, gaps cost more than most kernel tuning gains
+SM_ACTIVE_HIGH_PCT = 50.0  # the same line where only SM activity is logged: NVIDIA calls less ineffective
+STALL_PCT = 15.0  # "near zero" for a reading whose window overlaps the end of a burst
+BURST_PCT = 50.0  # a 100 ms burst reads 60 at most in the driver's shortest window, 1/6 s
+BURSTY_MIN_STALLS = 3  # fewer are events, not a pattern
+BURSTY_MIN_STALL_SHARE = 0.10  # rarer stalls are checkpoints and epoch ends
+STALLS_OUTRANK_DRAM_SHARE = 0.30  # past this, feeding the GPU gains more than saving memory traffic
+
+# --- Bottlenecks ---
+MEM_UTIL_HIGH_PCT = 75.0  # STREAM reads 93; matmuls and transformer training read 45 to 57
+MEM_UTIL_LOW_PCT = 60.0  # between this and high, the pair rule is a toss-up
+UNIT_HIGH_PCT = 40.0  # a pipe or DRAM: training shows 59 against 37, LLM serving 2 against 67
+UNIT_CLEAR_LEAD_PCT = 10.0  # a smaller lead of one unit over the other means a mix of both kinds of kernel
+UNIT_QUIET_PCT = 2.0  # an FP32 matmul whose pipe is not logged still shows DRAM at 6
+UNDERFILLED_RATIO = 0.3  # SM active over activity: real work shows 0.66 or more, a tiny kernel 0.01
+SPIN_ACTIVITY_PCT = 90.0  # a spinning kernel leaves no gaps
+SPIN_POWER_PCT = 30.0  # of the limit: ranks blocked in a collective draw about 21%
+WORK_POWER_PCT = 60.0  # of the limit: more than a spin draws, even on a 70 W card
+COMPUTE_MIN_POWER_PCT = 35.0  # of the limit: saturated arithmetic cannot draw less at a normal clock
+SPIN_MIN_SAMPLES = 3  # fields are read over different windows, so a start can look like a spin for a moment
+SPIN_MIN_S = 1.0  # the longest of those windows
+LINK_HIGH_PCT = 60.0  # of the nominal rate, of which protocol overhead leaves about 80
+LINK_SMS_LOW_PCT = 30.0  # with more SM activity the copies overlap with compute
+CONFIDENT_MIN_SAMPLES = 3  # one or two readings are a glimpse
+DOMINANT_SHARE = 0.6  # of the active time: with less, the overall bottleneck is only the commonest
+
+# --- Phases ---
+PAUSE_MIN_S = 10.0  # shorter pauses are part of the job's rhythm
+PAUSE_MIN_SAMPLES = 5  # and fewer samples may just have missed the work
+RHYTHM_MAX_S = 60.0  # pauses that keep returning within this time are stalls, however long each is
+RHYTHM_MIN_PAUSES = 5  # enough returns to call them a rhythm
+STALL_SPACING_MAX_S = 30.0  # stalls this close belong to one bursty phase
+BLIP_MAX_PCT = 25.0  # creating a context or redrawing a screen, in an otherwise idle stretch
+BLOCK_MIN_S = 5.0  # changes of bottleneck are sought between blocks, and must last for two
+MAX_BLOCKS = 2000  # so that a week's log is not cut into ten-second phases
+PHASE_MIN_STEP_PCT = 10.0  # a smaller change is a reading that hovers at a threshold
+
+# --- Limiters ---
+LIMITER_MIN_SHARE = 0.10  # of active time: every GPU touches its power cap now and then
+AT_LIMIT_PCT = 95.0  # of the power limit: the regulator hunts around it
+NEAR_LIMIT_PCT = 85.0  # a capped T4 dips to 61 W of 70 between readings at the limit
+CLOCK_DOWN_RATIO = 0.97  # of the top clock: more than the few steps that voltage and heat always take
+LIMIT_LOWERED_RATIO = 0.97  # of the default power limit
+CATALOGUE_LIMIT_DOUBT_RATIO = 1.1  # a median draw this far over the catalogue's limit means the board has another
+CLOCK_LOW_RATIO = 0.9  # of the rated boost clock, which a loaded GPU with headroom reaches
+BOOST_OF_TOP_RATIO = 0.85  # where no rated boost is known: GeForce cards list a top clock that they never reach
+HOT_C = 85.0  # where the log has no threshold: most cards start to slow between 83 and 90
+HOT_MARGIN_C = 3.0  # this close to a logged slowdown temperature, the driver is already stepping down
+PINNED_MIN_SHARE = 0.9  # a regulated clock wanders by steps; a set one does not
+PINNED_MIN_SAMPLES = 5  # fewer can be equal by chance
+
+# --- Findings ---
+LOSS_WORTH_TELLING = 0.10  # of a GPU's time: healthy jobs lose a few percent to launches and synchronization
+LOSS_WORTH_WARNING = 0.20  # a fix would be felt
+IDLE_WORTH_WARNING_S = 60.0  # less is start-up, or the logger started early
+MOSTLY = 0.5  # of the log: more idle time than this leads the verdict
+UNUSED_IDLE_SHARE = 0.98  # creating a context on a GPU is not using it
+MEMORY_HELD_MIB = 1024.0  # more than a bare CUDA context: a process keeps data there
+HANG_MIN_S = 60.0  # no healthy collective lasts this long
+STRAGGLER_CLOCK_RATIO = 0.85  # of its peers' clock: equal cards at the power wall differ by up to 10%
+STRAGGLER_OVERLAP = 0.5  # of the time that its peers wait
+SMOOTH_STD_PCT = 5.0  # steadier readings below 100 are averages over gaps that sampling cannot see
+FINE_INTERVAL_S = 0.25  # about the driver's shortest window: polling faster shows no more
+COARSE_INTERVAL_S = 5.0  # readings cover 1 s at most, so most of the run then goes unseen
+GOOD_OF_PEAK = 0.8  # the best matmul libraries reach 80 to 95% of the peak at their clock
+ABOVE_PEAK = 1.05  # more than rounding and timing error can explain
+INTERVAL_MISMATCH_RATIO = 1.5  # between the assumed interval and the one that energy and power imply

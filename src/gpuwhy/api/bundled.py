@@ -1,0 +1,15 @@
+"""The examples that come with the package."""
+
+from pathlib import Path
+
+from gpuwhy.model.errors import GpuwhyError
+
+_FOLDER = Path(__file__).parents[1] / "examples"
+
+
+def example(name: str) -> Path:
+    """The path of a bundled log or kernel table. All logs but "t4-matmul" are simulated."""
+    paths = {path.name.partition(".")[0]: path for path in sorted(_FOLDER.iterdir()) if path.suffix in (".csv", ".txt")}
+    if name not in paths:
+        raise GpuwhyError(f"There is no example {name!r}. There are: {', '.join(paths)}.")
+    return paths[name]

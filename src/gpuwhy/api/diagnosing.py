@@ -1,0 +1,77 @@
+"""Diagnose a log, and score plain numbers."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gpuwhy.analysis.analyse import analyse
+from gpuwhy.analysis.diagnosis import Diagnosis, Scores
+from gpuwhy.analysis.options import Options, Scoring
+from gpuwhy.analysis.scores import score_array
+from gpuwhy.api.reading import read
+from gpuwhy.model.devices import Device, device_named, variants_of
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import Telemetry
+
+File = str | os.PathLike[str]
+
+
+def diagnose(
+    *inputs: File | Sequence[File] | Telemetry,
+    device: File | None = None,
+    power_limit_w: float | None = None,
+    tflops: float | None = None,
+    precision: str = "fp32",
+    lambda_: float = 1.0,
+    alpha: float = 0.5,
+    theta: float = 80.0,
+    **reading: Any,
+) -> Diagnosis:
+    """Say how well each GPU was used, what held it back, what that cost and what to try.
+
+    `inputs` are logs, folders, kernel traces or one Telemetry. `device` names the GPU where the log does not.
+    `tflops` is one GPU's measured rate at `precision`. `lambda_`, `alpha` and `theta` are as in `scores`.
+    Other keywords, such as `interval_s` and `columns`, go to `read`.
+    """
+    known_device = None if device is None else find_device(device)
+    options = Options(known_device, power_limit_w, tflops, precision.lower(), Scoring(lambda_, alpha, theta))
+    diagnosis = _diagnose(inputs, options, reading)
+    is_used = known_device and any(gpu.hardware.device is known_device for gpu in diagnosis.gpus)
+    if known_device and is_used and len(variants_of(str(device))) > 1:
+        note = Note("assumed_device", f"{device} is taken as {known_device.name}; `gpuwhy devices` lists the others.")
+        return replace(diagnosis, notes=(*diagnosis.notes, note))
+    return diagnosis
+
+
+def scores(
+    values: ArrayLike, times: ArrayLike | None = None, *, lambda_: float = 1.0, alpha: float = 0.5, theta: float = 80.0
+) -> Scores:
+    """Utilization statistics of percentages, weighted by `times` (seconds or datetimes) if they are given.
+
+    `lambda_` weighs sigma in the effective utilization. `alpha` weighs the mean in the composite score, against the
+    share of time above `theta`. None and NaN are missing readings.
+    """
+    return score_array(values, times, Scoring(lambda_, alpha, theta))
+
+
+def find_device(name_or_profile: File) -> Device:
+    return device_named(str(name_or_profile))
+
+
+def _diagnose(
+    inputs: Sequence[File | Sequence[File] | Telemetry], options: Options, reading: dict[str, Any]
+) -> Diagnosis:
+    given = [item for item in inputs if isinstance(item, Telemetry)]
+    paths = [
+        path
+        for item in inputs
+        if not isinstance(item, Telemetry)
+        for path in ([item] if isinstance(item, str | os.PathLike) else item)
+    ]
+    if given and (len(given) > 1 or paths or any(reading.values())):
+        raise GpuwhyError("A Telemetry is already read: give it alone, or give files and the options to read them by.")
+    return analyse(given[0] if given else read(*paths, **reading), options)

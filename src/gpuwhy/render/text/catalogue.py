@@ -1,0 +1,40 @@
+"""The device catalogue as a table."""
+
+from rich.console import RenderableType
+
+from gpuwhy.model.devices import Catalogue
+from gpuwhy.render.text.page import Page
+
+_COLUMNS = {
+    "sms": "SMs",
+    "max_sm_clock_mhz": "MHz",
+    "fp32_tflops": "FP32",
+    "tf32_tflops": "TF32",
+    "fp16_tflops": "FP16",
+    "dram_gb_s": "GB/s",
+    "memory_gb": "GB",
+    "power_limit_w": "W",
+}
+_NAME_WIDTH = 24
+
+
+def render(catalogue: Catalogue, width: int) -> RenderableType:
+    page = Page(width)
+    page.line(("--device".ljust(_NAME_WIDTH) + "".join(f"{title:>6} " for title in _COLUMNS.values()), "bold"))
+    for device in catalogue.devices:
+        name = (
+            device.short_names[0] if device.short_names else device.name.removeprefix("NVIDIA ").removeprefix("Tesla ")
+        )
+        cells = (_cell(getattr(device, column), column in device.unverified) for column in _COLUMNS)
+        page.line(name.ljust(_NAME_WIDTH), *cells)
+    page.line()
+    page.paragraph(
+        "Peaks are dense TFLOPS. The figures come from third-party tables, and those with * are unverified. "
+        "--device also takes the driver's full name, which --json gives.",
+        style="dim",
+    )
+    return page.text()
+
+
+def _cell(value: float | None, is_unverified: bool) -> str:
+    return f"{'-' if value is None else f'{value:g}':>6}{'*' if is_unverified else ' '}"

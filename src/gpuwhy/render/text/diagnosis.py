@@ -1,0 +1,57 @@
+"""A diagnosis on one screen: the verdict, each GPU's timeline, the budget and the findings."""
+
+from pathlib import PurePath
+
+from rich.console import Group, RenderableType
+
+from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.vocabulary import BUDGET_PARTS
+from gpuwhy.model.words import counted, duration, energy, percent
+from gpuwhy.render.text.findings import write_findings, write_notes
+from gpuwhy.render.text.gpu_groups import write_gpus
+from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.sparkline import bar
+
+_PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
+_BAR_WIDTH = 14
+
+
+def render(diagnosis: Diagnosis, width: int) -> RenderableType:
+    top, bottom = Page(width), Page(width)
+    top.paragraph(diagnosis.verdict, style="bold")
+    top.paragraph(_provenance(diagnosis), style="dim")
+    write_gpus(top, diagnosis)
+    _write_budget(bottom, diagnosis)
+    write_findings(bottom, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1)
+    write_notes(bottom, diagnosis.notes)
+    if not any(gpu.kernels for gpu in diagnosis.gpus):
+        return Group(top.text(), bottom.text())
+    from gpuwhy.render.text.kernel_activity import render_kernel_activity
+
+    return Group(top.text(), "", render_kernel_activity(diagnosis.gpus, width), bottom.text())
+
+
+def _provenance(diagnosis: Diagnosis) -> str:
+    longest = max(diagnosis.gpus, key=lambda gpu: gpu.duration_s)
+    source = diagnosis.source or "Telemetry"
+    source = source if ", " in source or "://" in source else PurePath(source).name
+    kinds = ", ".join(filter(None, (diagnosis.format, "simulated" if diagnosis.simulated else None)))
+    extent = f"{duration(longest.duration_s)}"
+    if not longest.kernels:
+        extent += f", {counted(longest.samples, 'sample')}{' a GPU' if len(diagnosis.gpus) > 1 else ''}"
+    return f"{source}{f' ({kinds})' if kinds else ''}: {extent}"
+
+
+def _write_budget(page: Page, diagnosis: Diagnosis) -> None:
+    total_s, budget_j = diagnosis.budget_s.total(), diagnosis.budget_j
+    whole = duration(total_s) + (f" of GPU time over {len(diagnosis.gpus)} GPUs" if len(diagnosis.gpus) > 1 else "")
+    page.heading("Budget", whole + (f", {energy(budget_j.total())}" if budget_j else ""))
+    for part, seconds in diagnosis.budget_s.parts().items():
+        if seconds > 1e-9 * total_s:
+            joules = f"{energy(getattr(budget_j, part)):>10}" if budget_j else ""
+            page.line(
+                f"  {part:<12}",
+                (bar(seconds / total_s, _BAR_WIDTH), _PART_STYLES.get(part, "yellow")),
+                f"{percent(seconds / total_s):>6}{duration(seconds):>10}{joules}  ",
+                (BUDGET_PARTS[part] if page.width >= 80 else "", "dim"),
+            )

@@ -1,0 +1,58 @@
+"""Builds a page of wrapped, styled lines. All text stays text."""
+
+import re
+import textwrap
+
+from rich.text import Text
+
+from gpuwhy.model.words import printable
+
+# A number stays on one line with its unit.
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|min|h|days|[mk]?J|kWh|W|MHz|C|GB/s|TFLOPS|[MG]iB)\b)")
+_GLUE = "\u00a0"
+
+
+class Page:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._lines: list[Text] = []
+
+    def line(self, *parts: str | tuple[str, str]) -> None:
+        """One line as it is, from plain and (text, style) parts."""
+        line = Text.assemble(*(printable(p) if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts))
+        line.rstrip()
+        self._lines.append(line)
+
+    def heading(self, title: str, aside: str = "") -> None:
+        self.line()
+        self.paragraph(aside, lead=f"{title}  ", lead_style="bold", indent=2, style="dim")
+
+    def paragraph(
+        self, text: str, *, lead: str = "", style: str = "", lead_style: str = "", indent: int | None = None
+    ) -> None:
+        """Text wrapped after `lead`, with its later lines under its first or at `indent`."""
+        hanging = " " * (len(lead) if indent is None else indent)
+        lines = textwrap.wrap(
+            _BEFORE_UNIT.sub(_GLUE, printable(text)),
+            self.width,
+            initial_indent=" " * len(lead),
+            subsequent_indent=hanging,
+            break_on_hyphens=False,
+        ) or [""]
+        first, *rest = (line.replace(_GLUE, " ") for line in lines)
+        self.line((lead, lead_style), (first[len(lead) :], style))
+        for line in rest:
+            self.line((line, style))
+
+    def command(self, command: str, indent: int) -> None:
+        """A shell line that can be pasted whole: a long one goes on, unindented, after a backslash."""
+        line = " " * indent
+        for piece in re.findall(r"[^, ]+[, ]?", command):
+            if len(line) + len(piece) >= self.width:
+                self.line((line + "\\", "cyan"))
+                line = ""
+            line += piece
+        self.line((line, "cyan"))
+
+    def text(self) -> Text:
+        return Text("\n", no_wrap=True, overflow="ignore").join(self._lines)
