@@ -77,5 +77,5 @@ class StandIns:
         shell = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
         fake = FakeTensor(self._mode, shell.requires_grad_(tensor.requires_grad), DEVICE)
         if isinstance(tensor, torch.nn.Parameter):
-            fake._is_param = True  # type: ignore[attr-defined]  # how a tensor subclass passes for a Parameter
+            fake._is_param = True  # how a tensor subclass passes for a Parameter
         return fake

@@ -15,7 +15,8 @@ _OPS = {
     "softmax": r"softmax",
     "norm": r"(layer|batch|group|rms|instance)_?norm|bn_[fb]w|gammabeta",
     "copy": r"catarray|direct_copy|nchwtonhwc|nhwctonchw",
-    "elementwise": r"epilogue::|elementwise|multi_tensor_apply|reduce_?kernel|pool|dropout|triton_(poi|red|per)_|index|scatter|embedding",
+    "elementwise": r"epilogue::|elementwise|multi_tensor_apply|reduce_?kernel|pool|dropout"
+    r"|triton_(poi|red|per)_|index|scatter|embedding",
 }
 _DTYPES = {
     "bf16": r"bf16|bfloat16",

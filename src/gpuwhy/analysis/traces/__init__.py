@@ -1,0 +1,1 @@
+"""Diagnosis from a kernel trace, which is exact where a log is sampled."""

@@ -1,0 +1,77 @@
+"""Why nothing ran, from when the host launched the work that ended each gap."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.analysis.arrays import Bools, Ints
+from gpuwhy.analysis.traces import thresholds as th
+from gpuwhy.analysis.traces.activity import Gaps, HostActivity
+from gpuwhy.model.intervals import Intervals
+from gpuwhy.model.trace import TracedGpu
+
+# These enclose whole steps, so they say nothing of a gap.
+_STEP_ANNOTATION = r"^ProfilerStep"
+
+
+def gaps_of(gpu: TracedGpu, busy: Intervals) -> pl.DataFrame:
+    """`start_ns`, `end_ns`, `process` and `cause`, which is a field of Gaps."""
+    following = gpu.events[np.searchsorted(gpu.events["start_ns"].to_numpy(), busy.starts[1:])]
+    gaps = following.select("process", "launch_start_ns", "launch_end_ns", end_ns="start_ns")
+    gaps = gaps.with_columns(start_ns=pl.Series(busy.ends[:-1]))
+    length_ns = pl.col("end_ns") - pl.col("start_ns")
+    blocked_ns, after_block = _blocking(gpu, gaps)
+    was_queued = pl.col("launch_end_ns") <= pl.col("start_ns")
+    causes = (
+        ("unknown", pl.col("launch_end_ns").is_null()),
+        ("between_kernels", was_queued & (length_ns <= th.QUEUED_GAP_NS)),
+        ("synchronization", was_queued | (pl.Series(blocked_ns) > th.EXPLAINS_GAP_SHARE * length_ns)),
+        # Launched in good time, and then held back: by an event of another stream or GPU.
+        ("synchronization", pl.col("end_ns") - pl.col("launch_end_ns") > pl.max_horizontal(_late_ns(), th.LONG_GAP_NS)),
+        ("host_waiting", length_ns > th.LONG_GAP_NS),
+        ("synchronization", pl.Series(after_block)),
+        ("launch_bound", pl.lit(True)),
+    )
+    cause = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in causes)
+    return gaps.select("start_ns", "end_ns", "process", cause=cause)
+
+
+def _late_ns() -> pl.Expr:
+    return pl.col("launch_end_ns") - pl.col("start_ns")
+
+
+def _blocking(gpu: TracedGpu, gaps: pl.DataFrame) -> tuple[Ints, Bools]:
+    """How long the host was blocked on a GPU in each gap, and whether such a call returned in it."""
+    blocked_ns, returned = np.zeros(len(gaps), dtype=np.int64), np.zeros(len(gaps), dtype=np.bool_)
+    starts, launches = gaps["start_ns"].to_numpy(), gaps["launch_start_ns"].fill_null(gaps["start_ns"]).to_numpy()
+    launches = np.maximum(launches, starts)
+    for (process,), calls in gpu.host_events.filter("blocks_host").partition_by("process", as_dict=True).items():
+        own = (gaps["process"] == process).fill_null(False).to_numpy()
+        # A long cudaFree on an idle GPU is the driver at work, often creating a context, and not a wait.
+        waits = calls.filter(~pl.col("name").cast(pl.String).str.contains("Free"))
+        blocked_ns[own] = Intervals.covering(waits).covered_within(starts[own], launches[own])
+        ends = np.sort(calls["end_ns"].to_numpy())
+        returned[own] = np.searchsorted(ends, launches[own], side="right") > np.searchsorted(ends, starts[own])
+    return blocked_ns, returned
+
+
+def total_by_cause(gaps: pl.DataFrame) -> Gaps:
+    totals = gaps.group_by("cause").agg((pl.col("end_ns") - pl.col("start_ns")).sum())
+    return Gaps(**{cause: total_ns / 1e6 for cause, total_ns in totals.iter_rows()})
+
+
+def host_activities(gpu: TracedGpu, gaps: pl.DataFrame) -> tuple[HostActivity, ...]:
+    """Names each long gap after the innermost host event that fills most of it."""
+    length_ns = pl.col("end_ns") - pl.col("start_ns")
+    long_gaps = gaps.filter(pl.col("cause") == "host_waiting").top_k(th.MOST_NAMED_GAPS, by=length_ns)
+    events = gpu.host_events.filter(length_ns >= th.EXPLAINS_GAP_SHARE * th.LONG_GAP_NS).cast({"name": pl.String})
+    events = events.filter(~pl.col("name").str.contains(_STEP_ANNOTATION)).sort(length_ns)
+    starts, ends, processes = (events[column].to_numpy() for column in ("start_ns", "end_ns", "process"))
+    lengths_ns: dict[str | None, list[int]] = defaultdict(list)
+    for start_ns, end_ns, process in long_gaps.select("start_ns", "end_ns", "process").iter_rows():
+        covered_ns = np.minimum(ends, end_ns) - np.maximum(starts, start_ns)
+        covering = np.flatnonzero((covered_ns >= th.EXPLAINS_GAP_SHARE * (end_ns - start_ns)) & (processes == process))
+        lengths_ns[events["name"][int(covering[0])] if len(covering) else None].append(end_ns - start_ns)
+    activities = [HostActivity(name, len(lengths), sum(lengths) / 1e6) for name, lengths in lengths_ns.items()]
+    return tuple(sorted(activities, key=lambda activity: -activity.total_ms)[: th.TOP_HOST_ACTIVITIES])

@@ -1,0 +1,109 @@
+"""What one GPU was doing at each moment of a trace."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.analysis.arrays import Floats, Ints
+from gpuwhy.analysis.traces import thresholds as th
+from gpuwhy.analysis.traces.activity import Communication, Copies, KernelActivity
+from gpuwhy.analysis.traces.gaps import gaps_of, host_activities, total_by_cause
+from gpuwhy.analysis.traces.top_kernels import top_kernels
+from gpuwhy.model.intervals import Intervals, Slices
+from gpuwhy.model.result import Named
+from gpuwhy.model.trace import ON_THE_GPU, TracedGpu
+
+_ROLE = pl.col("role")
+
+
+class Timeline:
+    def __init__(self, gpu: TracedGpu, sms: int | None) -> None:
+        self.gpu, self._sms = gpu, sms
+        self.kernels = gpu.events.filter(_ROLE.is_in(["compute", "communication"]))
+        self.busy = Intervals.covering(gpu.events)
+        self.working = Intervals.covering(gpu.events.filter(ON_THE_GPU))
+        self.span_ns = max(gpu.last_ns - gpu.first_ns, 1)
+
+    @cached_property
+    def window_edges(self) -> Ints:
+        """Equal windows over the span, which stand for a log's samples."""
+        windows = min(max(round(self.span_ns / th.WINDOW_NS), 1), th.MOST_WINDOWS)
+        edges: Ints = self.gpu.first_ns + np.linspace(0, self.span_ns, windows + 1).round().astype(np.int64)
+        return edges
+
+    def busy_pct(self) -> Floats:
+        return 100 * self._in_windows(self.busy) / np.diff(self.window_edges)
+
+    def budget_ns(self) -> dict[str, Floats]:
+        """Each window's time, by part of the budget. Work hides communication, which hides transfers."""
+        busy, working = self._in_windows(self.busy), self._in_windows(self.working)
+        occupied = self._in_windows(Intervals.covering(self.gpu.events.filter(_ROLE != "transfer")))
+        underfilled = self._empty_sm_ns()
+        return {
+            "starved": np.diff(self.window_edges) - busy,
+            "waiting": occupied - working,
+            "transfer": busy - occupied,
+            "underfilled": underfilled,
+            "working": np.maximum(working - underfilled, 0),
+        }
+
+    def activity(self) -> KernelActivity:
+        gaps = gaps_of(self.gpu, self.busy)
+        lengths_ns = (self.kernels["end_ns"] - self.kernels["start_ns"]).to_numpy()
+        return KernelActivity(
+            count=len(self.kernels),
+            span_ms=(self.gpu.last_ns - self.gpu.first_ns) / 1e6,
+            busy_pct=100 * self.busy.total_ns / self.span_ns,
+            busy_ms=self.busy.total_ns / 1e6,
+            compute_ms=self.working.total_ns / 1e6,
+            streams=self.gpu.events["stream"].n_unique(),
+            median_kernel_us=float(np.median(lengths_ns)) / 1e3 if len(lengths_ns) else None,
+            gaps_ms=total_by_cause(gaps),
+            host_activities=host_activities(self.gpu, gaps),
+            copies=self._copies(),
+            communication=self._communication(),
+            top=top_kernels(self.kernels),
+            rank=self.gpu.rank,
+        )
+
+    def _in_windows(self, intervals: Intervals) -> Floats:
+        return np.diff(intervals.covered_until(self.window_edges)).astype(np.float64)
+
+    def _empty_sm_ns(self) -> Floats:
+        """A block runs on one SM, so with fewer blocks than SMs in flight the rest are certainly empty."""
+        events = self.gpu.events.filter(ON_THE_GPU)
+        if not self._sms or events.is_empty():
+            return np.zeros(len(self.window_edges) - 1)
+        slices = Slices(events)
+        blocks = slices.sum_of_running(events["blocks"].fill_null(self._sms).clip(1, self._sms).to_numpy() * 1.0)
+        empty = np.where(blocks > 0, np.maximum(1 - blocks / self._sms, 0), 0)
+        so_far = np.r_[0.0, (empty * np.diff(slices.edges)).cumsum()]
+        return np.diff(np.interp(self.window_edges, slices.edges, so_far))
+
+    @cached_property
+    def _computing(self) -> Intervals:
+        return Intervals.covering(self.gpu.events.filter(_ROLE == "compute"))
+
+    def _total_and_exposed_ms(self, events: pl.DataFrame, hidden_by: Intervals) -> tuple[float, float]:
+        union = Intervals.covering(events)
+        hidden_ns = int(hidden_by.covered_within(union.starts, union.ends).sum())
+        return union.total_ns / 1e6, (union.total_ns - hidden_ns) / 1e6
+
+    def _copies(self) -> Named[Copies]:
+        copies: Named[Copies] = Named()
+        by_direction = self.gpu.events.drop_nulls("direction").partition_by("direction", as_dict=True)
+        for (direction,), events in sorted(by_direction.items()):
+            hidden_by = self._computing if direction == "on_device" else self.working
+            pageable = events.filter(pl.col("name").cast(pl.String).str.contains("Pageable"))
+            copies[direction] = Copies(
+                len(events),
+                *self._total_and_exposed_ms(events, hidden_by),
+                bytes=float(events["bytes"].sum()) if events["bytes"].count() else None,
+                pageable_ms=Intervals.covering(pageable).total_ns / 1e6,
+            )
+        return copies
+
+    def _communication(self) -> Communication | None:
+        events = self.kernels.filter(_ROLE == "communication")
+        return Communication(len(events), *self._total_and_exposed_ms(events, self.working)) if len(events) else None

@@ -1,0 +1,46 @@
+"""The kernels that took the most time."""
+
+import re
+
+import polars as pl
+
+from gpuwhy.analysis.traces.activity import TopKernel
+from gpuwhy.analysis.traces.thresholds import TOP_KERNELS
+
+# These are shells, named by the template argument that does the work.
+_CUTLASS = re.compile(r"cutlass::Kernel\d?<([\w:]+)")
+_FUNCTOR = re.compile(r"\b(?!(?:A|B)?(?:Unary|Binary)Functor)(\w+Functor\w*|\w*Functor_\w+|\w+_kernel_(?:cuda|impl))\b")
+
+
+def top_kernels(kernels: pl.DataFrame) -> tuple[TopKernel, ...]:
+    """`kernels` has `sm_clock_mhz` and `power_w` where a recording gave them."""
+    length_ns = pl.col("end_ns") - pl.col("start_ns")
+
+    def weighted(column: str) -> pl.Expr:
+        reading = pl.col(column) if column in kernels else pl.lit(None, pl.Float64)
+        return ((reading * length_ns).sum() / (length_ns * reading.is_not_null()).sum()).fill_nan(None)
+
+    shaped_ns = (length_ns * pl.col("flops").is_not_null()).sum()
+    totals = kernels.group_by("name", "operator", maintain_order=True).agg(
+        op=pl.when(pl.col("role") == "communication").then(pl.lit("communication")).otherwise("op").first(),
+        count=pl.len(),
+        total_ms=length_ns.sum() / 1e6,
+        tflops=pl.when(shaped_ns > 0).then(pl.col("flops").sum() / shaped_ns / 1e3),
+        clock_mhz=weighted("sm_clock_mhz"),
+        power_w=weighted("power_w"),
+    )
+    totals = totals.with_columns(share=(pl.col("total_ms") / pl.col("total_ms").sum()).fill_nan(0))
+    longest = totals.sort("total_ms", descending=True, maintain_order=True).head(TOP_KERNELS)
+    return tuple(TopKernel(**row, short_name=short_name(row["name"])) for row in longest.iter_rows(named=True))
+
+
+def short_name(name: str) -> str:
+    """A C++ signature's function, without namespaces, template arguments or parameters."""
+    if inner := _CUTLASS.search(name) or ("elementwise_kernel" in name and _FUNCTOR.search(name)):
+        return inner[1].split("::")[-1]
+    plain, nested = name.replace("(anonymous namespace)::", ""), 1
+    while nested:
+        plain, nested = re.subn(r"<[^<>]*>", "", plain)
+    if "(" not in plain and "::" not in plain:
+        return plain.removeprefix("void ") or name
+    return re.split(r"::|\s", plain.split("(")[0].strip())[-1] or name

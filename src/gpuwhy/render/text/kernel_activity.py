@@ -1,0 +1,109 @@
+"""What a trace adds to a diagnosis: gaps by cause, copies, communication and the top kernels."""
+
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+
+from gpuwhy.analysis.diagnosis import GpuDiagnosis
+from gpuwhy.analysis.traces.activity import KernelActivity, TopKernel
+from gpuwhy.model.words import counted, duration, figure, percent
+from gpuwhy.render.text.page import Page
+
+_MOST_GPUS = 8
+_MOST_KERNELS = 6
+_MOST_HOST_ACTIVITIES = 3
+_GAP_CAUSES = {
+    "launch_bound": "launch-bound",
+    "host_waiting": "host waiting",
+    "synchronization": "synchronization",
+    "between_kernels": "between queued kernels",
+    "unknown": "of unknown cause",
+}
+
+
+def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> RenderableType:
+    page, traced = Page(width), [gpu for gpu in gpus if gpu.kernels]
+    shown = next((gpu for gpu in traced if gpu.kernels.slowest), traced[0])
+    activity: KernelActivity = shown.kernels
+    whose = ""
+    if len(traced) > 1:
+        _write_gpus(page, traced)
+        whose = f"GPU {shown.label}{', the slowest' if activity.slowest else ''}: "
+    summary = f"{activity.count:,} on {counted(activity.streams, 'stream')}"
+    summary += f", busy for {_ms(activity.busy_ms)} of {_ms(activity.span_ms)}"
+    page.paragraph(whose + summary, lead="Kernels  ", lead_style="bold", indent=2, style="dim")
+    _write_losses(page, activity)
+    _write_top(page, activity.top[:_MOST_KERNELS])
+    return page.text()
+
+
+def _ms(milliseconds: float) -> str:
+    return duration(milliseconds / 1e3)
+
+
+def _write_gpus(page: Page, gpus: Sequence[GpuDiagnosis]) -> None:
+    shown = gpus if len(gpus) <= _MOST_GPUS else sorted(gpus, key=lambda gpu: not gpu.kernels.slowest)[:_MOST_GPUS]
+    label_width = max(len(gpu.label) for gpu in shown) + 1
+    titles = f"{'busy':>7}{'compute':>10}{'comms':>10}{'exposed':>10}"
+    page.line((f"{'GPUs':<{label_width + 4}}", "bold"), (f"{'rank':>5}{'kernels':>9}{titles}", "dim"))
+    for gpu in shown:
+        activity: KernelActivity = gpu.kernels
+        talk = activity.communication
+        cells = f"{'-' if activity.rank is None else activity.rank:>5}{activity.count:>9,}"
+        cells += f"{percent(activity.busy_pct / 100):>7}{_ms(activity.compute_ms):>10}"
+        cells += f"{_ms(talk.total_ms) if talk else '-':>10}{_ms(talk.exposed_ms) if talk else '-':>10}"
+        page.line(f"  {gpu.label:<{label_width + 2}}{cells}", ("  slowest" if activity.slowest else "", "yellow"))
+    if len(gpus) > len(shown):
+        page.line((f"  and {len(gpus) - len(shown)} more; --json has each.", "dim"))
+    page.line()
+
+
+def _write_losses(page: Page, activity: KernelActivity) -> None:
+    def write(label: str, parts: Sequence[str]) -> None:
+        if parts:
+            page.paragraph("; ".join(parts), lead=f"  {label:<10}")
+
+    gaps = sorted(vars(activity.gaps_ms).items(), key=lambda item: -item[1])
+    write("gaps", [f"{_ms(total_ms)} {_GAP_CAUSES[cause]}" for cause, total_ms in gaps if total_ms])
+    hosts = activity.host_activities[:_MOST_HOST_ACTIVITIES]
+    write("host", [f"{_ms(found.total_ms)} in {_cut(found.name or 'unrecorded code', 60)}" for found in hosts])
+    for at, (direction, copies) in enumerate(activity.copies.items()):
+        size = "" if copies.bytes is None else f"{figure(copies.bytes / 1e6)} MB in "
+        text = f"{copies.count:,} {direction.replace('_', ' ')}: {size}{_ms(copies.total_ms)}"
+        write(
+            "" if at else "copies", [text if direction == "on_device" else f"{text}, {_ms(copies.exposed_ms)} exposed"]
+        )
+    if talk := activity.communication:
+        write("comms", [f"{counted(talk.count, 'kernel')}: {_ms(talk.total_ms)}, {_ms(talk.exposed_ms)} exposed"])
+
+
+def _write_top(page: Page, kernels: Sequence[TopKernel]) -> None:
+    if not kernels:
+        return
+    optional = {"TFLOPS": "tflops", "MHz": "clock_mhz", "W": "power_w"}
+    columns = {title: key for title, key in optional.items() if any(getattr(k, key) is not None for k in kernels)}
+    titles = f"{'share':>6}{'time':>9}{'runs':>7}" + "".join(f"{title:>7}" for title in columns)
+    name_width = max(page.width - len(titles) - 2, 12)
+    page.line()
+    page.line((f"{'Top kernels':<{name_width + 2}}", "bold"), (titles, "dim"))
+    for kernel in kernels:
+        cells = f"{percent(kernel.share):>6}{_ms(kernel.total_ms):>9}{kernel.count:>7,}"
+        values = (getattr(kernel, key) for key in columns.values())
+        cells += "".join(f"{'-' if value is None else figure(value):>7}" for value in values)
+        page.line(f"  {_cut(_called(kernel), name_width):<{name_width}}{cells}")
+
+
+def _called(kernel: TopKernel) -> str:
+    """With its operator in front where that is one that users know."""
+    operator = kernel.operator or ""
+    return (
+        f"{operator.removeprefix('aten::')}: {kernel.short_name}"
+        if operator.startswith("aten::")
+        else kernel.short_name
+    )
+
+
+def _cut(text: str, width: int) -> str:
+    """Kernels of one family differ at the end of their names, so the middle goes."""
+    tail = width // 3
+    return text if len(text) <= width else f"{text[: width - tail - 2]}..{text[-tail:]}"
