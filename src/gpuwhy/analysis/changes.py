@@ -20,6 +20,7 @@ class ChangeFinder:
 
     series: Series
     stalls: Stalls
+    active: Bools
     tracks: list[Floats]  # percentages in which a change of work would show
     label_spans: Callable[[Ints], Ints]
 
@@ -34,7 +35,9 @@ class ChangeFinder:
         stretch = np.searchsorted(stretch_starts, starts, side="right")
         runs = np.union1d(run_starts(labels), run_starts(stretch))
         run_samples = np.add.reduceat(lengths, runs)
-        lasting = (run_samples >= 2 * block) & is_work[starts[runs]]
+        # A pause that the phase around it took in must not come back as a phase of its own.
+        run_active = np.add.reduceat(self.active, starts[runs], dtype=np.int64)
+        lasting = (np.where(stalling[runs], run_samples, run_active) >= 2 * block) & is_work[starts[runs]]
         runs, run_samples = runs[lasting], run_samples[lasting]
 
         cuts: list[int] = []
@@ -43,8 +46,10 @@ class ChangeFinder:
                 continue
             before, after = (slice(starts[run], starts[run] + count) for run, count in (left, right))
             if _STALLING in (labels[left[0]], labels[right[0]]):
-                cuts.append(self._edge_of_stalls(before, after, block, stalls_first=labels[left[0]] == _STALLING))
-            elif (cut := self._step(before, after, block)) is not None:
+                cut = self._edge_of_stalls(before, after, block, stalls_first=labels[left[0]] == _STALLING)
+            else:
+                cut = self._step(before, after, block)
+            if cut is not None:
                 cuts.append(cut)
         return np.array(cuts, dtype=np.int64)
 
@@ -60,7 +65,12 @@ class ChangeFinder:
         marks[ends[1:][linked]] -= 1
         return np.cumsum(marks[:-1]) > 0
 
-    def _edge_of_stalls(self, before: slice, after: slice, block: int, *, stalls_first: bool) -> int:
+    def _edge_of_stalls(self, before: slice, after: slice, block: int, *, stalls_first: bool) -> int | None:
+        """Where the stalls begin or end; None if the steady side is just their first or last burst."""
+        stalled, steady = (before, after) if stalls_first else (after, before)
+        stalls = np.diff(np.searchsorted(self.stalls.starts, [stalled.start, stalled.stop]))[0]
+        if (steady.stop - steady.start) * stalls <= 2 * (stalled.stop - stalled.start):
+            return None
         if stalls_first:
             return int(self.stalls.ends[max(0, np.searchsorted(self.stalls.starts, before.stop + block // 2) - 1)])
         first = np.searchsorted(self.stalls.ends, after.start - block // 2, side="right")

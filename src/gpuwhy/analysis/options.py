@@ -1,7 +1,7 @@
 """What a user can tell a diagnosis."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpuwhy.model.devices import PRECISIONS, Device
 from gpuwhy.model.errors import GpuwhyError
@@ -25,7 +25,7 @@ class Options:
     power_limit_w: float | None = None
     tflops: float | None = None
     precision: str = "fp32"
-    scoring: Scoring = Scoring()
+    scoring: Scoring = field(default_factory=Scoring)
 
     def __post_init__(self) -> None:
         for what, value in (("the power limit, in watts,", self.power_limit_w), ("tflops", self.tflops)):

@@ -50,13 +50,20 @@ class PhaseFinder:
 
     def find(self, mark_times_s: Floats) -> JudgedSpans:
         starts = run_starts(self._states)
-        tracks = [values for name, values in self.signs.items() if is_logged(values) and name not in ("power", "clock")]
-        changes = ChangeFinder(self.series, self._stalls, [*tracks, self._slowed_pct], self._label)
+        changes = ChangeFinder(self.series, self._stalls, self.signs.active(), self._tracks, self._label)
         starts = np.union1d(starts, changes.cuts(starts, self._states == State.WORK))
-        # Pieces that turn out to read the same are one phase.
-        starts = starts[run_starts(self._label(starts))]
+        while len(merged := self._without_false_cuts(starts)) < len(starts):
+            starts = merged
         marked = np.searchsorted(self.series.time_s, mark_times_s)
         return self._judge(np.union1d(starts, marked[marked < len(self.series)]))
+
+    def _without_false_cuts(self, starts: Ints) -> Ints:
+        """Neighbours are one phase if they read the same, or differ only by which side of a threshold they are on."""
+        labels, states = self._label(starts), self._states[starts]
+        means = np.array([span_means(track, self.series.weight_s, starts) for track in self._tracks])
+        steps = (np.abs(np.diff(means)) >= th.PHASE_MIN_STEP_PCT).any(axis=0)
+        differs = (labels[1:] != labels[:-1]) & (steps | (states[1:] != states[:-1]))
+        return starts[np.append(True, differs)]
 
     def _judge(self, starts: Ints) -> JudgedSpans:
         weight_s = self.series.weight_s
@@ -78,6 +85,11 @@ class PhaseFinder:
     @cached_property
     def _states(self) -> States:
         return stretch_states(self.series, self.signs)
+
+    @cached_property
+    def _tracks(self) -> list[Floats]:
+        signs = (values for name, values in self.signs.items() if name not in ("power", "clock"))
+        return [*filter(is_logged, signs), self._slowed_pct]
 
     @cached_property
     def _stalls(self) -> Stalls:

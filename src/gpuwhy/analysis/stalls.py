@@ -10,7 +10,7 @@ from gpuwhy.analysis.arrays import Floats, Ints, run_starts
 
 @dataclass(frozen=True)
 class Stalls:
-    """The first sample of each stall, and the first of the burst after it."""
+    """The first sample of each stall, and the sample after its last."""
 
     starts: Ints
     ends: Ints

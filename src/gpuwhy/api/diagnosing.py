@@ -1,8 +1,9 @@
 """Diagnose a log, and score plain numbers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from gpuwhy.analysis.diagnosis import Diagnosis, Scores
 from gpuwhy.analysis.options import Options, Scoring
 from gpuwhy.analysis.scores import score_array
 from gpuwhy.api.reading import read
+from gpuwhy.api.tracing import diagnose_traces, is_trace
 from gpuwhy.model.devices import Device, device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
@@ -37,7 +39,7 @@ def diagnose(
     `tflops` is one GPU's measured rate at `precision`. `lambda_`, `alpha` and `theta` are as in `scores`.
     Other keywords, such as `interval_s` and `columns`, go to `read`.
     """
-    known_device = None if device is None else find_device(device)
+    known_device = None if device is None else _device(device)
     options = Options(known_device, power_limit_w, tflops, precision.lower(), Scoring(lambda_, alpha, theta))
     diagnosis = _diagnose(inputs, options, reading)
     is_used = known_device and any(gpu.hardware.device is known_device for gpu in diagnosis.gpus)
@@ -58,20 +60,23 @@ def scores(
     return score_array(values, times, Scoring(lambda_, alpha, theta))
 
 
-def find_device(name_or_profile: File) -> Device:
-    return device_named(str(name_or_profile))
+def _device(name_or_profile: File) -> Device:
+    if not Path(name_or_profile).is_file():
+        return device_named(str(name_or_profile))
+    from gpuwhy.governor.profile import load_profile
+
+    return device_named(load_profile(Path(name_or_profile)).name)
 
 
 def _diagnose(
     inputs: Sequence[File | Sequence[File] | Telemetry], options: Options, reading: dict[str, Any]
 ) -> Diagnosis:
-    given = [item for item in inputs if isinstance(item, Telemetry)]
-    paths = [
-        path
-        for item in inputs
-        if not isinstance(item, Telemetry)
-        for path in ([item] if isinstance(item, str | os.PathLike) else item)
-    ]
-    if given and (len(given) > 1 or paths or any(reading.values())):
+    flat = [one for item in inputs for one in (item if isinstance(item, list | tuple | Iterator) else [item])]
+    given = [item for item in flat if isinstance(item, Telemetry)]
+    traces = [item for item in flat if isinstance(item, str | os.PathLike) and is_trace(item)]
+    logs = [item for item in flat if not any(item is other for other in (*given, *traces))]
+    if given and (len(given) > 1 or logs or any(reading.values())):
         raise GpuwhyError("A Telemetry is already read: give it alone, or give files and the options to read them by.")
-    return analyse(given[0] if given else read(*paths, **reading), options)
+    if traces:
+        return diagnose_traces(traces, given[0] if given else read(*logs, **reading) if logs else None, options)
+    return analyse(given[0] if given else read(*logs, **reading), options)

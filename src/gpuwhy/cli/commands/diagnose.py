@@ -1,0 +1,59 @@
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli import options, reading_options
+from gpuwhy.cli.output import show, terminal_progress
+
+_SCORES = "Scores"
+
+
+def command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT...", help="Logs, recordings, traces or folders; `-` is standard input."),
+    ],
+    device: options.Device = None,
+    power_limit: options.PowerLimit = None,
+    tflops: Annotated[
+        float | None, typer.Option(metavar="X", help="The rate that you measured on one GPU, to set against its peak.")
+    ] = None,
+    precision: Annotated[str, typer.Option(metavar="TYPE", help="Of --tflops: fp32, tf32, fp16 or bf16.")] = "fp32",
+    as_json: options.Json = False,
+    lambda_: Annotated[
+        float, typer.Option("--lambda", help="The weight of sigma in effective utilization.", rich_help_panel=_SCORES)
+    ] = 1.0,
+    alpha: Annotated[
+        float, typer.Option(help="The weight of the mean in the score, from 0 to 1.", rich_help_panel=_SCORES)
+    ] = 0.5,
+    theta: Annotated[
+        float, typer.Option(help="Utilization above this percentage counts as high.", rich_help_panel=_SCORES)
+    ] = 80.0,
+    columns: reading_options.Columns = None,
+    interval: reading_options.Interval = None,
+    column_map: reading_options.Map = None,
+    date_order: reading_options.DateOrder = None,
+    gpu_count: reading_options.GpuCount = None,
+) -> None:
+    """Say how well each GPU was used, what held it back, what that cost and what to try.
+
+    The format is found from the content.
+
+    Example: `gpuwhy diagnose gpu.csv --device T4`
+    """
+    from gpuwhy.api.diagnosing import diagnose
+
+    reading = reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
+    with terminal_progress():
+        diagnosis = diagnose(
+            *inputs,
+            device=device,
+            power_limit_w=power_limit,
+            tflops=tflops,
+            precision=precision,
+            lambda_=lambda_,
+            alpha=alpha,
+            theta=theta,
+            **reading,
+        )
+    show(diagnosis, as_json=as_json)
