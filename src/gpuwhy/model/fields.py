@@ -15,6 +15,35 @@ class Field:
     smi_query: str | None = None
     kind: Kind = "gauge"
 
+    @property
+    def unit(self) -> str | None:
+        """The unit that ends the name; None for counts and codes."""
+        return next((unit for unit in _RANGE_OF_UNIT if self.name.endswith(f"_{unit}")), None)
+
+    @property
+    def valid_range(self) -> tuple[float, float]:
+        """What a GPU can really report. Every "no value" marker of DCGM and NVML lies outside it."""
+        return _RANGE_OF_FIELD.get(self.name) or _RANGE_OF_UNIT[self.unit or ""]
+
+
+_RANGE_OF_UNIT = {
+    "pct": (0, 100),
+    "w": (0, 5000),
+    "j": (0, 1e13),  # 1.4 kW for two centuries; the int64 marker, as mJ, is 9e15
+    "mhz": (0, 30_000),
+    "c": (-60, 150),
+    "mib": (0, 4 * 2**20),
+    "bytes_s": (0, 2e13),  # ten times NVLink 5; the double marker is 1.4e14
+    "s": (0, 3e9),  # a century; the int64 marker, as ns, is 9e9
+}
+_RANGE_OF_FIELD = {
+    "clock_events": (0, 0xFFFF),
+    "pcie_gen": (1, 10),
+    "pcie_width": (1, 32),
+    "xid": (0, 1000),
+    "ecc_corrected": (0, 2e9),
+    "ecc_uncorrected": (0, 2e9),
+}
 
 _CATALOGUE = (
     Field("gpu_util_pct", "time in which any kernel ran", 203, "utilization.gpu"),
@@ -67,3 +96,11 @@ FIELDS: dict[str, Field] = {field.name: field for field in _CATALOGUE}
 # What scores are taken from, best first.
 ACTIVITY_FIELDS = ("gpu_util_pct", "gr_active_pct", "sm_active_pct")
 PIPE_FIELDS = ("tensor_active_pct", "fp64_active_pct", "fp32_active_pct", "fp16_active_pct")
+PROFILING_FIELDS = ("gr_active_pct", "sm_active_pct", "sm_occupancy_pct", "dram_active_pct", *PIPE_FIELDS)
+
+# Under MIG these belong to an instance. Every other field is the board's, repeated for each instance.
+INSTANCE_FIELDS = (
+    *("gpu_util_pct", "mem_util_pct", "encoder_util_pct", "decoder_util_pct"),
+    *PROFILING_FIELDS,
+    *("mem_used_mib", "mem_free_mib", "mem_total_mib"),
+)

@@ -64,8 +64,17 @@ class Log:
                 break
         return _as_utf8(text).decode()
 
-    def find(self, pattern: str) -> int | None:
-        """Where in `head` the first line that matches `pattern` starts, whatever its letter case."""
+    @cached_property
+    def _lower_head(self) -> str:
+        return self.head.lower().replace("\t", " ")
+
+    def find(self, pattern: str, holding: str = "") -> int | None:
+        """Where in `head` the first line that matches `pattern` starts, whatever its letter case.
+
+        `holding` is lower-case text that every match has. It spares the search in most other logs.
+        """
+        if holding not in self._lower_head:
+            return None
         found = re.search(pattern, self.head, re.MULTILINE | re.IGNORECASE)
         return self.head.rfind("\n", 0, found.start()) + 1 if found else None
 

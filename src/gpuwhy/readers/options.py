@@ -23,7 +23,9 @@ class ReadOptions:
         if self.interval_s is not None and not (
             math.isfinite(self.interval_s) and least_s <= self.interval_s <= most_s
         ):
-            raise GpuwhyError(f"--interval must be the seconds between polls, such as 0.1 or 30, not {self.interval_s}.")
+            raise GpuwhyError(
+                f"--interval must be the seconds between polls, such as 0.1 or 30, not {self.interval_s}."
+            )
         if self.date_order not in (None, *DATE_ORDERS):
             raise GpuwhyError(f"--date-order must be {' or '.join(DATE_ORDERS)}, not {self.date_order!r}.")
         if self.gpu_count is not None and self.gpu_count < 1:

@@ -43,3 +43,4 @@ class RawLog:
     interval_s: float | None = None  # for a log without timestamps that states its interval
     month_first: bool = False  # the format always writes 01-02-2026 for January 2
     simulated: bool = False
+    format: str | None = None  # if the content tells more than the format's NAME

@@ -1,0 +1,53 @@
+"""Readings that are possible on some GPU, but not on this one at this time."""
+
+import numpy as np
+
+from gpuwhy.readers.cleaning.readings import Readings
+
+# Real overshoot is about 1.25 times the limit, as the T4's 86 W on 70 W; a laptop's wake-up glitch is ten times.
+MOST_POWER_OF_LIMIT = 3
+_MOST_LAPTOP_POWER_W = 400
+_WAKE_UP_GLITCH_W = 590.01  # what laptop drivers report for a GPU that is waking
+
+
+def impossible_power(readings: Readings) -> int:
+    """Drops power far above the GPU's limit, and returns how many readings went."""
+    if not readings.has("power_w"):
+        return 0
+    power_w, most_w = readings["power_w"], MOST_POWER_OF_LIMIT * readings.power_limit_w()
+    if np.isnan(most_w) and any(word in readings.name for word in ("Laptop", "Max-Q Design", "Mobile")):
+        most_w = _MOST_LAPTOP_POWER_W
+    if np.isnan(most_w) and readings.highest("power_w") == _WAKE_UP_GLITCH_W:
+        others_w = power_w[power_w < _WAKE_UP_GLITCH_W]
+        most_w = MOST_POWER_OF_LIMIT * others_w.max() if len(others_w) else most_w
+    if not readings.highest("power_w") > most_w:
+        return 0
+    readings.distrust(["power_w"], power_w > most_w)
+    return int((power_w > most_w).sum())
+
+
+def impossible_memory(readings: Readings) -> int:
+    """Drops memory in use that is far more than the GPU has."""
+    if not readings.has("mem_total_mib") or not readings.has("mem_used_mib"):
+        return 0
+    is_over = readings["mem_used_mib"] > 1.1 * readings["mem_total_mib"]
+    if is_over.any():
+        readings.distrust(["mem_used_mib"], is_over)
+    return int(is_over.sum())
+
+
+def stray_energy(readings: Readings) -> int:
+    """Drops a reading of the energy counter that its neighbours both disagree with: it would count as a huge step."""
+    if not readings.has("energy_total_j"):
+        return 0
+    logged = np.flatnonzero(~np.isnan(readings["energy_total_j"]))
+    energy_j = readings["energy_total_j"][logged]
+    falls = np.flatnonzero(np.diff(energy_j) < 0)  # from this reading to the next
+    before, high, low, after = (np.pad(energy_j, 2, constant_values=np.nan)[falls + step] for step in (1, 2, 3, 4))
+    is_dip = after >= high
+    strays = np.concatenate([falls[is_dip] + 1, falls[~is_dip & (low >= before) & (before > 0)]])
+    if len(energy_j) > 2 and energy_j[0] == 0 and energy_j[1] > 1000 * (energy_j[-1] - energy_j[1]) > 0:
+        strays = np.append(strays, 0)  # a first poll made before the counter was ready
+    if len(strays):
+        readings.distrust(["energy_total_j"], np.isin(np.arange(readings.count), logged[strays]))
+    return len(strays)

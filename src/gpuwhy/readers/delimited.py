@@ -1,0 +1,241 @@
+"""Reads CSV as people save it: any separator, title lines, repeated or changing headers, torn and spliced lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.readers import limits
+from gpuwhy.readers.cells import spelling_of
+from gpuwhy.readers.columns import Column, Namer, mapped
+from gpuwhy.readers.log import Log
+from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.raw import RawLog
+from gpuwhy.readers.wide import WideTable
+
+SEPARATORS = ",;\t|"
+_TITLE_LINES = 60  # how far down a header is looked for
+_SAMPLE_LINES = 40
+_MOST_HEADERS = 64  # distinct ones in a block; more are noise
+_QUOTED = r'"[^"]*"'
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    separator: str
+    start: int = 0  # in `log.head`
+    end: int = 0
+
+
+def split_line(line: str, separator: str) -> tuple[str, ...]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
+    except csv.Error:
+        cells = None
+    return tuple(cell.strip() for cell in cells or line.split(separator))
+
+
+def find_header(
+    log: Log, is_header: Callable[[Sequence[str]], object], *, above_numbers: bool = False
+) -> Header | None:
+    """The first line near the top whose cells `is_header` accepts."""
+    for header in _first_lines(log.head):
+        if is_header(header.names) and (not above_numbers or re.match(r'[\s"]*[\d\[]', log.head[header.end :])):
+            return header
+    return None
+
+
+@lru_cache(maxsize=1)
+def _first_lines(head: str) -> list[Header]:
+    found, start = [], 0
+    for line in head.split("\n", _TITLE_LINES)[:_TITLE_LINES]:
+        end = start + len(line) + 1
+        bare = re.sub(_QUOTED, "", line) if '"' in line else line
+        # A header holds words. Skipping rows of numbers keeps the search of every format cheap.
+        if line.strip() and not re.match(r'[\s"]*[-\[]?\d[\d\s:./T+,-]*(?:[;,\t"%]|$)', line):
+            separator = max(SEPARATORS, key=bare.count)
+            found.append(Header(split_line(line.lstrip("# "), separator), separator, start, end))
+        start = end
+    return found
+
+
+def given_header(log: Log, names: Sequence[str]) -> Header:
+    """The header that --columns stands for. A header in the file is replaced by it."""
+    lines = [line for line in log.head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if re.search(r"\d", line)]
+    for separator in sorted(SEPARATORS, key=lambda mark: mark == ","):  # commas may be decimal
+        widths = Counter(len(split_line(line.rstrip(separator + " "), separator)) for line in lines)
+        if widths and (widths.most_common(1)[0][0] > 1 or separator == ","):
+            if len(names) in widths:
+                return Header(tuple(names), separator)
+            raise log.refusal(
+                f"--columns names {len(names)}, but its rows have {widths.most_common(1)[0][0]}, as in "
+                f"{lines[-1][:120]!r}. Name every column, in order; any unknown name is ignored."
+            )
+    raise log.refusal("it has no rows of numbers for --columns to name.")
+
+
+def read_table(log: Log, header: Header, namer: Namer, options: ReadOptions) -> RawLog:
+    """A table with a column for each reading, which `namer` and the user's --map name."""
+    table = WideTable()
+    reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
+    table.spelling = reader.spelling
+    for names, columns, cells in reader.blocks():
+        table.ignore(names, columns)
+        table.add(cells, {str(position): column for position, column in enumerate(columns) if column})
+    table.skipped_lines = reader.skipped_lines
+    return table.finish()
+
+
+class CellReader:
+    """Yields the text cells of the columns that are wanted, named by position."""
+
+    def __init__(self, log: Log, header: Header, namer: Namer) -> None:
+        self.skipped_lines = 0
+        self._log, self._namer, self._separator = log, namer, header.separator
+        self._title_lines = log.head.count("\n", 0, header.start) + 1 if header.end else 0
+        self._use(header.names)
+        lines = log.head[header.end :].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+        lines = [line for line in lines if re.search(r"\d", line) and not line.startswith("#")]
+        # "61,50 W, 70,00 W": a comma without a space after it is decimal.
+        self._has_bare_decimal_commas = header.separator == "," and _mostly(
+            [line.count(",") > line.count(", ") == len(header.names) - 1 > 0 and '"' not in line for line in lines]
+        )
+        rows = [] if self._has_bare_decimal_commas else [split_line(line, header.separator) for line in lines]
+        self.spelling = spelling_of([cell for row in rows for cell in row[:200]], header.separator)
+        self._trims_empty_cells = _trims_empty_cells(rows, len(self._names))
+        if _mostly([any(row[len(self._names) :]) for row in rows]) and len(rows) > 1:
+            raise log.refusal(
+                f"its header has {len(self._names)} columns but its rows have more, as in {lines[0][:120]!r}. If "
+                "numbers hold commas, save it with semicolons; otherwise name every column with --columns."
+            )
+
+    def blocks(self) -> Iterator[tuple[Sequence[str], list[Column | None], pl.DataFrame]]:
+        lines_to_skip = self._title_lines
+        for block in self._log.blocks():
+            start = 0
+            while lines_to_skip and start < len(block):
+                start, lines_to_skip = block.index(b"\n", start) + 1, lines_to_skip - 1
+            block = block[start:] if start else block
+            if self._has_bare_decimal_commas:
+                block = re.sub(rb",(?=\d)", b".", block)
+            cells = self._regular_cells(block) if block else None
+            if cells is not None:
+                yield self._names, self._columns, cells
+            elif block:
+                yield from self._irregular_cells(block)
+        self.skipped_lines += self._log.torn_lines
+
+    def _use(self, names: Sequence[str]) -> None:
+        if len(names) > limits.MOST_COLUMNS:
+            raise self._log.refusal(
+                f"it has {len(names):,} columns, and the limit is {limits.MOST_COLUMNS:,}. Export fewer series."
+            )
+        while len(names) > 1 and not names[-1]:
+            names = names[:-1]
+        self._names, self._columns = names, self._namer(names)
+
+    def _regular_cells(self, block: bytes) -> pl.DataFrame | None:
+        """The cells of a block in which every line is a whole row; None for any other."""
+        if b'"' in block or b"#" in block:
+            return None
+        signs = np.frombuffer(block, np.uint8)
+        lines, separators = (np.count_nonzero(signs == ord(sign)) for sign in ("\n", self._separator))
+        if separators != lines * (len(self._names) - 1):
+            return None
+        try:
+            cells = self._parsed(block, is_checked=False)
+        except pl.exceptions.PolarsError:
+            return None
+        # A header amid the rows has no digit where rows have their time or first reading.
+        telling = min(
+            (item for item in enumerate(self._columns) if item[1]),
+            key=lambda item: (item[1].target != "time", not item[1].is_reading) if item[1] else (True, True),
+            default=None,
+        )
+        if telling is None:
+            return None
+        first_signs = cells[str(telling[0])]
+        lowest, highest = str(first_signs.min()).strip(), str(first_signs.max()).strip()
+        return cells if lowest[:1].isdigit() and highest[:1].isdigit() and not first_signs.has_nulls() else None
+
+    def _irregular_cells(self, block: bytes) -> Iterator[tuple[Sequence[str], list[Column | None], pl.DataFrame]]:
+        line, separator = pl.col("line"), re.escape(self._separator)
+        lines = pl.read_lines(block).filter(line.str.contains(rf'[^\s"{separator}]'))
+        lines = lines.with_columns(is_row=line.str.contains(rf'(?:^|{separator})[\s"(=\[]*[-+]?[.,]?\d'))
+        headers = self._headers_among(lines.filter(~pl.col("is_row"))["line"].unique(maintain_order=True))
+        numbers = {text: number for number, text in enumerate(headers)}
+        lines = lines.with_columns(header=line.replace_strict(numbers, default=None, return_dtype=pl.Int32))
+        changed = [number for text, number in numbers.items() if headers[text] != self._names]
+        section = pl.col("header").forward_fill().fill_null(-1) if changed else pl.lit(-1)
+        rows = lines.with_columns(section=section).filter(pl.col("header").is_null() & ~line.str.starts_with("#"))
+        all_names = [*headers.values(), self._names]
+        run = pl.col("section").rle_id() if rows["section"].rle_id().n_unique() <= _MOST_HEADERS else pl.col("section")
+        for part in rows.with_columns(run=run).partition_by("run"):
+            self._use(all_names[part["section"][0]])
+            if (cells := self._whole_rows(part)) is not None:
+                yield self._names, self._columns, cells
+        if changed:
+            self._use(all_names[lines["header"].drop_nulls()[-1]])
+
+    def _headers_among(self, lines: pl.Series) -> dict[str, Sequence[str]]:
+        headers: dict[str, Sequence[str]] = {}
+        for line in lines.head(_MOST_HEADERS):
+            names = split_line(line.lstrip("# ").rstrip(self._separator + " "), self._separator)
+            is_plausible = len(names) <= limits.MOST_COLUMNS and (len(names) > 1 or len(self._names) == 1)
+            if names == self._names or (is_plausible and sum(map(bool, self._namer(names))) * 2 > len(names)):
+                headers[line] = names
+        return headers
+
+    def _whole_rows(self, lines: pl.DataFrame) -> pl.DataFrame | None:
+        line, separator, last = pl.col("line"), self._separator, len(self._names) - 1
+        if lines["line"].str.contains('"', literal=True).any():
+            escaped = re.escape(separator)
+            lines = lines.with_columns(line.str.replace_all(f'(^|{escaped}) +"', '${1}"'))
+            bare = line.str.replace_all(f"(^|{escaped})(?:{_QUOTED})+", "${1}x")
+            # Quotes inside an unquoted cell, or left open, would swallow the lines after them.
+            lines = lines.with_columns(bare=bare).with_columns(
+                pl.when(pl.col("bare").str.contains('"', literal=True))
+                .then(line.str.replace_all('"', "'"))
+                .otherwise(line)
+            )
+            lines = lines.with_columns(bare=bare)
+        else:
+            lines = lines.with_columns(bare=line)
+        count = pl.col("bare").str.count_matches(separator, literal=True)
+        filled_count = pl.col("bare").str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True)
+        is_long_enough = count >= (1 if self._trims_empty_cells else last)
+        whole = lines.filter(is_long_enough & (filled_count <= last) & (pl.col("is_row") | (last == 0)))
+        self.skipped_lines += lines.height - whole.height
+        return self._parsed(whole["line"].str.join("\n").item().encode(), is_checked=True) if whole.height else None
+
+    def _parsed(self, block: bytes, *, is_checked: bool) -> pl.DataFrame:
+        width = len(self._names)
+        if is_checked:  # Polars takes the width from the first line
+            block = self._separator.join("x" * width).encode() + b"\n" + block + b"\n"
+        wanted = [position for position, column in enumerate(self._columns) if column] or [0]
+        cells = pl.read_csv(
+            block,
+            has_header=False,
+            separator=self._separator,
+            schema={str(position): pl.String for position in range(width)},
+            columns=wanted,
+            quote_char='"' if is_checked else None,
+            truncate_ragged_lines=is_checked,
+        )
+        return cells.slice(1) if is_checked else cells
+
+
+def _mostly(flags: list[bool]) -> bool:
+    return sum(flags) * 2 > len(flags)
+
+
+def _trims_empty_cells(rows: list[tuple[str, ...]], width: int) -> bool:
+    """Some programs leave out the empty cells at the end of a row. Where few rows are short, they are torn."""
+    short = sum(1 < len(row) < width for row in rows[:-1])
+    return short >= 3 and short * 4 > len(rows)

@@ -1,0 +1,136 @@
+"""Works out which GPU each row of one log is about."""
+
+import re
+from collections import Counter
+from dataclasses import astuple
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Note
+from gpuwhy.readers import limits
+from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.part import Identity
+from gpuwhy.readers.polls import codes_of
+from gpuwhy.readers.raw import IDENTITY, POLL, RawLog
+from gpuwhy.readers.sweeps import NO_GPU, positions_in_sweep
+
+_NO_VALUE = r"(?i)|-|n/?a|nan|none|null|\[.*\]|<<<.*"
+_MASKED_UUID = r"(?i)(gpu-|0x)?[0x*-]+"  # hidden before a log was shared, so the same for every GPU
+_LONGEST_TEXT = 200
+_MOST_GPUS_OF_HOST = 16
+
+
+def identify(raw: RawLog, rows: pl.DataFrame, options: ReadOptions) -> tuple[pl.DataFrame, list[Identity]]:
+    """`rows` with a `gpu` column of positions in the list, in place of the identity columns."""
+    if raw.gpus:
+        return rows, [Identity(gpu.host, gpu.id, gpu.uuid, None, gpu.name) for gpu in raw.gpus]
+    if _index_numbers_rows(rows):
+        rows = rows.drop("gpu_index")
+    codes, spellings, counts = _distinct(rows)
+    if not any(found.index or found.uuid or found.bus for found in spellings) and "pid" not in rows.columns:
+        rows = _with_guessed_index(raw, rows, len({found.host for found in spellings}) > 1, options)
+        if "gpu_index" in rows.columns:
+            codes, spellings, counts = _distinct(rows)
+    gpus, positions = _merged(spellings, counts)
+    _check_plausible(gpus, np.bincount(np.add(positions, 1), counts)[1:])
+    gpu = np.array(positions, np.int32)[codes]
+    rows = rows.drop(IDENTITY, strict=False).with_columns(pl.Series("gpu", gpu.view(np.uint32)))
+    if NO_GPU in positions:
+        raw.skipped_lines += int((gpu == NO_GPU).sum())
+        rows = rows.filter(gpu != NO_GPU)
+    return rows, gpus
+
+
+def _distinct(rows: pl.DataFrame) -> tuple[np.typing.NDArray[np.int64], list[Identity], list[int]]:
+    codes = codes_of(rows, IDENTITY)
+    counts = np.bincount(codes)
+    if len(counts) > limits.MOST_GPUS:
+        raise GpuwhyError(f"it names more than the limit of {limits.MOST_GPUS:,} GPUs. Is a column mapped wrongly?")
+    examples = np.empty(len(counts), np.int64)
+    examples[codes] = np.arange(len(codes))
+    cells = [
+        rows[name].gather(examples).to_list() if name in rows.columns else [None] * len(counts) for name in IDENTITY
+    ]
+    return codes, [_tidy(*values) for values in zip(*cells, strict=True)], counts.tolist()
+
+
+def _tidy(*cells: object) -> Identity:
+    texts = ("" if cell is None else str(cell).strip(" \t\"'")[:_LONGEST_TEXT] for cell in cells)
+    host, index, uuid, bus, name = (None if re.fullmatch(_NO_VALUE, text) else text for text in texts)
+    if index and (
+        number := re.fullmatch(r"(?i)(?:gpu|cuda|card|nvidia|device)?[ _:#\[-]?(\d{1,9})(?:[.,]0+)?\]?", index)
+    ):
+        index = str(int(number[1]))
+    elif index and re.match(r"GPU-[0-9a-f]{8}", index):
+        index, uuid = None, uuid or index
+    if uuid:
+        uuid = None if re.fullmatch(_MASKED_UUID, uuid) else re.sub(r"^(gpu-)?(?=\w{8}-)", "GPU-", uuid.lower())
+    return Identity(host, index, uuid, bus and bus.lower().removeprefix("00000000:").removeprefix("0000:"), name)
+
+
+def _merged(spellings: list[Identity], counts: list[int]) -> tuple[list[Identity], list[int]]:
+    """The GPUs, and for each spelling its GPU's position, or NO_GPU for what a damaged line left."""
+    numbered = sum(count for found, count in zip(spellings, counts, strict=True) if (found.index or "").isdigit())
+    has_numbers = numbered * 2 > sum(counts)
+    groups: dict[tuple[str | None, ...], list[int]] = {}
+    uuid_at: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
+    for at in sorted(range(len(counts)), key=lambda at: (spellings[at].uuid is None, -counts[at])):
+        found = spellings[at]
+        if has_numbers and not (found.index or "").isdigit() and not (found.uuid and not found.index):
+            continue
+        place = (found.host, found.index or found.bus)
+        key = (found.uuid,) if found.uuid else uuid_at.get(place, place)
+        uuid_at.setdefault(place, key)
+        groups.setdefault(key, []).append(at)
+    positions, gpus = [NO_GPU] * len(spellings), []
+    for members in groups.values():
+        for at in members:
+            positions[at] = len(gpus)
+        parts = zip(*(astuple(spellings[at]) for at in members), strict=True)
+        gpus.append(Identity(*(next(filter(None, values), None) for values in parts)))
+    return gpus, positions
+
+
+def _index_numbers_rows(rows: pl.DataFrame) -> bool:
+    """Whether a column called "index" or "id" only counts the rows, as pandas and databases write one."""
+    if "gpu_index" not in rows.columns or POLL in rows.columns or rows.height < 3:
+        return False
+    first = rows.head(200)
+    if first["gpu_index"].n_unique() < first.height or {"gpu_uuid", "gpu_bus"} & set(rows.columns):
+        return False
+    span_s = np.ptp(first["time_s"].to_numpy()) if "time_s" in rows.columns else 0
+    return rows["gpu_index"].n_unique() == rows.height and (rows.height > 4 * _MOST_GPUS_OF_HOST or span_s > 1.5)
+
+
+def _with_guessed_index(raw: RawLog, rows: pl.DataFrame, has_hosts: bool, options: ReadOptions) -> pl.DataFrame:
+    if POLL in rows.columns or "instance" in rows.columns:
+        return rows
+    if "time_s" in rows.columns and not rows["time_s"].is_sorted():
+        rows = rows.sort("time_s", maintain_order=True)
+    parts, counts = [], Counter[int]()
+    for part in rows.partition_by("gpu_host") if has_hosts else [rows]:
+        positions = positions_in_sweep(part, options.gpu_count)
+        if positions is not None:
+            counts[int(positions.max()) + 1] += 1
+            part = part.with_columns(gpu_index=pl.Series(positions))
+        parts.append(part.drop("gpu_index", strict=False) if positions is None else part)
+    if not counts:
+        return rows.drop("gpu_index", strict=False)
+    if not options.gpu_count:
+        message = (
+            f"The log has no index column; its rows were taken as {max(counts)} GPUs in turn. "
+            "If that is wrong, add --gpu-count."
+        )
+        raw.notes.append(Note("assumed_gpus", message))
+    return pl.concat(parts, how="diagonal_relaxed").with_columns(pl.col("gpu_index").fill_null(0))
+
+
+def _check_plausible(gpus: list[Identity], counts: np.typing.NDArray[np.float64]) -> None:
+    is_one_host = len({gpu.host for gpu in gpus}) == 1 and not any(gpu.uuid or gpu.bus for gpu in gpus)
+    if is_one_host and len(gpus) > _MOST_GPUS_OF_HOST and np.median(counts) * 2 < counts.max():
+        raise GpuwhyError(
+            f"its GPU column has {len(gpus)} different values, too unevenly used to be indexes. If it is the "
+            "utilization, add --map gpu=gpu_util_pct; if it is something else, --map COLUMN=ignore."
+        )

@@ -1,0 +1,109 @@
+"""From files, folders and bytes to clean Telemetry."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.fields import FIELDS
+from gpuwhy.model.progress import report_progress
+from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.model.words import counted, listed
+from gpuwhy.readers import unusable
+from gpuwhy.readers.assembly import assemble
+from gpuwhy.readers.finishing import finish
+from gpuwhy.readers.formats import any_csv, format_of
+from gpuwhy.readers.log import Log
+from gpuwhy.readers.matching import listing_order
+from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.part import Identity, Part
+
+STANDARD_INPUT = "-"
+_SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
+
+
+def read_paths(paths: Sequence[str | os.PathLike[str]], options: ReadOptions) -> Telemetry:
+    """A file that is named must be readable. Other files in a folder are passed over, with a note."""
+    parts: list[Part] = []
+    refusals: list[tuple[str, str]] = []
+    for given in dict.fromkeys(map(os.fspath, paths)):
+        if given == STANDARD_INPUT or not Path(given).is_dir():
+            parts.append(read_part(_open(given), options))
+            continue
+        found = len(parts)
+        for path in files_in(Path(given)):
+            try:
+                parts.append(read_part(_open(str(path)), options))
+            except GpuwhyError as error:
+                refusals.append((str(path.relative_to(given)), str(error)))
+        if len(parts) == found:
+            cause = f"For one, {refusals[-1][1]}" if refusals else f"It is empty. {unusable.RECORD_ADVICE}"
+            raise GpuwhyError(f"{given}: this folder holds no GPU log. {cause}")
+    notes = []
+    if refusals:
+        names = listed([name for name, _ in refusals], 4)
+        message = f"Passed over {counted(len(refusals), 'file')}: {names}. Give one alone to see why."
+        notes.append(Note("skipped_files", message))
+    report_progress("Checking the readings")
+    return finish(parts, listed([_name_of(os.fspath(path)) for path in paths], 3), notes)
+
+
+def read_bytes(content: bytes, name: str = "standard input", options: ReadOptions | None = None) -> Telemetry:
+    """Reads a log that is in memory, such as the header and latest lines of one that is still growing."""
+    return finish([read_part(Log.from_bytes(content, name), options or ReadOptions())], name, [])
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """The files under a folder that are not hidden, with log.2 before log.10."""
+    for root, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names, key=lambda name: listing_order(Identity(host=name))):
+            if not name.startswith(".") and Path(root, name).is_file():
+                yield Path(root, name)
+
+
+def read_part(log: Log, options: ReadOptions) -> Part:
+    unusable.refuse_if_unusable(log)
+    found = format_of(log)
+    if found is None and not (log.head.strip() and (options.columns or options.column_map)):
+        raise unusable.unknown_format(log)
+    found = found or any_csv
+    raw = found.read(log, options)
+    raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
+    if log.damage:
+        raw.notes.append(Note("skipped_lines", f"The compressed file breaks off ({log.damage}); the rest is lost."))
+    try:
+        part = assemble(raw, log.name, found.NAME, options)
+    except GpuwhyError as error:
+        raise log.refusal(str(error)) from None
+    if part is None or not _has_readings(part):
+        raise unusable.no_samples(log, found.NAME)
+    return part
+
+
+def _has_readings(part: Part) -> bool:
+    """A GPU that answered "N/A" to everything was still polled; its diagnosis says what to record."""
+    tables = [part.tables[name] for name in ("samples", "instances") if name in part.tables]
+    return "processes" in part.tables or any(name in FIELDS for table in tables for name in table.columns)
+
+
+def _open(path: str) -> Log:
+    if path == STANDARD_INPUT:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise GpuwhyError("Standard input is a terminal. Pipe a log into gpuwhy, or name its file.")
+        return Log.from_bytes(sys.stdin.buffer.read(), _name_of(path))
+    try:
+        log = Log.from_path(Path(path))
+        _ = log.first_bytes
+    except FileNotFoundError:
+        advice = "Save it to a file first." if "://" in path else "Check the path; `gpuwhy demo` needs no log."
+        raise GpuwhyError(f"{path}: no such file or folder. {advice}") from None
+    except OSError as error:
+        raise GpuwhyError(f"{path}: it cannot be read ({error.strerror}). Check its path and permissions.") from error
+    return log
+
+
+def _name_of(path: str) -> str:
+    return "standard input" if path == STANDARD_INPUT else path
