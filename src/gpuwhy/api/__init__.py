@@ -9,4 +9,11 @@ def _as_text(result: Result) -> str:
     return as_text(result)
 
 
+def _for_notebook(result: Result) -> str:
+    from gpuwhy.render.html import for_notebook
+
+    return for_notebook(result)
+
+
 Result.presenters["text"] = _as_text
+Result.presenters["html"] = _for_notebook
