@@ -25,6 +25,12 @@ _HOMES = {
     "calibrate": "api.calibrating",
     "kernels_of": "api.modules",
     "reorder": "api.reordering",
+    "Prediction": "governor.prediction",
+    "read_prometheus": "api.prometheus",
+    "FleetDiagnosis": "fleet.result",
+    "Plan": "optimize.reordering.plan",
+    "search": "api.searching",
+    "GpuObjectives": "api.searching",
     "diagnose_fleet": "api.fleets",
 }
 

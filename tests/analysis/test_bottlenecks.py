@@ -52,7 +52,7 @@ def test_video_work_is_neither_idle_nor_starved(diagnose):
 def test_both_high_names_fp64_as_the_other_reading(diagnose):
     found = finding(diagnose(rows(20, STREAM)), "bandwidth_bound")
     assert "FP64" in found.summary
-    assert found.command.startswith("dcgmi dmon -e 203,204,")
+    assert found.command.startswith("dcgmi dmon -e 50,203,204,")
     assert "1006" in found.command
 
 

@@ -30,6 +30,7 @@ class Scores:
     auc: float
     efficiency: float
     score: float
+    theta_pct: float  # what `frac_above` is above
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class Examination:
                     end_s=ends_s[at],
                     bottleneck=reading.bottleneck,
                     limiters=limiters,
-                    confidence="low" if is_glimpse else self._capped(reading),
+                    confidence="low" if is_glimpse else self.confidence_of(reading),
                     reason=reading.reason.format(pipe_name=pipe_name, **words),
                     activity_pct=known(signs["activity"][at]),
                     bursty=bool(spans.stall_share[at] > 0),
@@ -118,7 +118,7 @@ class Examination:
             )
         return tuple(phases)
 
-    def _capped(self, reading: Reading) -> Confidence:
+    def confidence_of(self, reading: Reading) -> Confidence:
         """Utilization alone never makes a verdict on work certain."""
         is_profiled = "sm_active_pct" in self.series or "dram_active_pct" in self.series
         if reading.confidence == "high" and not is_profiled and reading.bottleneck != "idle":

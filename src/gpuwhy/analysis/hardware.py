@@ -22,7 +22,8 @@ class Hardware:
     device: Device | None
     power_limit_w: Floats  # at each sample; NaN where unknown
     default_power_limit_w: float | None
-    top_clock_mhz: float | None
+    top_clock_mhz: float | None  # None unless logged or in the catalogue: the highest reading may be far below it
+    highest_clock_mhz: float | None  # the top clock, else the highest reading
     boost_clock_mhz: float | None  # what a loaded GPU with headroom reaches; None where the log alone cannot say
     pcie_bytes_s: float
     pcie_is_known: bool
@@ -39,6 +40,7 @@ def hardware_of(series: Series, name: str | None, options: Options) -> Hardware:
     boost_mhz = rated_top_mhz and (
         min(device.boost_mhz, rated_top_mhz) if device else rated_top_mhz * th.BOOST_OF_TOP_RATIO
     )
+    highest_mhz = max(rated_top_mhz or 0, series.highest("sm_clock_mhz") or 0) or None
     # An idle link drops to a slower generation, so its highest reading is its rate.
     pcie_gen = series.highest("pcie_gen") or (device.pcie_gen if device else None)
     lane_bytes_s = _PCIE_LANE_BYTES_S.get(int(pcie_gen or 0), _PCIE_LANE_BYTES_S[_COMMON_PCIE_GEN])
@@ -46,7 +48,8 @@ def hardware_of(series: Series, name: str | None, options: Options) -> Hardware:
         device=device,
         power_limit_w=limit_w,
         default_power_limit_w=default_limit_w,
-        top_clock_mhz=max(rated_top_mhz or 0, series.highest("sm_clock_mhz") or 0) or None,
+        top_clock_mhz=highest_mhz if rated_top_mhz else None,
+        highest_clock_mhz=highest_mhz,
         boost_clock_mhz=boost_mhz,
         pcie_bytes_s=lane_bytes_s * (series.highest("pcie_width") or _PCIE_LANES),
         pcie_is_known=pcie_gen is not None,

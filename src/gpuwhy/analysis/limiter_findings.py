@@ -15,12 +15,14 @@ def how_held(group: Group, kind: str) -> str:
     """As in "for 80% of the active time, at 600 of 1,590 MHz (inferred); the top clock would save 2 s at most"."""
     limiter, top_mhz = group.limiter(kind), mean_of(gpu.top_clock_mhz for gpu in group.gpus)
     text = f"for {percent(limiter.share)} of the {'time' if kind == 'hw_slowdown' else 'active time'}"
-    if limiter.clock_mhz and top_mhz:
-        text += f", at {figure(limiter.clock_mhz)} of {figure(top_mhz)} MHz"
+    if limiter.clock_mhz:
+        text += f", at {figure(limiter.clock_mhz)}{f' of {figure(top_mhz)}' if top_mhz else ''} MHz"
     text += f" ({limiter.basis})."
     if limiter.lost_s:
         return f"{text} The top clock would have saved at most {group.time(limiter.lost_s)}."
-    return text if limiter.clock_mhz else f"{text} The clock is not logged, so what that cost is unknown."
+    if not limiter.clock_mhz:
+        return f"{text} The clock is not logged, so what that cost is unknown."
+    return text if top_mhz else f"{text} Name the GPU with --device to see what that cost."
 
 
 def limiter_evidence(group: Group, kind: str) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def has_event(series: Series, events: ClockEvent) -> Bools:
 def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) -> Holds:
     """What the driver reported, and where it reported nothing, what the readings imply."""
     clock_mhz = series["sm_clock_mhz"]
-    clock_down = clock_mhz < th.CLOCK_DOWN_RATIO * (hardware.top_clock_mhz or np.nan)
+    clock_down = clock_mhz < th.CLOCK_DOWN_RATIO * (hardware.highest_clock_mhz or np.nan)
     reported = {kind: hold for kind in _EVENTS if (hold := _reported(series, kind))}
     if (setting := reported.get("clock_setting")) and "sm_clock_mhz" in series and hardware.boost_clock_mhz:
         # Some drivers set this bit at the default setting, which holds nothing back.
@@ -65,7 +65,7 @@ def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) 
 
     if "sm_clock_mhz" in series:
         infer("power", _at_power_limit(signs.power) & clock_down)
-        boost_mhz = hardware.boost_clock_mhz or hardware.top_clock_mhz or np.nan
+        boost_mhz = hardware.boost_clock_mhz or hardware.highest_clock_mhz or np.nan
         unexplained = loaded & (clock_mhz < th.CLOCK_LOW_RATIO * boost_mhz) & (held_share(holds, series) == 0)
         if unexplained.any():
             hot = _is_hot(series)

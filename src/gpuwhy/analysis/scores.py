@@ -31,6 +31,7 @@ def score(values_pct: Floats, weight_s: Floats, scoring: Scoring, basis: str | N
         auc=mean_pct / 100,
         efficiency=(mean_pct - std_pct) / 100,
         score=scoring.alpha * mean_pct / 100 + (1 - scoring.alpha) * frac_above,
+        theta_pct=scoring.theta,
     )
 
 

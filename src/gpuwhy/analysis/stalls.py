@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Floats, Ints, run_starts
+from gpuwhy.analysis.arrays import Floats, Ints, filled, run_starts
 
 
 @dataclass(frozen=True)
@@ -35,4 +35,7 @@ def find_stalls(activity_pct: Floats) -> Stalls:
     changes = run_starts(low[decided])
     inner_low = np.flatnonzero(low[decided[changes]][1:-1]) + 1
     starts, ends = decided[changes[inner_low]], decided[changes[inner_low + 1] - 1] + 1
-    return Stalls(starts, ends)
+    # A low level of steady work that touches the line now and then is no stall.
+    level_before = np.concatenate(([0.0], np.cumsum(filled(activity_pct, 0.0))))
+    is_near_zero = level_before[ends] - level_before[starts] < th.STALL_PCT * (ends - starts)
+    return Stalls(starts[is_near_zero], ends[is_near_zero])

@@ -6,8 +6,7 @@ from gpuwhy.model.logging_commands import dcgm_command, smi_command
 
 PAIR = ("gpu_util_pct", "mem_util_pct")
 CLOCK_CONTEXT = ("power_w", "power_limit_w", "sm_clock_mhz", "max_sm_clock_mhz", "temp_c", "clock_events")
-PROFILE = ("gr_active_pct", "sm_active_pct", "tensor_active_pct", "fp32_active_pct", "dram_active_pct")
-LINKS = ("pcie_tx_bytes_s", "pcie_rx_bytes_s")
+PROFILE = ("sm_active_pct", "tensor_active_pct", "fp32_active_pct", "dram_active_pct")
 _OTHER_VENDORS = ("amd", "rocm", "tegra")
 
 
@@ -27,7 +26,7 @@ def profile_command(case: Case, *, fp64: bool = False) -> str | None:
     if not has_nvidia_tools(case):
         return None
     pipes = ("fp64_active_pct",) if fp64 else ()
-    return dcgm_command((*PAIR, *PROFILE, *pipes, *LINKS, *CLOCK_CONTEXT))
+    return dcgm_command((*PAIR, *PROFILE, *pipes, "power_w", "power_limit_w", "sm_clock_mhz", "clock_events"))
 
 
 def profiling_caveat(group: Group) -> str:

@@ -9,7 +9,8 @@ _FOLDER = Path(__file__).parents[1] / "examples"
 
 def example(name: str) -> Path:
     """The path of a bundled log or kernel table. All logs but "t4-matmul" are simulated."""
-    paths = {path.name.partition(".")[0]: path for path in sorted(_FOLDER.iterdir()) if path.suffix in (".csv", ".txt")}
+    files = (path for path in sorted(_FOLDER.iterdir()) if not path.name.startswith("_"))
+    paths = {path.name.partition(".")[0].replace("_", "-"): path for path in files}
     if name not in paths:
         raise GpuwhyError(f"There is no example {name!r}. There are: {', '.join(paths)}.")
     return paths[name]

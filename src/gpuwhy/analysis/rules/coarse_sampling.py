@@ -78,5 +78,7 @@ def _is_smooth(gpu: GpuDiagnosis) -> bool:
         or phase.duration_s < th.LOSS_WORTH_TELLING * Group((gpu,)).run_s
     ):
         return False
+    if phase.means.get("sm_active_pct", 100) < th.UNDERFILLED_RATIO * (phase.activity_pct or 0):
+        return False  # SM activity has already told: the kernels are tiny
     activity_pct = gpu.series.activity_pct[phase.rows]
     return len(activity_pct) >= th.CONFIDENT_MIN_SAMPLES and bool(np.nanstd(activity_pct) < th.SMOOTH_STD_PCT)

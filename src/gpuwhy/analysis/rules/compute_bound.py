@@ -8,6 +8,11 @@ from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.analysis.what_to_record import profile_command, profiling_caveat
 from gpuwhy.model.fields import PIPE_FIELDS
 
+_ON_TENSOR_CORES = (
+    "The tensor cores are in use. Only less arithmetic, a lower precision or a faster GPU will gain much."
+)
+_OFF_TENSOR_CORES = "Matmuls and convolutions run several times faster on the tensor cores: try torch.autocast."
+
 
 def find(case: Case) -> Iterator[Finding]:
     if not (group := case.where(lambda gpu: gpu.bottleneck == "compute_bound")):
@@ -17,7 +22,11 @@ def find(case: Case) -> Iterator[Finding]:
     busiest = max(pipes, key=lambda field: pipes[field], default=None)
     is_proven = busiest is not None and pipes[busiest] >= th.UNIT_HIGH_PCT
     summary = f"Arithmetic sets the pace: {longest(phases).reason}."
-    if not is_proven:
+    rates = [gpu.throughput.of_peak_at_clock or gpu.throughput.of_peak for gpu in group.gpus if gpu.throughput]
+    if not is_proven and rates and th.GOOD_OF_PEAK <= min(rates) <= th.ABOVE_PEAK:
+        is_proven, summary = True, f"{summary} The measured rate bears that out."
+        advice = _OFF_TENSOR_CORES if case.options.precision == "fp32" else _ON_TENSOR_CORES
+    elif not is_proven:
         summary = (
             f"Arithmetic seems to set the pace: {longest(phases).reason}. Small or latency-bound kernels can read "
             "the same."
@@ -26,14 +35,11 @@ def find(case: Case) -> Iterator[Finding]:
         advice += "give --tflops, or record the pipes." if case.options.tflops is None else "record the pipes."
         advice += profiling_caveat(group)
     elif busiest == "tensor_active_pct":
-        advice = "The tensor cores are in use. Only less arithmetic, a lower precision or a faster GPU will gain much."
+        advice = _ON_TENSOR_CORES
     elif busiest == "fp64_active_pct":
         advice = "Use FP32 or mixed precision where the result allows; otherwise only a faster GPU will gain much."
     else:
-        advice = (
-            "The work runs outside the tensor cores. Matmuls and convolutions are several times faster on them: try "
-            "torch.autocast, or TF32."
-        )
+        advice = _OFF_TENSOR_CORES
     yield group.finding(
         "compute_bound",
         "info",

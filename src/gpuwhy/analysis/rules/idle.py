@@ -23,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
         where = max(places_s, key=lambda place: places_s[place])
     summary = f"Nothing ran for {group.cost('idle', of_run=False)}{', ' + where if where else ''}."
     phases = group.phases("idle")
-    clock_mhz, top_mhz = phase_mean(phases, "sm_clock_mhz"), group.gpus[0].top_clock_mhz
+    clock_mhz, top_mhz = phase_mean(phases, "sm_clock_mhz"), group.gpus[0].hardware.highest_clock_mhz
     if clock_mhz and top_mhz and clock_mhz < th.MOSTLY * top_mhz and not any(phase.limiters for phase in phases):
         summary += f" The low clock then ({figure(clock_mhz)} MHz) is rest, not throttling."
     is_long = idle_s / count >= th.IDLE_WORTH_WARNING_S and idle_s >= th.LOSS_WORTH_WARNING * group.budget_s.total()

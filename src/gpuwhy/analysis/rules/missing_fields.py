@@ -27,7 +27,7 @@ def find(case: Case) -> Iterator[Finding]:
 def _busy_on_what(case: Case, group: Group) -> Finding:
     phases = group.phases("busy")
     typical = longest(phases)
-    missing = [field for field in PROFILE[1:] if field not in typical.means]
+    missing = [field for field in PROFILE if field not in typical.means]
     summary = f"The bottleneck cannot be told: {typical.reason}."
     if "mem_util_pct" not in typical.means and "dram_active_pct" not in typical.means:
         missing = ["mem_util_pct", *missing]

@@ -1,13 +1,16 @@
 """Gaps between kernels, whose cause is upstream."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, Group, longest, phase_mean, working_phases
-from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
 from gpuwhy.analysis.host import starvation_cause
 from gpuwhy.analysis.peers import unused
-from gpuwhy.model.words import percent
+from gpuwhy.analysis.what_to_record import has_nvidia_tools
 
 _SMALL_KERNELS = (
     "The kernels are tiny, so the GPU waits for each launch: raise the batch size, and fuse or batch the launches "
@@ -21,6 +24,10 @@ _STEADY = (
     "Raise the batch size, add DataLoader workers, and take .item() and .cpu() out of the loop. "
     "A server may just lack traffic."
 )
+_NEARLY_UNUSED = (
+    "Nearly all of the job's time goes elsewhere. Profile its CPU side (py-spy), or run it without a GPU of its own."
+)
+_START_UP = "Loading and compiling cost this once. It matters only if runs are short and many."
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -28,30 +35,43 @@ def find(case: Case) -> Iterator[Finding]:
     group = Group(tuple(gpu for gpu in case.losing("starved", "starved").gpus if gpu.label not in unused_labels))
     if not group:
         return
+    is_verdict = any(gpu.bottleneck == "starved" for gpu in group.gpus)
+    summary = f"Gaps between kernels cost {group.cost('starved')}"
+    evidence: dict[str, Any] = {"wasted": "starved", "share_of_run": group.budget_s.starved / group.run_s}
+    if not is_verdict and all(map(_is_start_up, group.gpus)):
+        yield group.finding("starved", "info", f"{summary}, nearly all while the job started.", _START_UP, **evidence)
+        return
+
     phases = group.phases("starved") or working_phases(group.gpus)
-    activity_pct, sm_active_pct = phase_mean(phases) or 0.0, phase_mean(phases, "sm_active_pct")
-    summary = f"Gaps between kernels cost {group.cost('starved')}."
-    if group.phases("starved"):
-        summary += f" Activity was {percent(activity_pct / 100)} while starved."
+    evidence |= {"activity_pct": phase_mean(phases), "sm_active_pct": phase_mean(phases, "sm_active_pct")}
+    summary += "."
     if all(gpu.series.basis == "sm_active_pct" for gpu in group.gpus):
         summary += " Only SM activity is logged, so part of that may be kernels too small to fill the GPU."
-
-    advice = _STALLS if longest(phases).bursty else _STEADY
-    if sm_active_pct is not None and sm_active_pct < th.UNDERFILLED_RATIO * activity_pct:
-        advice = _SMALL_KERNELS
+    advice = _likely_remedy(phases)
     if cause := starvation_cause(case.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases]):
         summary, advice = f"{summary} {cause.summary}", cause.advice
-    else:
+        evidence |= {"host_cause": cause.code, **cause.evidence}
+    elif has_nvidia_tools(case):
         advice += " `gpuwhy run -- COMMAND` records the host too, and names the cause."
     is_long = group.budget_s.starved >= th.PAUSE_MIN_S * len(group.gpus)
     yield group.finding(
-        "starved",
-        group.severity("starved") if is_long or any(gpu.bottleneck == "starved" for gpu in group.gpus) else "info",
-        summary,
-        advice,
-        wasted="starved",
-        share_of_run=group.budget_s.starved / group.run_s,
-        activity_pct=activity_pct,
-        sm_active_pct=sm_active_pct,
-        **({"host_cause": cause.code, **cause.evidence} if cause else {}),
+        "starved", group.severity("starved") if is_long or is_verdict else "info", summary, advice, **evidence
     )
+
+
+def _likely_remedy(phases: list[Phase]) -> str:
+    activity_pct, sm_active_pct = phase_mean(phases) or 0.0, phase_mean(phases, "sm_active_pct")
+    if activity_pct < th.IDLE_PCT:
+        return _NEARLY_UNUSED
+    if sm_active_pct is not None and sm_active_pct < th.UNDERFILLED_RATIO * activity_pct:
+        return _SMALL_KERNELS
+    return _STALLS if longest(phases).bursty else _STEADY
+
+
+def _is_start_up(gpu: GpuDiagnosis) -> bool:
+    """Whether the gaps lie early in the run and never return."""
+    series = gpu.series
+    gaps_s = np.concatenate(
+        [(1 - series.activity_pct[phase.rows] / 100) * series.weight_s[phase.rows] for phase in working_phases([gpu])]
+    )
+    return bool(np.nansum(gaps_s[: int(len(gaps_s) * th.START_UP_SHARE)]) >= th.CONCENTRATED * np.nansum(gaps_s))

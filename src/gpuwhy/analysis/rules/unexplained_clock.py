@@ -13,23 +13,16 @@ def find(case: Case) -> Iterator[Finding]:
     if group := case.where(_has_low_clock):
         phases = _loaded_phases(group.gpus)
         clock_mhz = phase_mean(phases, "sm_clock_mhz") or 0
-        reference_mhz = mean_of(gpu.hardware.boost_clock_mhz and gpu.top_clock_mhz for gpu in group.gpus)
-        against = (
-            f"of {figure(reference_mhz)} MHz"
-            if reference_mhz
-            else f"MHz, though it reached {figure(group.gpus[0].top_clock_mhz or 0)} MHz,"
+        highest_mhz = mean_of(gpu.hardware.highest_clock_mhz for gpu in group.gpus) or 0
+        summary = (
+            f"The clock averaged {figure(clock_mhz)} MHz under load, though it can reach {figure(highest_mhz)} MHz, "
+            "and the log does not show why."
         )
-        yield _finding(
-            case,
-            group,
-            f"The clock averaged {figure(clock_mhz)} {against} under load, and the log does not show why.",
-            clock_mhz=clock_mhz,
-        )
-    if group := case.where(_is_at_limit_without_clock):
+        yield _finding(case, group, summary, clock_mhz=clock_mhz)
+    if group := case.where(_is_at_limit_unpriced):
         power_w = phase_mean(_loaded_phases(group.gpus), "power_w") or 0
         summary = (
-            f"Power averaged {figure(power_w)} W under load, at its limit. Without the clock, what that cost is "
-            "unknown."
+            f"Power averaged {figure(power_w)} W under load, at its limit; whether that held the clock is unknown."
         )
         yield _finding(case, group, summary, power_w=power_w)
 
@@ -54,11 +47,12 @@ def _loaded_phases(gpus: Iterable[GpuDiagnosis]) -> list[Phase]:
 
 def _has_low_clock(gpu: GpuDiagnosis) -> bool:
     clock_mhz = phase_mean(_loaded_phases([gpu]), "sm_clock_mhz")
-    expected_mhz = gpu.hardware.boost_clock_mhz or gpu.top_clock_mhz or 0
+    expected_mhz = gpu.hardware.boost_clock_mhz or gpu.hardware.highest_clock_mhz or 0
     return not gpu.limiters and clock_mhz is not None and clock_mhz < th.CLOCK_LOW_RATIO * expected_mhz
 
 
-def _is_at_limit_without_clock(gpu: GpuDiagnosis) -> bool:
-    if gpu.limiters or not gpu.power_limit_w or "sm_clock_mhz" in gpu.series or "clock_events" in gpu.series:
+def _is_at_limit_unpriced(gpu: GpuDiagnosis) -> bool:
+    clock_is_known = "sm_clock_mhz" in gpu.series and gpu.top_clock_mhz
+    if gpu.limiters or not gpu.power_limit_w or clock_is_known or "clock_events" in gpu.series:
         return False
     return (phase_mean(_loaded_phases([gpu]), "power_w") or 0) >= gpu.power_limit_w * th.AT_LIMIT_PCT / 100

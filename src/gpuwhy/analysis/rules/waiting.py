@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.peers import absentees, holds_memory
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -15,9 +16,10 @@ def find(case: Case) -> Iterator[Finding]:
     lasts = [gpu.phases[-1] for gpu in group.gpus]
     is_hung = any(last.bottleneck == "waiting" and last.duration_s >= th.HANG_MIN_S for last in lasts)
     ending = " It was still so when the log ended, as in a hang." if is_hung else ""
+    holds_up_others = len(group.gpus) > 1 or any(holds_memory(one.gpu) for one in absentees(case.gpus))
     yield group.finding(
         "waiting",
-        "critical" if is_hung and len(case.gpus) > 1 else group.severity("waiting"),
+        "critical" if is_hung and holds_up_others else group.severity("waiting"),
         (
             f"A kernel ran without doing work for {group.cost('waiting')}{reason}. The scores count this as full "
             f"use.{ending}"

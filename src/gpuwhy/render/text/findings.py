@@ -27,7 +27,7 @@ def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool) 
         advice = finding.advice if first == number else f"{finding.advice} The line under {first} does that."
         page.paragraph(advice, lead="→ ".rjust(_INDENT + 2), lead_style="green")
         if finding.command and first == number:
-            page.command(finding.command, _INDENT + 2)
+            page.command(finding.command, _INDENT)
 
 
 def write_notes(page: Page, notes: Sequence[Note]) -> None:

@@ -13,7 +13,7 @@ _MOST_GROUPS = 6
 _MOST_GROUPS_IN_FULL = 2
 _MOST_PHASES = 6
 _LABEL_WIDTH = 12
-_ASIDE_WIDTH = 20
+_ASIDE_WIDTH = 21
 _BASIS_LABELS = {"gpu_util_pct": "activity", "gr_active_pct": "engine", "sm_active_pct": "SM active"}
 _ODD_ONE_OUT = ("straggler", "gpu_errors")
 
@@ -27,6 +27,7 @@ def write_gpus(page: Page, diagnosis: Diagnosis) -> None:
         is_detailed = in_full and (typical.bottleneck != "idle" or len(groups) == 1)
         _write_title(page, group, typical)
         _write_scores(page, typical, is_detailed=is_detailed)
+        _write_limiters(page, typical)
         _write_timeline(page, typical, span_s, is_detailed=is_detailed)
         if is_detailed:
             _write_phases(page, typical.phases)
@@ -52,7 +53,6 @@ def _alike(diagnosis: Diagnosis) -> list[list[GpuDiagnosis]]:
 def _write_title(page: Page, group: Sequence[GpuDiagnosis], typical: GpuDiagnosis) -> None:
     verdict = typical.bottleneck + (f" ({typical.confidence} confidence)" if typical.bottleneck != "unknown" else "")
     parts = [f"{typical.name}: {verdict}" if typical.name else verdict]
-    parts += [f"{kind} limiter {percent(limiter.share)}" for kind, limiter in typical.limiters.items()]
     if len(group) > 1:
         scores = sorted(f"{gpu.scores.score:.2f}" for gpu in group if gpu.scores)
         parts += [f"scores {scores[0]} to {scores[-1]}"] if scores and scores[0] != scores[-1] else []
@@ -69,9 +69,17 @@ def _write_scores(page: Page, gpu: GpuDiagnosis, *, is_detailed: bool) -> None:
     if not (scores := gpu.scores):
         return
     text = f"{scores.score:.2f}: mean {scores.mean_pct:.0f}%, sigma {scores.std_pct:.0f}"
-    text += f", effective {round(scores.effective_pct)}%, high {percent(scores.frac_above)} of the time"
+    text += (
+        f", effective {round(scores.effective_pct)}%, {percent(scores.frac_above)} of time over {scores.theta_pct:g}%"
+    )
     if is_detailed or gpu.bottleneck != "idle":
         page.paragraph(text, lead=_label("score"))
+
+
+def _write_limiters(page: Page, gpu: GpuDiagnosis) -> None:
+    if gpu.limiters:
+        held = [f"{kind} {percent(limiter.share)} ({limiter.basis})" for kind, limiter in gpu.limiters.items()]
+        page.paragraph(", ".join(held), lead=_label("limiters"))
 
 
 def _write_timeline(page: Page, gpu: GpuDiagnosis, span_s: tuple[float, float], *, is_detailed: bool) -> None:
@@ -80,7 +88,7 @@ def _write_timeline(page: Page, gpu: GpuDiagnosis, span_s: tuple[float, float], 
     if series.basis:
         rows.append((_BASIS_LABELS[series.basis], series.basis, 100.0, "%"))
     if is_detailed or not rows or gpu.limiters:
-        rows += [("clock", "sm_clock_mhz", gpu.hardware.boost_clock_mhz and gpu.top_clock_mhz, " MHz")]
+        rows += [("clock", "sm_clock_mhz", gpu.top_clock_mhz, " MHz")]
     if is_detailed or not series.basis:
         rows += [("power", "power_w", gpu.power_limit_w, " W")]
     if "thermal" in gpu.limiters:
@@ -88,13 +96,14 @@ def _write_timeline(page: Page, gpu: GpuDiagnosis, span_s: tuple[float, float], 
     for label, field, top, unit in rows:
         if field in gpu.means:
             line = sparkline(binned_means(series, field, bins, *span_s), top or series.highest(field) or 0)
-            of_top = f" of {top:.0f}" if top and unit != "%" else ""
-            page.line(_label(label), (line, "cyan"), f"  {gpu.means[field]:.0f}{of_top}{unit}")
+            scale = f", max {series.highest(field):.0f}" if not top else "" if unit == "%" else f" of {top:.0f}"
+            page.line(_label(label), (line, "cyan"), f"  {gpu.means[field]:.0f}{scale}{unit}")
 
 
 def _write_phases(page: Page, phases: Sequence[Phase]) -> None:
     if len(phases) <= _MOST_PHASES:
-        rows = [(f"{_clock_time(phase.start_s, phases)}-{_clock_time(phase.end_s, phases)}", phase) for phase in phases]
+        edges = [dict.fromkeys(_clock_time(at_s, phases) for at_s in (phase.start_s, phase.end_s)) for phase in phases]
+        rows = list(zip(map("-".join, edges), phases, strict=True))
     else:
         by_kind: dict[tuple[str, tuple[str, ...]], list[Phase]] = defaultdict(list)
         for phase in phases:
