@@ -9,6 +9,7 @@ from gpuwhy.model.words import counted, figure
 
 SATURATED_PCT = 80.0  # of one core: the rest goes to launching, locks and the moments that the GPU keeps up
 ALL_CORES_SHARE = 0.9
+WANTS_CPU_PCT = 20.0  # of one core; below it the job is asleep, not squeezed
 ONE_CORE_AT_MOST_PCT = 125.0  # threads that take turns at the GIL add up to little more than one core
 BLOCKED_PROCESSES = 0.3  # on average; a job that reads from the page cache is almost never caught waiting
 IOWAIT_PCT = 30.0  # of one core, since a share of a large machine would hide one stalled reader
@@ -34,7 +35,7 @@ def starvation_cause(host: pl.DataFrame, spans_s: list[tuple[float, float]]) -> 
     means = _means_within(host, spans_s)
     if not means:
         return None
-    for judge in (_out_of_cores, _too_few_workers, _storage, _one_thread):
+    for judge in (_out_of_cores, _too_few_workers, _storage, _one_thread, _crowded):
         if cause := judge(means):
             return cause
     return _unclear(means)
@@ -62,29 +63,41 @@ def _means_within(host: pl.DataFrame, spans_s: list[tuple[float, float]]) -> Mea
 
 def _out_of_cores(means: Means) -> HostCause | None:
     cores, job_pct = means.get("cores", 0), means.get("job_cpu_pct", 0)
-    evidence = _only(means, "cores", "cores_busy_pct", "job_cpu_pct")
     if cores and job_pct >= 100 * cores * ALL_CORES_SHARE:
         return HostCause(
             "cpu_cores",
             f"The cause looks like too few CPU cores: the job kept all it may use ({figure(cores)}) busy.",
             "Give the job more cores (--cpus-per-task, or the container's CPU limit), or move decoding and "
             "augmentation to the GPU. More loader workers alone will not help.",
-            evidence,
-        )
-    if means.get("cores_busy_pct", 0) >= 100 * ALL_CORES_SHARE:
-        own = f", and the job got {job_pct / 100:.1f} of them" if "job_cpu_pct" in means else ""
-        return HostCause(
-            "cpu_cores",
-            f"The cause looks like a crowded host: its cores were {means['cores_busy_pct']:.0f}% busy{own}.",
-            "See what else runs on this machine, and give the job cores of its own.",
-            evidence,
+            _only(means, "cores", "job_cpu_pct"),
         )
     return None
 
 
+def _is_crowded(means: Means) -> bool:
+    return means.get("cores_busy_pct", 0) >= 100 * ALL_CORES_SHARE
+
+
+def _crowded(means: Means) -> HostCause | None:
+    """Busy cores hold back only a job that wants them."""
+    if not _is_crowded(means) or means.get("job_cpu_pct", WANTS_CPU_PCT) < WANTS_CPU_PCT:
+        return None
+    own = f", and the job got {means['job_cpu_pct'] / 100:.1f} of them" if "job_cpu_pct" in means else ""
+    return HostCause(
+        "cpu_cores",
+        f"The cause may be a crowded host: its cores were {means['cores_busy_pct']:.0f}% busy{own}.",
+        "See what runs on this machine, and give the job cores of its own.",
+        _only(means, "cores", "cores_busy_pct", "job_cpu_pct"),
+    )
+
+
 def _too_few_workers(means: Means) -> HostCause | None:
     workers = means.get("workers", 0)
-    if not round(workers) or (each_pct := means.get("workers_cpu_pct", 0) / workers) < SATURATED_PCT:
+    if (
+        _is_crowded(means)
+        or not round(workers)
+        or (each_pct := means.get("workers_cpu_pct", 0) / workers) < SATURATED_PCT
+    ):
         return None
     return HostCause(
         "loader_workers",
@@ -138,8 +151,8 @@ def _unclear(means: Means) -> HostCause:
     if "job_cpu_pct" not in means:
         return HostCause(
             "unclear",
-            "The host's readings cannot tell why: the machine had cores to spare, and the job's own were not recorded.",
-            "Record the job itself, with `gpuwhy run -- COMMAND` or `gpuwhy record --pid PID`.",
+            "The host's readings cannot tell why: cores were free, and the process that fed the GPU was not recorded.",
+            "Record that process: start it under `gpuwhy run`, or give its id to `gpuwhy record --pid`.",
             evidence,
         )
     net_bytes_s = means.get("net_read_bytes_s", 0)

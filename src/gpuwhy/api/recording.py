@@ -36,7 +36,7 @@ class Run:
         self._file: Path | None = None
         self._title = "this run"
         self._finished = False
-        self._remove_scratch: Callable[[], object] = lambda: None
+        self._remove_scratch: weakref.finalize[..., Run] | None = None
         self._telemetry: Telemetry | None = None
         self._diagnosis: Diagnosis | None = None
 
@@ -61,10 +61,6 @@ class Run:
         diagnosis = self._diagnosis or diagnose(self.telemetry)
         self._diagnosis = diagnosis if self._finished else None
         return diagnosis
-
-    def close(self) -> None:
-        """Remove a recording that was given no path now, rather than when this object goes."""
-        self._remove_scratch()
 
     def __repr__(self) -> str:
         return str(self.diagnosis) if self.recorded else f"Nothing was recorded. {self.failure}"
@@ -112,6 +108,19 @@ def record_command(
     with _recording(run, settings, warn) as recorder:
         status = run_command(command, os.environ, recorder.follow if recorder else lambda _pid: None)
     return status, run
+
+
+def discard_scratch(run: Run) -> None:
+    """Remove a recording that was given no path, for a process that will not live to do so at exit."""
+    if run._remove_scratch:
+        run._remove_scratch()
+
+
+def keep_scratch(run: Run) -> Path | None:
+    """Leave the recording on disk even if it was given no path, and say where."""
+    if run._remove_scratch:
+        run._remove_scratch.detach()
+    return run._file
 
 
 def record_machine(path: Path | None, settings: Settings, on_start: Callable[[], None]) -> None:

@@ -57,11 +57,13 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], on_start
 
 def exit_like(status: int) -> NoReturn:
     """End as the command did. A shell stops a loop only for a child that Ctrl-C really killed."""
+    try:
+        sys.stderr.flush()
+    except (OSError, AttributeError):
+        sys.stderr = None  # or Python would fail to flush it again, and exit with 120
     if status < 0:
         import resource
 
-        with suppress(OSError, ValueError, AttributeError):
-            sys.stderr.flush()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # keep the command's core file
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)

@@ -16,7 +16,11 @@ STARTED, FAILED, STOP = "gpuwhy started", "gpuwhy failed: ", "stop"
 START_TIMEOUT_S = 20.0  # without persistence mode the driver takes a second or two for each GPU
 STOP_TIMEOUT_S = 5.0
 
-_BOOTSTRAP = "import sys; sys.path += sys.argv[1:]; from gpuwhy.recorder.child import main; main()"
+
+def python_calling(module: str) -> list[str]:
+    """The command that calls a module's `main` from this copy of gpuwhy, which no file of the job's can shadow."""
+    source = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import main; main()"
+    return [sys.executable, "-P", "-c", source, str(Path(__file__).parents[2])]
 
 
 class RecorderProcess:
@@ -64,14 +68,13 @@ class RecorderProcess:
         with suppress(OSError):  # with no room for it, only the marks are lost
             mailbox_descriptor, self.mailbox = tempfile.mkstemp(prefix="gpuwhy-", suffix=".marks")
             os.close(mailbox_descriptor)
-        # -P keeps the job's own modules from shadowing ours; a new session keeps the terminal's signals away.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOTSTRAP, str(Path(__file__).parents[2])],
+            python_calling("gpuwhy.recorder.child"),
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=descriptor,
             stderr=subprocess.PIPE,
-            start_new_session=True,
+            start_new_session=True,  # out of reach of the terminal's signals
         )
         self._messages = self._process.stderr
         self._listener.start()

@@ -50,13 +50,16 @@ class Sampler:
                 f"The recording stopped after {self._writer.now_s():.1f} s because it could not be written: "
                 f"{self._write_error.strerror}. What came before is kept."
             )
+        if all(source.lost for source in self._sources):
+            raise GpuwhyError("The recording stopped because every GPU was lost. What came before is kept.")
 
     def stop_soon(self) -> None:
         """For signal handlers, which may interrupt this thread while it holds the event's lock."""
         threading.Thread(target=self.stop.set, daemon=True).start()
 
     def _begin(self, devices: list[Device]) -> None:
-        settings, gpus = self._settings, []
+        settings = self._settings
+        gpus: list[dict[str, object]] = []
         for device in devices:
             try:
                 source = GpuSource(len(gpus), device, self._writer, profiling=settings.profiling)

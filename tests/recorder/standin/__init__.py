@@ -13,10 +13,9 @@ from pathlib import Path
 HERE = Path(__file__).parent
 COMPILER = shutil.which("cc") if sys.platform == "linux" else None
 
-IDLE_T4 = {
-    **{"model": 0, "util": 0, "mem_util": 0, "clock": 300, "max_clock": 1590, "power": 10, "idle_power": 28},
-    **{"limit": 70, "temp": 40, "used": 0, "total": 15360, "events": 1, "pcie": 0, "energy": 5e6, "process_util": 1},
-}
+IDLE_T4 = {"model": 0, "util": 0, "mem_util": 0, "clock": 300, "max_clock": 1590, "power": 10, "idle_power": 28}
+IDLE_T4 |= {"limit": 70, "temp": 40, "used": 0, "total": 15360, "events": 1, "pcie": 0, "energy": 5e6}
+IDLE_T4 |= {"process_util": 1}
 BUSY = IDLE_T4 | {"util": 98, "mem_util": 30, "clock": 1590, "power": 58, "temp": 62, "used": 6000, "events": 0}
 POWER_CAPPED = BUSY | {"util": 100, "mem_util": 45, "clock": 780, "power": 69.5, "events": 4, "pcie": 20}
 STARVED = BUSY | {"period": 0.5, "duty": 0.3}

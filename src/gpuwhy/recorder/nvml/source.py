@@ -15,6 +15,10 @@ from gpuwhy.recorder.nvml.processes import ProcessList
 from gpuwhy.recorder.writer import Cell, Writer
 
 MPS_SERVER = "nvidia-cuda-mps"  # stands in for its clients, which are listed themselves
+NO_ATTRIBUTION = (
+    "Attribution is unavailable: the driver's process ids cannot be matched to the job's, as inside a container "
+    "(a PID namespace). The readings are the whole GPU's, whoever used it. Docker's --pid=host makes them match."
+)
 
 
 class GpuSource:
@@ -105,6 +109,8 @@ class GpuSource:
             for row in rows:
                 if not (row["name"] or "").startswith(MPS_SERVER):
                     self._writer.add("process", {"gpu": self.position, **row}, now_s)
+        if job.has_foreign_ids:
+            self._writer.note("attribution_unavailable", NO_ATTRIBUTION)
 
 
 def driver_version() -> str | None:

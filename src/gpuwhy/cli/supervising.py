@@ -1,0 +1,83 @@
+"""What `gpuwhy run` does once its arguments are parsed: wait for the command, report, and end as it did."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from gpuwhy.api.recording import Run, discard_scratch, keep_scratch, record_command
+from gpuwhy.cli.encoding import fall_back_to_ascii
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.words import printable
+from gpuwhy.recorder.command import CommandError, exit_like
+from gpuwhy.recorder.process import python_calling
+from gpuwhy.recorder.settings import Settings
+
+EXIT_BAD_INPUT = 2
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """They travel as JSON, so each is text, a number, a truth value or a list of those."""
+
+    output: str | None
+    interval_s: float
+    force: bool
+    profiling: bool
+    as_json: bool
+
+
+def supervise_in_fresh_interpreter(words: list[str], options: RunOptions) -> NoReturn:
+    """The argument parser takes 20 MB, as much as the recorder, which need not be held for as long as the job runs."""
+    if sys.stdout is sys.__stdout__:  # else a program that captures the output has called this, and must live on
+        with suppress(OSError):
+            os.execv(sys.executable, [*python_calling(__name__), json.dumps(asdict(options)), *words])
+    _supervise(words, options)
+
+
+def main() -> None:
+    fall_back_to_ascii()
+    _supervise(sys.argv[2:], RunOptions(**json.loads(sys.argv[1])))
+
+
+def _supervise(words: list[str], options: RunOptions) -> NoReturn:
+    try:
+        if options.output == "-":
+            raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
+        settings = Settings(options.interval_s, profiling=options.profiling, replace=options.force)
+        status, run = record_command(words, Path(options.output) if options.output else None, settings, _tell)
+    except GpuwhyError as error:
+        _tell(str(error))
+        exit_like(error.status if isinstance(error, CommandError) else EXIT_BAD_INPUT)
+    except KeyboardInterrupt:  # before the command began, or after it ended
+        exit_like(-signal.SIGINT)
+    # Nothing that goes wrong from here on may change the command's status.
+    try:
+        if run.recorded and sys.stderr:
+            _report(run, options)
+    except (KeyboardInterrupt, SystemExit):  # Rich exits on a closed pipe
+        pass
+    except BaseException as error:  # which a panic in Polars is
+        _tell(f"No report could be made ({error}). The recording is kept in {keep_scratch(run)}")
+    discard_scratch(run)
+    exit_like(status)
+
+
+def _report(run: Run, options: RunOptions) -> None:
+    from gpuwhy.cli.output import show, terminal_progress
+
+    with terminal_progress():
+        diagnosis = run.diagnosis
+    if not options.as_json:
+        print(file=sys.stderr)
+    show(diagnosis, as_json=options.as_json, to_stderr=True)
+
+
+def _tell(message: str) -> None:
+    if sys.stderr:  # with it closed, print would write to the command's standard output
+        with suppress(OSError):
+            print(f"gpuwhy: {printable(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,213 @@
+"""The job comes first: its streams, signals and status are its own, whatever happens to the recorder."""
+
+import os
+import pty
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import gpuwhy
+from tests.recorder.conftest import rows_in, wait_until
+from tests.recorder.standin import BUSY, POWER_CAPPED
+
+COUNTING = [sys.executable, Path(__file__).with_name("jobs.py"), "counting_signals"]
+NO_DRIVER = BUSY | {"init_error": 9}
+
+
+def test_streams_descriptors_and_status_are_the_commands(cli, machine):
+    environment, (reading_end, writing_end) = machine(POWER_CAPPED), os.pipe()
+    script = f'cat; echo "$1" >&2; echo extra > /dev/fd/{writing_end}; sleep 0.5; exit 7'
+    done = cli("run", "sh", "-c", script, "sh", "--json", env=environment, input="in\n", pass_fds=[writing_end])
+    assert (done.returncode, done.stdout, os.read(reading_end, 99)) == (7, "in\n", b"extra\n")
+    assert done.stderr.startswith("--json\n")
+    assert "compute_bound" in done.stderr
+    assert not list(Path(environment["TMPDIR"]).glob("gpuwhy-*"))
+
+
+def test_recording_holds_no_arguments_and_no_environment(cli, machine, tmp_path):
+    path = tmp_path / "run"
+    cli("run", "-o", path, "--", "/bin/sh", "-c", ": hunter2", env=machine(BUSY) | {"TOKEN": "hunter2"})
+    assert '"program": "sh"' in path.read_text()
+    assert "hunter2" not in path.read_text()
+
+
+def test_a_command_that_cannot_start_gives_the_shells_status_and_spares_the_file(cli, machine, tmp_path):
+    (plain := tmp_path / "plain").write_text("echo hello\n")
+    (kept := tmp_path / "kept").write_text("earlier")
+    for program, status, words in (("no-such-program", 127, "not found"), (plain, 126, "denied"), (tmp_path, 126, "")):
+        done = cli("run", "--force", "-o", kept, "--", program, env=machine(BUSY))
+        assert (done.returncode, kept.read_text()) == (status, "earlier")
+        assert words in done.stderr
+    plain.chmod(0o755)
+    assert cli("run", "--", plain, env=machine(NO_DRIVER)).stdout == "hello\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_death_by_signal_is_passed_on(cli, machine, number):
+    environment = machine(BUSY)
+    script = f"import os, signal; signal.signal(2, signal.SIG_DFL); os.kill(os.getpid(), {number:d})"
+    done = cli("run", "--", sys.executable, "-c", script, env=environment)
+    assert done.returncode == -number
+    assert "Tesla T4" in done.stderr
+    assert not list(Path(environment["TMPDIR"]).glob("gpuwhy-*"))
+
+
+def witnesses(process):
+    return [child.pid for child in psutil.Process(process.pid).children() if child.name() == "sh"]
+
+
+def test_each_signal_arrives_once_however_it_was_sent(start, machine):
+    keyboard, terminal = pty.openpty()
+    run = start("run", "--", *COUNTING, env=machine(BUSY), preexec_fn=lambda: on_terminal(terminal), stdout=-1)
+    assert run.stdout.readline().startswith("ready")
+    for name, send in (
+        ("SIGINT", lambda: os.write(keyboard, b"\x03")),
+        ("SIGQUIT", lambda: os.write(keyboard, b"\x1c")),
+        ("SIGINT", lambda: run.send_signal(signal.SIGINT)),
+        ("SIGTERM", lambda: os.killpg(run.pid, signal.SIGTERM)),
+        ("SIGTERM", run.terminate),
+        ("SIGUSR1", lambda: run.send_signal(signal.SIGUSR1)),
+        ("SIGHUP", lambda: run.send_signal(signal.SIGHUP)),
+    ):
+        wait_until(lambda: len(witnesses(run)) == 1)
+        before = witnesses(run)[0]
+        send()
+        assert run.stdout.readline() == f"got {name}\n"
+        wait_until(lambda before=before: before not in witnesses(run))
+    run.send_signal(signal.SIGUSR2)
+    assert (run.stdout.read(), run.wait()) == ("", 0)
+    assert "Tesla T4" in run.stderr.read()
+
+
+def on_terminal(terminal):
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):  # a CI runner may have them ignored
+        signal.signal(number, signal.SIG_DFL)
+    errors, output = os.dup(2), os.dup(1)
+    os.login_tty(terminal)
+    os.dup2(errors, 2)
+    os.dup2(output, 1)
+
+
+def test_job_control_stops_and_resumes_both(start, machine):
+    run = start("run", "--", *COUNTING, env=machine(NO_DRIVER), process_group=0)
+    both = [psutil.Process(run.pid), psutil.Process(int(run.stdout.readline().split()[1]))]
+    os.killpg(run.pid, signal.SIGTSTP)
+    wait_until(lambda: all(process.status() == psutil.STATUS_STOPPED for process in both))
+    os.killpg(run.pid, signal.SIGCONT)
+    run.send_signal(signal.SIGUSR2)
+    assert run.wait(60) == 0
+
+
+def test_nohup_still_holds_for_the_command(machine):
+    command = ["nohup", sys.executable, "-m", "gpuwhy", "run", "--", "sh", "-c", "kill -HUP $$; echo alive"]
+    assert subprocess.run(command, env=machine(NO_DRIVER), capture_output=True).stdout == b"alive\n"
+
+
+def test_without_a_driver_run_warns_and_record_refuses(cli, machine, tmp_path):
+    environment, path = machine(NO_DRIVER), tmp_path / "run"
+    done = cli("run", "-o", path, "--", "sh", "-c", "echo ran; exit 3", env=environment)
+    assert (done.returncode, done.stdout) == (3, "ran\n")
+    assert done.stderr.startswith("gpuwhy: Running without a recording. The NVIDIA driver is not loaded.")
+    assert "driver is not loaded" in cli.refusal("record", "-o", path, env=environment)
+    assert not path.exists()
+    path.write_text("earlier")
+    cli.refusal("record", "--force", "-o", path, env=environment)
+    assert path.read_text() == "earlier"
+
+
+def test_bad_output_or_interval_fails_before_the_job(cli, machine, tmp_path):
+    (kept := tmp_path / "kept").write_text("earlier")
+    for options, words in (
+        (["-o", kept], "--force"),
+        (["-o", tmp_path / "no" / "folder"], "cannot be written"),
+        (["-o", tmp_path, "--force"], "not a file"),
+        (["--interval", "0.001"], "from 0.01"),
+        (["--interval", "nan"], "from 0.01"),
+    ):
+        assert words in cli.refusal("run", *options, "--", "touch", tmp_path / "ran", env=machine(BUSY))
+    assert (kept.read_text(), (tmp_path / "ran").exists()) == ("earlier", False)
+
+
+def test_a_crash_in_the_driver_spares_the_job_and_the_readings(cli, machine):
+    done = cli("run", "--", "sh", "-c", "sleep 1.5; echo done; exit 5", env=machine(BUSY | {"crash": {0: 0, 1: 1}}))
+    assert (done.returncode, done.stdout) == (5, "done\n")
+    assert "Traceback" not in done.stderr
+    assert "recorder died" in done.stderr
+
+
+def test_losing_the_last_gpu_ends_record_with_the_cause(cli, machine, tmp_path):
+    environment = machine(BUSY | {"lost": {0: 0, 1: 1}})
+    assert "GPU" in cli.refusal("record", "-o", tmp_path / "node", env=environment)
+    assert "gpu_lost" in [note.code for note in gpuwhy.read(tmp_path / "node").notes]
+
+
+def test_a_report_with_nowhere_to_go_leaves_the_status(start, machine):
+    reading_end, writing_end = os.pipe()
+    os.close(reading_end)
+    environment = {name: value for name, value in machine(BUSY).items() if name != "PYTHONUNBUFFERED"}
+    assert start("run", "--", "sh", "-c", "exit 4", env=environment, stderr=writing_end).wait(60) == 4
+
+
+def test_a_full_disk_spares_the_job(cli, machine, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    path = tmp_path / "run"
+    job = ["sh", "-c", f"until [ $(wc -c < {path}) = 3000 ]; do sleep 0.1; done; sleep 0.5; exit 5"]
+    environment = machine(BUSY) | {"PYTHONDONTWRITEBYTECODE": "1"}
+    done = cli("run", "--interval", "0.01", "-o", path, "--", *job, env=environment, preexec_fn=limit_files)
+    assert done.returncode == 5
+    assert "could not be written" in done.stderr
+    assert "Tesla T4" in done.stderr
+
+
+def test_killing_run_leaves_the_job_and_ends_the_recorder(start, machine, tmp_path):
+    run = start("run", "-o", tmp_path / "run", "--", *COUNTING, env=machine(BUSY))
+    job_pid = int(run.stdout.readline().split()[1])
+    run.kill()
+    wait_until(lambda: rows_in(tmp_path / "run", "end"))
+    os.kill(job_pid, signal.SIGUSR1)
+    assert run.stdout.readline() == "got SIGUSR1\n"
+    os.kill(job_pid, signal.SIGUSR2)
+
+
+def test_nothing_loads_polars_or_numpy_while_sampling(start, machine, tmp_path):
+    run = start("run", "-o", tmp_path / "run", "--", *COUNTING, env=machine(BUSY))
+    record = start("record", "-o", tmp_path / "record", env=machine(BUSY))
+    wait_until(lambda: rows_in(tmp_path / "run", "host") and rows_in(tmp_path / "record", "host"))
+    processes = [psutil.Process(record.pid), psutil.Process(run.pid), *psutil.Process(run.pid).children()]
+    libraries = " ".join(mapping.path for process in processes for mapping in process.memory_maps())
+    run.send_signal(signal.SIGUSR2)
+    assert "libnvidia-ml" in libraries
+    assert "polars" not in libraries
+    assert "numpy" not in libraries
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+def test_record_is_readable_however_it_ends(start, machine, tmp_path, number):
+    record = start("record", "-o", tmp_path / "node", "--interval", "0.02", env=machine(BUSY))
+    wait_until(lambda: rows_in(tmp_path / "node", "poll") >= 10)
+    record.send_signal(number)
+    assert record.wait(60) == (-number if number == signal.SIGKILL else 0)
+    assert len(gpuwhy.read(tmp_path / "node").samples) == rows_in(tmp_path / "node", "poll")
+
+
+def test_record_stops_after_its_duration_and_replaces_only_when_asked(cli, machine, tmp_path):
+    (path := tmp_path / "node").write_text("earlier\n" * 9999)
+    assert "exists" in cli.refusal("record", "-o", path, "--duration", "0.3", env=machine(BUSY))
+    assert cli("record", "-o", path, "--duration", "0.3", "--force", env=machine(BUSY)).returncode == 0
+    assert "earlier" not in path.read_text()
+    assert 2 <= len(gpuwhy.read(path).samples) <= 4
+
+
+def test_record_follows_a_running_job_to_its_end(start, machine, tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
+        record = start("record", "-o", tmp_path / "job", "--pid", job.pid, env=machine(BUSY))
+        wait_until(lambda: rows_in(tmp_path / "job", "host"))
+    assert record.wait(60) == 0
+    assert "job_cpu_pct" in gpuwhy.read(tmp_path / "job").host.columns
