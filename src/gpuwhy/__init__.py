@@ -31,6 +31,9 @@ _HOMES = {
     "Plan": "optimize.reordering.plan",
     "search": "api.searching",
     "GpuObjectives": "api.searching",
+    "to_html": "api.reporting",
+    "to_markdown": "api.reporting",
+    "Comparison": "analysis.comparison",
     "diagnose_fleet": "api.fleets",
 }
 

@@ -1,7 +1,8 @@
 """Telemetry in, Diagnosis out."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
@@ -19,12 +20,14 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Gpu, Telemetry
 
 _SEVERITIES = ("critical", "warning", "info")
+_THREADS_FROM_SAMPLES = 50_000  # a GPU: NumPy then runs long enough outside the interpreter's lock
+_MOST_THREADS = 4  # each holds some twenty arrays as long as a series
 
 
 def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
     if telemetry.samples.is_empty():
         raise GpuwhyError(f"{telemetry.source or 'The telemetry'} has no samples. Record some with `gpuwhy record`.")
-    gpus = tuple(_diagnose_gpu(telemetry, at, label, options) for at, label in enumerate(labels_of(telemetry.gpus)))
+    gpus = tuple(_diagnose_gpus(telemetry, options))
     case, everything = Case(telemetry, gpus, options), Group(gpus)
     findings = costliest_first(apply_rules(case))
     return Diagnosis(
@@ -60,8 +63,17 @@ def labels_of(gpus: Sequence[Gpu]) -> list[str]:
     return labels
 
 
+def _diagnose_gpus(telemetry: Telemetry, options: Options) -> Iterator[GpuDiagnosis]:
+    labels = labels_of(telemetry.gpus)
+    is_long = len(telemetry.samples) >= _THREADS_FROM_SAMPLES * len(labels)
+    with ThreadPoolExecutor(min(_MOST_THREADS, pl.thread_pool_size()) if is_long else 1) as pool:
+        results = pool.map(lambda at: _diagnose_gpu(telemetry, at, labels[at], options), range(len(labels)))
+        for done, result in enumerate(results, start=1):
+            report_progress("Diagnosing", done, len(labels))
+            yield result
+
+
 def _diagnose_gpu(telemetry: Telemetry, at: int, label: str, options: Options) -> GpuDiagnosis:
-    report_progress("Diagnosing", at, len(telemetry.gpus))
     series = Series(telemetry.samples_of(at), telemetry.interval_s)
     result = Examination(telemetry.gpus[at], series, options, telemetry.marks).result(label)
     if telemetry.instances.is_empty():

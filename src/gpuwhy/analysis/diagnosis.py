@@ -142,6 +142,18 @@ class GpuDiagnosis:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """The log in money, in the currency of the prices."""
+
+    price_per_gpu_hour: float | None
+    price_per_kwh: float | None
+    total: float
+    lost: float  # every part but `working` and `unknown`
+    lost_per_day: float  # if the GPUs went on like this
+    budget: Budget  # time at the power wall counts as `working`
+
+
+@dataclass(frozen=True)
 class Finding:
     code: str
     severity: Severity
@@ -152,6 +164,7 @@ class Finding:
     lost_s: float | None = None  # GPU-seconds, summed over `gpus`; null for what is not waste
     lost_j: float | None = None
     command: str | None = None  # a line to run that records what is missing
+    lost_money: float | None = None  # what `lost_s` and `lost_j` cost at the user's prices
 
 
 @dataclass(frozen=True)
@@ -169,4 +182,5 @@ class Diagnosis(Result):
     budget_j: Budget | None  # over those that log power
     findings: tuple[Finding, ...]  # the costliest first
     notes: tuple[Note, ...]
+    cost: Cost | None = None  # with a price
     telemetry: "Telemetry" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)

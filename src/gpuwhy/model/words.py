@@ -34,6 +34,13 @@ def energy(joules: float) -> str:
     return f"{figure(joules * 1e3)} mJ" if joules else "0 J"
 
 
+def money(amount: float) -> str:
+    """With no symbol, since prices come with none; small amounts keep two significant digits."""
+    if 0 < abs(amount) < 0.1:
+        return f"{float(f'{amount:.2g}'):.12f}".rstrip("0").rstrip(".")
+    return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{amount:.2f}"
+
+
 def percent(share: float) -> str:
     """A share of 1, never rounded to a false 0% or 100%."""
     if 0 < share < 0.001:

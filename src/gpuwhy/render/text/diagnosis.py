@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
-from gpuwhy.model.words import counted, duration, energy, percent
+from gpuwhy.model.words import counted, duration, energy, money, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.gpu_groups import write_gpus
 from gpuwhy.render.text.page import Page
@@ -55,3 +55,7 @@ def _write_budget(page: Page, diagnosis: Diagnosis) -> None:
                 f"{percent(seconds / total_s):>6}{duration(seconds):>10}{joules}  ",
                 (BUDGET_PARTS[part] if page.width >= 80 else "", "dim"),
             )
+    if cost := diagnosis.cost:
+        text = f"{money(cost.total)} at your prices, of which {money(cost.lost)} was lost"
+        daily = f" ({money(cost.lost_per_day)} a day at this rate)" if cost.lost else ""
+        page.paragraph(text + daily, lead=f"  {'cost':<12}")

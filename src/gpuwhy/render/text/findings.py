@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.model.result import Note
-from gpuwhy.model.words import gpus_called
+from gpuwhy.model.words import gpus_called, money
 from gpuwhy.render.text.page import Page
 
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "bold yellow", "info": "bold"}
@@ -20,6 +20,7 @@ def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool) 
         tags = ", ".join(where if finding.severity == "info" else [finding.severity, *where])
         lead = f"{number:>2}. {finding.code}"
         text = f"({tags}): {finding.summary}" if tags else finding.summary
+        text += f" Cost: {money(finding.lost_money)}." if finding.lost_money else ""
         page.paragraph(
             text, lead=lead + (" " if tags else ": "), lead_style=_SEVERITY_STYLES[finding.severity], indent=_INDENT
         )
