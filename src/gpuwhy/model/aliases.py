@@ -38,12 +38,13 @@ FIELD_ALIASES = {
         energy_counter energy""",
     "sm_clock_mhz": """clocks.current.sm clocks.sm SMCLK sm_clock sm_clk clock_sm sm_freq sm_frequency
         clocks.current.graphics clocks.gr clocks.graphics graphics_clock clock_graphics gr_clock core_clock gpu_clock
-        gfx_clock gfx_clk gfxclk current_gfxclk pclk sclk clock gpu_freq gpu_frequency sm_mhz""",
+        gfx_clock gfx_clk gfxclk current_gfxclk pclk sclk clock gpu_freq gpu_frequency sm_mhz
+        clocks.current.sm.clock clocks.current.graphics.clock""",
     "max_sm_clock_mhz": """clocks.max.sm SMMAX max_sm_clock sm_max_clock sm_clock_max clocks.max.graphics clocks.max.gr
-        max_graphics_clock""",
+        max_graphics_clock clocks.max.sm.clock""",
     "app_sm_clock_mhz": "clocks.applications.graphics clocks.applications.gr SACLK app_sm_clock sm_app_clock",
     "mem_clock_mhz": """clocks.current.memory clocks.mem clocks.memory MMCLK mem_clock memory_clock mem_clk clock_mem
-        clock_memory mclk mem_freq mem_mhz""",
+        clock_memory mclk mem_freq mem_mhz clocks.current.memory.clock""",
     "max_mem_clock_mhz": "clocks.max.memory clocks.max.mem MMMAX max_mem_clock memory_max_clock max_memory_clock",
     "temp_c": """temperature.gpu TMPTR gpu_temp gpu_temperature temp_gpu gtemp temp temperature core_temp
         core_temperature temperature_edge edge_temperature temp_edge hotspot_temperature temperature_hotspot
@@ -85,7 +86,7 @@ KEY_ALIASES = {
     "time": """timestamp datetime time_stamp _time time ts unix_time unix_timestamp unix_ts unix epoch_time wall_time
         walltime utc time_utc timestamp_utc ts_utc iso_time timestamp_iso time_iso local_time sample_time query_time
         time_unix timestamp_unix time_epoch timestamp_epoch ts_unix ts_epoch t_unix t_wall epoch_s epoch_ms[ms] elapsed
-        elapsed_time time_elapsed relative_time rel_time t_rel time_since_start runtime monotonic uptime t seconds sec
+        elapsed_time time_elapsed relative_time rel_time t_rel time_since_start monotonic uptime t seconds sec
         secs""",
     "date": "date day",
     "gpu_host": "hostname host node node_name kubernetes_node machine server",
@@ -106,3 +107,6 @@ KEY_ALIASES = {
 # Text columns of a CSV that name a GPU's owner. In Prometheus data every label that is not identity counts.
 OWNER_LABELS = """pod namespace container exported_pod exported_namespace exported_container pod_name pod_namespace
     container_name hpc_job job job_id jobid job_name user username team project account partition queue cluster"""
+
+# What the usual commands print and no verdict uses. A note that named these would only be noise.
+UNUSED_COLUMNS = "pstate fan.speed fan jpg ofa bar1 ccpm pci type driver_version serial count unnamed0"

@@ -57,6 +57,7 @@ class Telemetry:
     start_unix_s: float | None = None  # when `time_s` was 0; a log without a time zone is taken as UTC
     interval_s: float | None = None  # the interval assumed or given for a log without timestamps
     simulated: bool = False
+    local_time: bool = False  # the log's timestamps had no zone, so `start_unix_s` may be off by one
 
     def samples_of(self, gpu: int) -> pl.DataFrame:
         """The rows of the GPU at this position in `gpus`, without copying them."""

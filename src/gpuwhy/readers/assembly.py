@@ -22,9 +22,9 @@ _PROCESS_NAMES = {"process_name": "name", "process_util_pct": "gpu_util_pct", "p
 _MOST_MARKS = 10_000  # a column that changes more often is no phase
 
 
-def assemble(raw: RawLog, name: str, format_name: str, options: ReadOptions) -> Part | None:
+def assemble(raw: RawLog, name: str, options: ReadOptions) -> Part | None:
     """None if no row is left. Takes the rows out of `raw`, so that a large log is not held twice."""
-    rows, raw.samples = with_seconds(raw, options), pl.DataFrame()
+    (rows, is_local), raw.samples = with_seconds(raw, options), pl.DataFrame()
     if rows.is_empty():
         return None
     rows = _with_reasons_as_bits(within_ranges(rows, raw.unreadable_cells, raw.notes))
@@ -36,7 +36,7 @@ def assemble(raw: RawLog, name: str, format_name: str, options: ReadOptions) -> 
     if "time_s" in rows.columns:
         is_unix = raw.start_unix_s is not None or rows["time_s"][0] > UNIX_FROM_S
         clock, interval_s = "unix" if is_unix else "relative", raw.interval_s if raw.gpus else None
-        if options.interval_s and not raw.gpus:
+        if options.interval_s:
             raw.notes.append(Note("ignored_option", "The log has timestamps, so --interval was not used."))
     else:
         interval_s = options.interval_s or raw.interval_s or ASSUMED_INTERVAL_S
@@ -49,7 +49,9 @@ def assemble(raw: RawLog, name: str, format_name: str, options: ReadOptions) -> 
     if raw.start_unix_s is not None:
         tables = {table: frame.with_columns(pl.col("time_s") + raw.start_unix_s) for table, frame in tables.items()}
     notes = raw.notes + _reading_notes(raw)
-    return Part(name, raw.format or format_name, gpus, tables, clock, notes, interval_s, raw.simulated)
+    return Part(
+        name, raw.format or "table", gpus, tables, clock, notes, interval_s, raw.simulated, is_local and clock == "unix"
+    )
 
 
 def _side_tables(raw: RawLog) -> dict[str, pl.DataFrame]:

@@ -99,6 +99,13 @@ def map_target(target: str, source: str) -> Column | None:
     return replace(column, rank=-1, unit=source_unit if keeps_unit else column.unit)
 
 
+def dcgm_tag(field_id: str) -> str | None:
+    """The dmon tag of a DCGM field id. Unlike the field's own name, it stands for DCGM's unit."""
+    field = next((field for field in FIELDS.values() if str(field.dcgm_id) == field_id), None)
+    tags = (alias.partition("[")[0] for alias in FIELD_ALIASES[field.name].split()) if field else iter(())
+    return next((tag for tag in tags if tag.isupper() and "_" not in tag), None)
+
+
 def key_of(name: str) -> str:
     """A name without case, punctuation or a bracketed unit."""
     return "".join(_words_and_unit(name)[0])
@@ -122,7 +129,7 @@ def _words_and_unit(name: str) -> tuple[list[str], str | None]:
     unit = "%" if "%" in name else None
     bracket = re.search(r"[\[(]([^\[\]()]{0,14})[\])]\W*$", name)
     if bracket and (plain_unit(bracket[1]) in ALL_UNITS or bracket[0].startswith("[")):
-        name, unit = name[: bracket.start()], plain_unit(bracket[1]) or None
+        name, unit = name[: bracket.start()], "%" if "%" in bracket[1] else plain_unit(bracket[1]) or None
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z]|[WC]$)", " ", name)
     return re.findall(r"[a-z]+\d*|\d+", spaced.lower()), unit
 

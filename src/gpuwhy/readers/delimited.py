@@ -1,11 +1,7 @@
 """Reads CSV as people save it: any separator, title lines, repeated or changing headers, torn and spliced lines."""
 
-import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,71 +9,13 @@ import polars as pl
 from gpuwhy.readers import limits
 from gpuwhy.readers.cells import spelling_of
 from gpuwhy.readers.columns import Column, Namer, mapped
+from gpuwhy.readers.csv_header import QUOTED, SAMPLE_LINES, Header, split_line
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.raw import RawLog
 from gpuwhy.readers.wide import WideTable
 
-SEPARATORS = ",;\t|"
-_TITLE_LINES = 60  # how far down a header is looked for
-_SAMPLE_LINES = 40
 _MOST_HEADERS = 64  # distinct ones in a block; more are noise
-_QUOTED = r'"[^"]*"'
-
-
-@dataclass(frozen=True)
-class Header:
-    names: tuple[str, ...]
-    separator: str
-    start: int = 0  # in `log.head`
-    end: int = 0
-
-
-def split_line(line: str, separator: str) -> tuple[str, ...]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
-    except csv.Error:
-        cells = None
-    return tuple(cell.strip() for cell in cells or line.split(separator))
-
-
-def find_header(
-    log: Log, is_header: Callable[[Sequence[str]], object], *, above_numbers: bool = False
-) -> Header | None:
-    """The first line near the top whose cells `is_header` accepts."""
-    for header in _first_lines(log.head):
-        if is_header(header.names) and (not above_numbers or re.match(r'[\s"]*[\d\[]', log.head[header.end :])):
-            return header
-    return None
-
-
-@lru_cache(maxsize=1)
-def _first_lines(head: str) -> list[Header]:
-    found, start = [], 0
-    for line in head.split("\n", _TITLE_LINES)[:_TITLE_LINES]:
-        end = start + len(line) + 1
-        bare = re.sub(_QUOTED, "", line) if '"' in line else line
-        # A header holds words. Skipping rows of numbers keeps the search of every format cheap.
-        if line.strip() and not re.match(r'[\s"]*[-\[]?\d[\d\s:./T+,-]*(?:[;,\t"%]|$)', line):
-            separator = max(SEPARATORS, key=bare.count)
-            found.append(Header(split_line(line.lstrip("# "), separator), separator, start, end))
-        start = end
-    return found
-
-
-def given_header(log: Log, names: Sequence[str]) -> Header:
-    """The header that --columns stands for. A header in the file is replaced by it."""
-    lines = [line for line in log.head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if re.search(r"\d", line)]
-    for separator in sorted(SEPARATORS, key=lambda mark: mark == ","):  # commas may be decimal
-        widths = Counter(len(split_line(line.rstrip(separator + " "), separator)) for line in lines)
-        if widths and (widths.most_common(1)[0][0] > 1 or separator == ","):
-            if len(names) in widths:
-                return Header(tuple(names), separator)
-            raise log.refusal(
-                f"--columns names {len(names)}, but its rows have {widths.most_common(1)[0][0]}, as in "
-                f"{lines[-1][:120]!r}. Name every column, in order; any unknown name is ignored."
-            )
-    raise log.refusal("it has no rows of numbers for --columns to name.")
 
 
 def read_table(log: Log, header: Header, namer: Namer, options: ReadOptions) -> RawLog:
@@ -97,10 +35,11 @@ class CellReader:
 
     def __init__(self, log: Log, header: Header, namer: Namer) -> None:
         self.skipped_lines = 0
+        self.needs_numbers = True  # for a line to be a row
         self._log, self._namer, self._separator = log, namer, header.separator
-        self._title_lines = log.head.count("\n", 0, header.start) + 1 if header.end else 0
+        self._title_lines = log.head.count("\n", 0, header.end - 1) + 1 if header.end else 0
         self._use(header.names)
-        lines = log.head[header.end :].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+        lines = log.head[header.end :].split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
         lines = [line for line in lines if re.search(r"\d", line) and not line.startswith("#")]
         # "61,50 W, 70,00 W": a comma without a space after it is decimal.
         self._has_bare_decimal_commas = header.separator == "," and _mostly(
@@ -197,7 +136,7 @@ class CellReader:
         if lines["line"].str.contains('"', literal=True).any():
             escaped = re.escape(separator)
             lines = lines.with_columns(line.str.replace_all(f'(^|{escaped}) +"', '${1}"'))
-            bare = line.str.replace_all(f"(^|{escaped})(?:{_QUOTED})+", "${1}x")
+            bare = line.str.replace_all(f"(^|{escaped})(?:{QUOTED})+", "${1}x")
             # Quotes inside an unquoted cell, or left open, would swallow the lines after them.
             lines = lines.with_columns(bare=bare).with_columns(
                 pl.when(pl.col("bare").str.contains('"', literal=True))
@@ -210,7 +149,9 @@ class CellReader:
         count = pl.col("bare").str.count_matches(separator, literal=True)
         filled_count = pl.col("bare").str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True)
         is_long_enough = count >= (1 if self._trims_empty_cells else last)
-        whole = lines.filter(is_long_enough & (filled_count <= last) & (pl.col("is_row") | (last == 0)))
+        whole = lines.filter(
+            is_long_enough & (filled_count <= last) & (pl.col("is_row") | (last == 0 or not self.needs_numbers))
+        )
         self.skipped_lines += lines.height - whole.height
         return self._parsed(whole["line"].str.join("\n").item().encode(), is_checked=True) if whole.height else None
 

@@ -42,6 +42,7 @@ def finish(parts: list[Part], source: str, notes: list[Note]) -> Telemetry:
         format=listed(list(dict.fromkeys(part.format for part in parts))),
         start_unix_s=round(start_s, _TIME_DIGITS) if any(part.clock == "unix" for part in parts) else None,
         interval_s=next((part.interval_s for part in parts if part.interval_s), None),
+        local_time=any(part.local_time for part in parts),
         simulated=any(part.simulated for part in parts),
     )
 

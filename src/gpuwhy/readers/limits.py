@@ -2,6 +2,7 @@
 
 MOST_LINE_BYTES = 4 << 20  # `nvidia-smi --query-gpu` with every field writes 6 kB; JSON and XML are exempt
 MOST_COLUMNS = 20_000  # a Grafana export has one for each series
+MOST_LABELS = 200
 MOST_NESTING = 64  # nvidia-smi's XML is 7 deep
 MOST_GPUS = 200_000
 # Compressed input may always grow to this size, and past it by no more than MOST_EXPANSION times its own.

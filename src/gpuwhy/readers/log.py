@@ -113,7 +113,7 @@ class Log:
             if number == 0:
                 chunk = chunk.removeprefix(codecs.BOM_UTF8)
             if b"\0" in chunk:  # padding, or the hole left where a file was truncated under its writer
-                chunk = chunk.translate(None, b"\0")
+                chunk = re.sub(b"\0\0+", b"\n", chunk).translate(None, b"\0")
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if b"\x1b" in chunk:

@@ -6,7 +6,8 @@ from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.readers.raw import LABEL
 
 _WORKLOAD = ("pod", "namespace", "container")
-_EXPORTER_POD = r"dcgm|gpu-exporter|smi-exporter"
+_EXPORTER_POD = r"(dcgm|gpu|smi)-exporter"
+_EXPORTER_CONTAINERS = ["dcgm-exporter", "nvidia-dcgm-exporter"]
 
 
 def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
@@ -28,6 +29,8 @@ def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
         for name in moved["pod"]:
             exporters += rows.filter(pl.col(name).is_not_null()).select(pod.unique().drop_nulls())["pod"].to_list()
         is_exporter = pod.is_in(exporters).fill_null(False)
+        if "container" in rows.columns:
+            is_exporter |= pl.col("container").is_in(_EXPORTER_CONTAINERS).fill_null(False)
         rows = rows.with_columns(
             pl.when(~is_exporter).then(name).alias(name) for name in _WORKLOAD if name in rows.columns
         )

@@ -31,3 +31,4 @@ class Part:
     notes: list[Note] = field(default_factory=list)
     interval_s: float | None = None
     simulated: bool = False
+    local_time: bool = False

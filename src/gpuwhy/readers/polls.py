@@ -25,8 +25,8 @@ def codes_of(rows: pl.DataFrame, columns: Sequence[str]) -> Integers:
         column = column.to_physical()
         if not column.has_nulls() and column.min() == column.max():
             continue
-        own, own_count = _dense((column.cast(pl.Int64).fill_null(-1) + 1 if column.has_nulls() else column).to_numpy())
-        codes, count = (own, own_count) if count == 1 else _dense(codes * own_count + own)
+        own, own_count = dense((column.cast(pl.Int64).fill_null(-1) + 1 if column.has_nulls() else column).to_numpy())
+        codes, count = (own, own_count) if count == 1 else dense(codes * own_count + own)
     return codes
 
 
@@ -61,6 +61,16 @@ def polls_between_repeats(previous: Integers) -> Integers:
     return np.cumsum(is_start[:count]) - 1
 
 
+def polls_within(groups: Integers, previous: Integers) -> Integers:
+    """Like `polls_between_repeats` for rows that are sorted by group, counting from 0 in each."""
+    firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+    sizes = np.diff(firsts, append=len(groups))
+    previous = np.where(previous >= np.repeat(firsts, sizes), previous, -1)
+    previous[firsts[1:]] = firsts[1:] - 1
+    polls = polls_between_repeats(previous)
+    return polls - np.repeat(polls[firsts], sizes)
+
+
 def aligned_times(time_s: Floats, gpu: Integers, series: Integers) -> Floats:
     """Gives the rows of one poll of a GPU one time, where each of its series was stamped a moment apart."""
     order = np.lexsort((time_s, gpu))
@@ -80,8 +90,9 @@ def aligned_times(time_s: Floats, gpu: Integers, series: Integers) -> Floats:
     return aligned_s
 
 
-def _dense(values: Integers) -> tuple[Integers, int]:
-    if len(values) and values.min() >= 0 and values.max() < _DENSE_TABLE_SIZE:
+def dense(values: Integers) -> tuple[Integers, int]:
+    """The values renumbered from 0 in their own order, and how many distinct ones there are."""
+    if len(values) and values.min() >= 0 and values.max() < max(_DENSE_TABLE_SIZE, 4 * len(values)):
         is_present = np.zeros(int(values.max()) + 1, bool)
         is_present[values] = True
         return (np.cumsum(is_present) - 1)[values], int(is_present.sum())

@@ -42,5 +42,6 @@ class RawLog:
     start_unix_s: float | None = None  # when `time_s` was 0, if it is not Unix time itself
     interval_s: float | None = None  # for a log without timestamps that states its interval
     month_first: bool = False  # the format always writes 01-02-2026 for January 2
+    local_time: bool = False  # `time_s` or `start_unix_s` is wall-clock time counted as if it were UTC
     simulated: bool = False
     format: str | None = None  # if the content tells more than the format's NAME

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from gpuwhy.model.errors import GpuwhyError
@@ -19,6 +20,7 @@ from gpuwhy.readers.log import Log
 from gpuwhy.readers.matching import listing_order
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.part import Identity, Part
+from gpuwhy.readers.raw import RawLog
 
 STANDARD_INPUT = "-"
 _SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
@@ -30,12 +32,12 @@ def read_paths(paths: Sequence[str | os.PathLike[str]], options: ReadOptions) ->
     refusals: list[tuple[str, str]] = []
     for given in dict.fromkeys(map(os.fspath, paths)):
         if given == STANDARD_INPUT or not Path(given).is_dir():
-            parts.append(read_part(_open(given), options))
+            parts.append(read_part(open_log(given), options))
             continue
         found = len(parts)
         for path in files_in(Path(given)):
             try:
-                parts.append(read_part(_open(str(path)), options))
+                parts.append(read_part(open_log(str(path)), options))
             except GpuwhyError as error:
                 refusals.append((str(path.relative_to(given)), str(error)))
         if len(parts) == found:
@@ -65,22 +67,45 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def read_part(log: Log, options: ReadOptions) -> Part:
+    return part_of(read_raw(log, options), log.name, options)
+
+
+def read_raw(log: Log, options: ReadOptions) -> RawLog:
+    """The first step: one log's rows, as its format gives them."""
     unusable.refuse_if_unusable(log)
     found = format_of(log)
     if found is None and not (log.head.strip() and (options.columns or options.column_map)):
         raise unusable.unknown_format(log)
     found = found or any_csv
-    raw = found.read(log, options)
+    with _naming(log.name):
+        raw = found.read(log, options)
+    raw.format = raw.format or found.NAME
+    if raw.samples.is_empty():
+        unusable.refuse_if_failed(log)
     raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
     if log.damage:
         raw.notes.append(Note("skipped_lines", f"The compressed file breaks off ({log.damage}); the rest is lost."))
-    try:
-        part = assemble(raw, log.name, found.NAME, options)
-    except GpuwhyError as error:
-        raise log.refusal(str(error)) from None
+    return raw
+
+
+def part_of(raw: RawLog, name: str, options: ReadOptions) -> Part:
+    """The second step: a raw log, which it empties, with its GPUs and times found."""
+    with _naming(name):
+        part = assemble(raw, name, options)
     if part is None or not _has_readings(part):
-        raise unusable.no_samples(log, found.NAME)
+        raise unusable.no_samples(name, raw.format or "a log")
     return part
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Puts the file's name before a refusal from code that knows only its rows."""
+    try:
+        yield
+    except GpuwhyError as error:
+        if str(error).startswith(f"{name}: "):
+            raise
+        raise GpuwhyError(f"{name}: {error}") from None
 
 
 def _has_readings(part: Part) -> bool:
@@ -89,7 +114,7 @@ def _has_readings(part: Part) -> bool:
     return "processes" in part.tables or any(name in FIELDS for table in tables for name in table.columns)
 
 
-def _open(path: str) -> Log:
+def open_log(path: str) -> Log:
     if path == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise GpuwhyError("Standard input is a terminal. Pipe a log into gpuwhy, or name its file.")

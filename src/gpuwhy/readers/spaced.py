@@ -19,9 +19,8 @@ def sections(log: Log, header_pattern: str, first_header: str) -> Iterator[tuple
     """
     header, first_number = first_header, 0
     for block in log.blocks():
-        block = block.replace(b"\t", b" ")
-        lines = pl.read_lines(_squeezed(block), row_index_name="number", row_index_offset=first_number)
-        lines = lines.with_columns(padded=pl.read_lines(block)["line"])
+        lines = pl.read_lines(squeezed(block), row_index_name="number", row_index_offset=first_number)
+        lines = lines.with_columns(padded=pl.read_lines(block.replace(b"\t", b" "))["line"])
         first_number += lines.height
         is_header = pl.col("line").str.contains(f"(?i){header_pattern}")
         found = pl.when(is_header).then(pl.col("padded")).str.extract(f"(?i)({header_pattern}.*?)\\s*$")
@@ -51,9 +50,9 @@ def with_stamp_lines(rows: pl.DataFrame, others: pl.DataFrame, polls: int) -> tu
     return rows, others.filter(pl.col("time_text").is_null())
 
 
-def _squeezed(block: bytes) -> bytes:
+def squeezed(block: bytes) -> bytes:
     """The lines with one space between words and none at either end."""
-    signs = np.frombuffer(block, np.uint8)
+    signs = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
     is_space = signs == _SPACE
     # Of a run of spaces keep the last, if a word follows it; then drop those that start a line.
     is_space[:-1] &= is_space[1:] | (signs[1:] == _NEWLINE)

@@ -14,7 +14,7 @@ from gpuwhy.readers.polls import (
     Integers,
     aligned_times,
     codes_of,
-    polls_between_repeats,
+    polls_within,
     previous_occurrence,
     stable_order,
 )
@@ -28,13 +28,16 @@ _RESOLUTIONS_S = (1, 0.1, 0.01, 1e-3, 1e-6)
 _LATEST_TIME_S = 1e11
 
 
-def with_seconds(raw: RawLog, options: ReadOptions) -> pl.DataFrame:
-    """The rows with `time_s` as their only time, if they have any. Rows whose time cannot be read are skipped."""
+def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]:
+    """The rows with `time_s` as their only time, if they have any, and whether it is local time.
+
+    Rows whose time cannot be read are skipped.
+    """
     rows = raw.samples
     times = {name: rows[name] for name in TIMES if name in rows.columns and rows[name].null_count() < rows.height}
     rows = rows.drop(TIMES, strict=False)
     if not times:
-        return rows
+        return rows, False
     if (texts := times.pop("time_text", None)) is not None:
         for parsed in parse_times(
             texts.cast(pl.String), options.date_order or ("month-first" if raw.month_first else None)
@@ -55,26 +58,23 @@ def with_seconds(raw: RawLog, options: ReadOptions) -> pl.DataFrame:
     if time_s.has_nulls() or not abs(float(time_s.abs().nan_max())) < _LATEST_TIME_S:  # type: ignore[arg-type]
         rows = rows.filter(pl.col("time_s").is_between(-_LATEST_TIME_S, _LATEST_TIME_S))
         raw.skipped_lines += raw.samples.height - rows.height
-    return rows if "time_s" in times else _without_clock_changes(rows, raw.notes)
+    return (rows, raw.local_time) if "time_s" in times else (_without_clock_changes(rows, raw.notes), True)
 
 
 def numbered_polls(rows: pl.DataFrame) -> Integers:
     """For a log without timestamps, each row's poll."""
     if POLL in rows.columns:
         return rows[POLL].to_numpy().astype(np.int64)
-    gpu = rows["gpu"].to_numpy().astype(np.int64)
-    previous = previous_occurrence(codes_of(rows, ["gpu", *_row_keys(rows)]))
     # One GPU's rows after another's, or hosts that print at their own pace, share no polls.
+    gpu = rows["gpu"].to_numpy().astype(np.int64)
     order = stable_order(gpu)
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order))
-    ordered = np.where(previous[order] >= 0, ranks[previous[order]], -1)
-    firsts = np.flatnonzero(np.diff(gpu[order], prepend=-1))
-    if not _row_keys(rows):
-        return ranks - np.repeat(firsts, np.diff(firsts, append=len(order)))[ranks]
-    ordered[firsts[1:]] = firsts[1:] - 1
-    polls = polls_between_repeats(ordered)
-    return (polls - np.repeat(polls[firsts], np.diff(firsts, append=len(order))))[ranks]
+    polls = np.empty_like(order)
+    if keys := _row_keys(rows):
+        polls[order] = polls_within(gpu[order], previous_occurrence(codes_of(rows, ["gpu", *keys])[order]))
+    else:
+        sizes = np.bincount(gpu)
+        polls[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return polls
 
 
 def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
@@ -92,7 +92,8 @@ def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     if steps_s.min(initial=1) < 0:
         rows = rows.sort("gpu", "time_s", maintain_order=True)
         steps_s = _steps_s(rows)
-    if steps_s.min(initial=1) == 0:
+    is_shared = steps_s == 0
+    if is_shared.any() and (POLL not in rows.columns or np.diff(rows[POLL].to_numpy())[is_shared].any()):
         rows = _spread(rows, keys, steps_s, notes)
     return rows.drop(POLL, strict=False)
 

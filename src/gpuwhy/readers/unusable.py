@@ -4,7 +4,7 @@ import re
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import listed
-from gpuwhy.readers.delimited import find_header
+from gpuwhy.readers.csv_header import find_header
 from gpuwhy.readers.log import Log
 
 RECORD_ADVICE = (
@@ -44,6 +44,7 @@ _OTHER_TOOLS = {
     r"^version https://git-lfs": "a Git LFS pointer, not the file itself (run `git lfs pull`)",
 }
 _KERNEL_COLUMNS = {"latency_ms", "op", "flops", "compute_share"}
+_TIME_COLUMNS = {"timestamp", "time", "time_s", "gpu_util_pct", "gpu_util"}
 
 
 def refuse_if_unusable(log: Log) -> None:
@@ -63,7 +64,7 @@ def refuse_if_unusable(log: Log) -> None:
         raise log.refusal(
             f"it is the screen of {program}, which redraws only the characters that change. {RECORD_ADVICE}"
         )
-    if find_header(log, lambda names: "name" in names and _KERNEL_COLUMNS & set(names) and "timestamp" not in names):
+    if find_header(log, lambda names: bool(_KERNEL_COLUMNS & set(names)) and not _TIME_COLUMNS & set(names)):
         raise log.refusal("it is a kernel table, not a log of samples. Give it to `gpuwhy predict`.")
 
 
@@ -72,9 +73,7 @@ def unknown_format(log: Log) -> GpuwhyError:
         return log.refusal(f"it is empty. {RECORD_ADVICE}")
     if _is_binary(log):
         return log.refusal(f"it is a binary file, not a GPU log. {RECORD_ADVICE}")
-    for pattern, cause in _BY_TEXT.items():
-        if (start := log.find(pattern)) is not None:
-            return log.refusal(f"{cause}: {_line_at(log, start)!r}. {RECORD_ADVICE}")
+    refuse_if_failed(log)
     for pattern, what in _OTHER_TOOLS.items():
         if log.find(pattern) is not None:
             return log.refusal(f"it is {what}. {RECORD_ADVICE}")
@@ -84,11 +83,7 @@ def unknown_format(log: Log) -> GpuwhyError:
             f"it has no header to say what its columns are; its first row is {first!r}. Name them in order, as given "
             "to nvidia-smi --query-gpu: for example --columns timestamp,utilization.gpu,power.draw"
         )
-    header = (
-        None
-        if first.startswith(("{", "[", "<"))
-        else find_header(log, lambda names: len(names) > 1, above_numbers=True)
-    )
+    header = None if first.startswith(("{", "[", "<")) else find_header(log, lambda names: len(names) > 1)
     if header:
         return log.refusal(
             f"none of its columns ({listed([name[:40] for name in header.names if name], 8)}) is a GPU reading that "
@@ -97,10 +92,15 @@ def unknown_format(log: Log) -> GpuwhyError:
     return log.refusal(f"it is no GPU log that gpuwhy knows; it starts with {first!r}. {RECORD_ADVICE}")
 
 
-def no_samples(log: Log, format_name: str) -> GpuwhyError:
-    said = log.find("|".join(_BY_TEXT))
-    cause = "" if said is None else f" It says: {_line_at(log, said)!r}."
-    return log.refusal(f"it starts as {format_name} but has no samples with a reading.{cause} {RECORD_ADVICE}")
+def refuse_if_failed(log: Log) -> None:
+    """Passes on the error that a monitor wrote in place of samples."""
+    for pattern, cause in _BY_TEXT.items():
+        if (start := log.find(pattern)) is not None:
+            raise log.refusal(f"{cause}: {_line_at(log, start)!r}. {RECORD_ADVICE}")
+
+
+def no_samples(name: str, format_name: str) -> GpuwhyError:
+    return GpuwhyError(f"{name}: it starts as {format_name} but has no samples with a reading. {RECORD_ADVICE}")
 
 
 def _is_binary(log: Log) -> bool:

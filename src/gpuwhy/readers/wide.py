@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from gpuwhy.model.aliases import UNUSED_COLUMNS
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.cells import Spelling, careful_numbers, quick_number, scaled
 from gpuwhy.readers.columns import Column, key_of
@@ -13,6 +14,7 @@ from gpuwhy.readers.raw import POLL, RawLog
 from gpuwhy.readers.timestamps import quick_time
 
 _EXAMPLE_ROWS = 64
+_UNUSED = {"", *UNUSED_COLUMNS.replace("_", "").replace(".", "").split()}
 _MIG_ENTITIES = ("GPU-I", "GPU_I", "GPUI", "GI")
 
 Sources = dict[str, list[tuple[str, Column]]]  # for each target, the table's columns that hold it, best first
@@ -30,7 +32,9 @@ class WideTable:
 
     def ignore(self, names: Sequence[str], columns: Sequence[Column | None]) -> None:
         self._ignored |= {
-            name: None for name, column in zip(names, columns, strict=True) if not column and key_of(name)
+            name: None
+            for name, column in zip(names, columns, strict=True)
+            if not column and key_of(name) not in _UNUSED
         }
 
     def add(self, cells: pl.DataFrame, columns: dict[str, Column]) -> None:
@@ -47,7 +51,7 @@ class WideTable:
         if not of_gpu:
             return _with_mig_rows(pl.DataFrame(shared))
         frames = []
-        keys = {target: values for target, values in shared.items() if target not in FIELDS}
+        keys = {target: values for target, values in shared.items() if target not in FIELDS and target != "gpu_index"}
         for (host, gpu), sources in of_gpu.items():
             own = self._convert(cells, sources)
             frame = pl.DataFrame(keys | own).with_columns(gpu_index=pl.lit(gpu, pl.Categorical))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from gpuwhy.readers.columns import Column, key_of, mapped, name_columns
-from gpuwhy.readers.delimited import Header, find_header, given_header, read_table
+from gpuwhy.readers.csv_header import Header, find_header, given_header
+from gpuwhy.readers.delimited import read_table
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.raw import RawLog
@@ -23,7 +24,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     header = given_header(log, options.columns) if options.columns else _header(log, options)
     if header is None:
         raise log.refusal("no column is a GPU reading, even with --map. Check the names on its left side.")
-    raw = read_table(log, header, _columns, options)
+    raw = read_table(log, header, columns_named, options)
     if "process_mem_mib" in raw.samples.columns:
         raw.format = "nvidia-smi compute-apps"
     elif any(name.lower().startswith(_SMI_PREFIXES) for name in header.names):
@@ -33,16 +34,14 @@ def read(log: Log, options: ReadOptions) -> RawLog:
 
 def _header(log: Log, options: ReadOptions) -> Header | None:
     def readings(names: Sequence[str]) -> int:
-        columns = mapped(names, _columns(names), options.column_map)
+        columns = mapped(names, columns_named(names), options.column_map)
         is_process_list = any(column and column.target == "pid" for column in columns) and len(names) > 1
         return sum(column.is_reading for column in columns if column) or is_process_list
 
-    # A title of one word, such as "Power", gives way to a wider header below it.
-    wide = find_header(log, lambda names: sum(map(bool, names)) > 1 and readings(names))
-    return wide or find_header(log, readings, above_numbers=True)
+    return find_header(log, readings)
 
 
-def _columns(names: Sequence[str]) -> list[Column | None]:
+def columns_named(names: Sequence[str]) -> list[Column | None]:
     columns = name_columns(names)
     keys = [key_of(name) for name in names]
     if "pid" in keys and not any(key.startswith(("utilization", "power", "gpuutil")) for key in keys):

@@ -4,9 +4,8 @@ import re
 
 import polars as pl
 
-from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.result import Note
-from gpuwhy.readers.columns import Column, column_named, mapped
+from gpuwhy.readers.columns import Column, column_named, dcgm_tag, mapped
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.monitor import MonitorTable
 from gpuwhy.readers.options import ReadOptions
@@ -58,15 +57,7 @@ def _first_header(log: Log, options: ReadOptions) -> str:
             "it has the rows of `dcgmi dmon` but not the header that names them. "
             "Give the field ids that followed -e, as in --columns 203,204,155."
         )
-    by_id = {str(field.dcgm_id): field.name for field in FIELDS.values()}
-    # A field's DCGM unit goes with its DCGM alias, not with its own name.
-    return " ".join(["Entity", *(_dcgm_alias(by_id[name]) if name in by_id else name for name in given)])
-
-
-def _dcgm_alias(field: str) -> str:
-    from gpuwhy.model.aliases import FIELD_ALIASES
-
-    return next(tag for alias in FIELD_ALIASES[field].split() if (tag := alias.partition("[")[0]).isupper())
+    return " ".join(["Entity", *(dcgm_tag(name) or name for name in given)])
 
 
 def _rows(lines: pl.DataFrame, header: str, tags: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:

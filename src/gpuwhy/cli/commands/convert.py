@@ -1,0 +1,42 @@
+"""gpuwhy convert"""
+
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli.output import terminal_progress
+from gpuwhy.cli.reading_options import Columns, DateOrder, GpuCount, Interval, Map, reading_keywords
+from gpuwhy.model.words import printable
+
+
+def command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT...", help="Logs, folders or `-`; or one kernel trace or `model.py:build`."),
+    ],
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Ends in .csv, .csv.gz or .parquet. Without it, CSV is printed."
+        ),
+    ] = None,
+    columns: Columns = None,
+    interval: Interval = None,
+    column_map: Map = None,
+    date_order: DateOrder = None,
+    gpu_count: GpuCount = None,
+) -> None:
+    """Write any log as one tidy CSV or Parquet table, cleaned and in fixed units.
+
+    The table reads back to the same diagnosis. A kernel trace or a PyTorch model becomes a kernel table.
+
+    Example: `gpuwhy convert dmon.txt -o gpu.parquet`
+    """
+    from gpuwhy.api.converting import convert
+
+    with terminal_progress():
+        written = convert(
+            inputs, output or "-", **reading_keywords(columns, interval, column_map, date_order, gpu_count)
+        )
+    if output not in (None, "-"):
+        typer.echo(printable(f"Wrote {written} to {output}."), err=True)
