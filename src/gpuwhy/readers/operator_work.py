@@ -10,7 +10,7 @@ Shape = Sequence[int]
 ATTENTION_BACKWARD_FACTOR = 2.5
 
 # The matmul operators, with the position of the left factor among their inputs. The right one follows it.
-LEFT_FACTORS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "_int_mm": 0, "_scaled_mm": 0}
+LEFT_FACTORS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "_int_mm": 0, "_scaled_mm": 0, "_grouped_mm": 0}
 LEFT_FACTORS |= {"addmm": 1, "baddbmm": 1, "addbmm": 1, "addmv": 1, "_addmm_activation": 1}
 
 
@@ -29,10 +29,10 @@ def product(batch: int, m: int, n: int, k: int) -> Product:
 
 
 def matmul_product(left: Shape, right: Shape) -> Product:
-    """Of two vectors, matrices or equal batches of matrices."""
+    """Of vectors, matrices or equal batches. One matrix against a batch is split among its members."""
     m = left[-2] if len(left) > 1 else 1
     n = right[-1] if len(right) > 1 else 1
-    return product(prod(left[:-2]), m, n, left[-1])
+    return product(prod(left[:-2]) if len(right) > 2 else 1, m, n, left[-1])
 
 
 def conv_product(narrow: Shape, weight: Shape, groups: int) -> Product:

@@ -11,8 +11,9 @@ class Gaps:
 
     launch_bound: float = 0.0  # the host was launching short kernels more slowly than they ran
     host_waiting: float = 0.0  # the host was busy with something else, or blocked
-    synchronization: float = 0.0  # the host had waited for the GPU, or the next kernel for another stream
+    synchronization: float = 0.0  # the host had waited for a GPU, which emptied the queue
     between_kernels: float = 0.0  # the next kernel was queued already: the GPU's own delay in starting it
+    held_back: float = 0.0  # the next kernel was launched but did not start, for a reason outside the trace
     unknown: float = 0.0  # the next kernel's launch is not in the trace
 
 

@@ -48,7 +48,7 @@ def analyse_trace(trace: Trace, recording: Telemetry | None, options: Options) -
             [part.samples.insert_column(0, pl.lit(at, pl.UInt32).alias("gpu")) for at, part in enumerate(parts)],
             how="diagonal",
         ),
-        source=f"{trace.source} with {recording.source}" if recording and recording.source else trace.source,
+        source=f"{trace.source}, {recording.source}" if recording and recording.source else trace.source,
         format=trace.format,
         simulated=bool(recording and recording.simulated),
     )
@@ -94,7 +94,8 @@ class _Part:
         budget_s = Budget(**{part: float(amounts.sum()) for part, amounts in parts_s.items()})
         power_w = sample_power_w(series)
         budget_j = None if power_w is None else Budget(**{part: float(s @ power_w) for part, s in parts_s.items()})
-        reading, activity = reading_of(timeline.gpu, budget_s, self._options.device), timeline.activity()
+        activity = timeline.activity()
+        reading = reading_of(timeline.gpu, budget_s, activity.gaps_ms, self._options.device)
         span_s = timeline.span_ns / 1e9
         verdict = (reading.bottleneck, limiters, reading.confidence, reading.reason)
         return replace(

@@ -30,7 +30,7 @@ _GAPS = {
     ),
     "synchronization": (
         "synchronization",
-        "The GPU stood empty after the host waited for it, or while a stream waited for another",
+        "The GPU stood empty after the host had waited for it",
         "Take .item(), .cpu(), prints of tensors and synchronize() out of the step; "
         'torch.cuda.set_sync_debug_mode("warn") finds them.',
     ),
@@ -38,6 +38,12 @@ _GAPS = {
         "kernel_overhead",
         "The GPU took time to start kernels that were queued already",
         "Only fewer kernels help: fuse them with torch.compile, or use a fused optimizer.",
+    ),
+    "held_back": (
+        "held_back",
+        "Launched kernels did not start, though the trace shows nothing else on the GPU",
+        "Another process may share the GPU (`gpuwhy run` shows that), a stream may wait for another GPU, "
+        "or the trace lacks events: it was filtered, or the profiler's buffer filled up.",
     ),
     "unknown": (
         "starved",
@@ -48,8 +54,24 @@ _GAPS = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    for rule in (_gaps, _communication, _transfers, _underfilled, _straggler, _bound, *(r.find for r in _LOG_RULES)):
+    straggler = next(_straggler(case), None)
+    for finding in _communication(case):
+        yield _less_waiting(finding, straggler.lost_s or 0) if straggler else finding
+    if straggler:
+        yield straggler
+    for rule in (_gaps, _transfers, _underfilled, _bound, *(r.find for r in _LOG_RULES)):
         yield from rule(case)
+
+
+def _less_waiting(finding: Finding, waiting_s: float) -> Finding:
+    """Time in a collective that is spent waiting for a straggler is the straggler's loss."""
+    kept = max(1 - waiting_s / finding.lost_s, 0) if finding.lost_s else 0
+    return replace(
+        finding,
+        summary=f"{finding.summary} Waiting for the straggler is {percent(1 - kept)} of that cost.",
+        lost_s=finding.lost_s and finding.lost_s * kept,
+        lost_j=finding.lost_j and finding.lost_j * kept,
+    )
 
 
 def _activity(gpu: GpuDiagnosis) -> KernelActivity:
@@ -129,7 +151,7 @@ def _underfilled(case: Case) -> Iterator[Finding]:
         yield group.finding(
             "underfilled",
             group.severity("underfilled"),
-            f"Kernels with fewer blocks than the GPU has SMs left it empty for {group.cost('underfilled')}.",
+            f"Kernels with fewer blocks than the GPU has SMs left SMs empty, worth {group.cost('underfilled')}.",
             "Raise the batch size, or run independent work on several streams.",
             wasted="underfilled",
         )

@@ -23,22 +23,18 @@ def gaps_of(gpu: TracedGpu, busy: Intervals) -> pl.DataFrame:
     length_ns = pl.col("end_ns") - pl.col("start_ns")
     blocked_ns, after_block = _blocking(gpu, gaps)
     was_queued = pl.col("launch_end_ns") <= pl.col("start_ns")
+    queued_ns = pl.col("end_ns") - pl.col("launch_end_ns")
     causes = (
         ("unknown", pl.col("launch_end_ns").is_null()),
         ("between_kernels", was_queued & (length_ns <= th.QUEUED_GAP_NS)),
-        ("synchronization", was_queued | (pl.Series(blocked_ns) > th.EXPLAINS_GAP_SHARE * length_ns)),
-        # Launched in good time, and then held back: by an event of another stream or GPU.
-        ("synchronization", pl.col("end_ns") - pl.col("launch_end_ns") > pl.max_horizontal(_late_ns(), th.LONG_GAP_NS)),
+        ("held_back", was_queued | (queued_ns > pl.max_horizontal(length_ns - queued_ns, th.LONG_GAP_NS))),
+        ("synchronization", pl.Series(blocked_ns) > th.EXPLAINS_GAP_SHARE * length_ns),
         ("host_waiting", length_ns > th.LONG_GAP_NS),
         ("synchronization", pl.Series(after_block)),
         ("launch_bound", pl.lit(True)),
     )
     cause = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in causes)
     return gaps.select("start_ns", "end_ns", "process", cause=cause)
-
-
-def _late_ns() -> pl.Expr:
-    return pl.col("launch_end_ns") - pl.col("start_ns")
 
 
 def _blocking(gpu: TracedGpu, gaps: pl.DataFrame) -> tuple[Ints, Bools]:

@@ -7,12 +7,13 @@ from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
 from gpuwhy.model.words import duration, gpus_called, listed, percent
 
-_STATES = {**BOTTLENECKS, "waiting": "waiting on communication", "busy": "working, with no single bottleneck shown"}
+_STATES = {**BOTTLENECKS, "waiting": "waiting on communication", "busy": "working, bottleneck unclear"}
 _STARVED_BY = {
     "launch_bound": "bound by kernel launches",
     "host_waiting": "starved of work by the host",
     "synchronization": "starved of work by synchronization",
     "between_kernels": "bound by the overhead of tiny kernels",
+    "held_back": "held up by something that the trace does not show",
 }
 
 
@@ -38,5 +39,7 @@ def _state(gpu: GpuDiagnosis) -> str:
         state = _STARVED_BY.get(max(gaps_ms, key=gaps_ms.__getitem__), state)
     if gpu.confidence == "low" and gpu.bottleneck != "busy":
         state = f"probably {state}"
+    elif gpu.confidence == "medium" and gpu.bottleneck in ("starved", "waiting", "transfer_bound", "underfilled"):
+        state = f"partly {state}"
     limiters = [limiter_called(kind, limiter) for kind, limiter in gpu.limiters.items()]
     return f"{state}, with the clock held down by {listed(limiters)}" if limiters else state

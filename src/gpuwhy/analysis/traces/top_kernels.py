@@ -9,7 +9,9 @@ from gpuwhy.analysis.traces.thresholds import TOP_KERNELS
 
 # These are shells, named by the template argument that does the work.
 _CUTLASS = re.compile(r"cutlass::Kernel\d?<([\w:]+)")
-_FUNCTOR = re.compile(r"\b(?!(?:A|B)?(?:Unary|Binary)Functor)(\w+Functor\w*|\w*Functor_\w+|\w+_kernel_(?:cuda|impl))\b")
+_FUNCTOR = re.compile(
+    r"\b(?![AB]?(?:Unary|Binary)Functor|gpu_)(\w+Functor\w*|\w*Functor_\w+|\w+_kernel_(?:cuda|impl))\b"
+)
 
 
 def top_kernels(kernels: pl.DataFrame) -> tuple[TopKernel, ...]:

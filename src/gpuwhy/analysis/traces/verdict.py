@@ -1,13 +1,12 @@
 """A traced GPU's bottleneck: its largest loss, or else what bounds most of its kernels."""
 
-from typing import Any
-
 import polars as pl
 
 from gpuwhy.analysis.bottlenecks import Reading
-from gpuwhy.analysis.diagnosis import Bottleneck, Budget
-from gpuwhy.analysis.thresholds import ACTIVITY_HIGH_PCT, DOMINANT_SHARE, LOSS_WORTH_TELLING, LOSS_WORTH_WARNING
+from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Confidence
+from gpuwhy.analysis.thresholds import ACTIVITY_HIGH_PCT, DOMINANT_SHARE, LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
 from gpuwhy.analysis.traces import thresholds as th
+from gpuwhy.analysis.traces.activity import Gaps
 from gpuwhy.model.devices import PRECISIONS, Device
 from gpuwhy.model.trace import ON_THE_GPU, PRODUCT_OPS, TracedGpu
 from gpuwhy.model.words import percent
@@ -20,14 +19,15 @@ _LOSSES: dict[str, tuple[Bottleneck, str]] = {
 }
 
 
-def reading_of(gpu: TracedGpu, budget_s: Budget, device: Device | None) -> Reading:
+def reading_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device | None) -> Reading:
     shares = {part: getattr(budget_s, part) / budget_s.total() for part in _LOSSES}
     part, share = max(shares.items(), key=lambda item: item[1])
     is_glimpse = len(gpu.events) < th.CONFIDENT_MIN_KERNELS
     if sum(shares.values()) > 1 - ACTIVITY_HIGH_PCT / 100 and share >= LOSS_WORTH_TELLING:
         bottleneck, reason = _LOSSES[part]
         is_clear = share >= max(LOSS_WORTH_WARNING, DOMINANT_SHARE * sum(shares.values()))
-        confidence: Any = "low" if is_glimpse else "high" if is_clear else "medium"
+        is_doubtful = is_glimpse or (part == "starved" and gaps_ms.held_back / 1e3 > MOSTLY * budget_s.starved)
+        confidence: Confidence = "low" if is_doubtful else "high" if is_clear else "medium"
         return Reading(bottleneck, confidence, reason.format(percent(share)))
     bounds = bound_shares(gpu, device)
     confidence = "low" if is_glimpse else "medium"  # a roofline says what would bind a good kernel

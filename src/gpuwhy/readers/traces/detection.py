@@ -14,9 +14,7 @@ PROFILE_AGAIN = (
     "record_shapes=True) around a few steps on the GPU, and let export_chrome_trace finish."
 )
 NSYS_AGAIN = "Profile again with `nsys profile --trace=cuda,nvtx --export=sqlite COMMAND` and pass the .sqlite file."
-NSYS_CSV_HEADER = re.compile(
-    r'^(?=.*\bduration ?\(\w+\))(?=.*\b(strm|grdx)\b).*?\bstart ?\(\w+\)[" ]*(?P<separator>[,;\t|])', re.I | re.M
-)
+NSYS_CSV_HEADER = re.compile(r"^(?=.*\bstart ?\(\w+\))(?=.*\bduration ?\(\w+\)).*\b(strm|grd ?x)\b.*", re.I | re.M)
 
 _TITLE_CHARACTERS = 4096  # nsys prints a few lines of its own before the header
 _GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
@@ -64,6 +62,7 @@ def trace_files(path: Path) -> list[Path]:
         formats = {file: trace_format(file) for file in sorted(path.iterdir()) if not file.name.startswith(".")}
     except OSError:
         return []
+    formats = {file: found for file, found in formats.items() if found != "nsys-sqlite" or b"StringIds" in _head(file)}
     exports = [file for file, found in formats.items() if found not in (None, "nsys-report")]
     # `nsys stats` leaves the database beside the CSV that it makes from it.
     databases = tuple(f"{file.stem}_" for file in exports if formats[file] == "nsys-sqlite")

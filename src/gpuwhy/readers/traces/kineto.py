@@ -15,6 +15,7 @@ from gpuwhy.model.words import counted
 from gpuwhy.readers.traces.assembly import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
 from gpuwhy.readers.traces.chrome_json import Arguments, ChromeTrace, Event
 from gpuwhy.readers.traces.detection import PROFILE_AGAIN
+from gpuwhy.readers.traces.shapes import is_costed
 
 # Categories, new and old. `gpu_user_annotation` and `cuda_sync` lie on the GPU's rows but are not work.
 _WORK = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "fill"}
@@ -23,6 +24,8 @@ _HOST = {"cuda_runtime": "call", "cuda_driver": "call", "Runtime": "call", "cpu_
 _HOST |= {"user_annotation": "annotation"}
 _NO_ARGUMENTS = Arguments()
 _YEAR_2000_UNIX_NS = 946_684_800 * 10**9  # an earlier time counts from a boot or from the profiler's start
+_MOST_LOOSE_EVENTS = 100_000
+_HOUR_US = 3600 * 10**6
 _LONGEST_US = 1e15  # keeps nanoseconds within 64 bits
 
 
@@ -31,16 +34,25 @@ class _Numbering(dict[Any, int]):
         return self.setdefault(key, len(self))
 
 
+class _Ids(dict[int | str, int]):
+    """Old traces give the same thread as a number on one event and as text on another."""
+
+    def __missing__(self, key: int | str) -> int:
+        number = len(self) if isinstance(key, str) else self[str(key)]
+        return self.setdefault(key, number)
+
+
 class _Collector:
-    """Turns each batch of events into columns at once, so that no Python object outlives its batch."""
+    """Takes what is needed from each batch of events, and packs it into tables before much has gathered."""
 
     def __init__(self) -> None:
         self.origin_us: int | None = None
-        self.work: list[pl.DataFrame] = []
-        self.host: list[pl.DataFrame] = []
+        self.work = [pl.DataFrame(schema=WORK_RECORDS)]
+        self.host = [pl.DataFrame(schema=HOST_RECORDS)]
         self.inputs = _Numbering()
         self.untimed = 0
-        self._ids = _Numbering()
+        self._ids = _Ids()
+        self._columns: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))  # by kind
 
     def add(self, events: list[Event]) -> None:
         by_category: dict[str, list[Event]] = defaultdict(list)
@@ -48,11 +60,22 @@ class _Collector:
             if event.ph == "X":
                 by_category[event.cat].append(event)
         for category, group in by_category.items():
-            if category in _WORK:
-                self.work.append(self._frame(group, _WORK[category], self._work_columns(group), WORK_RECORDS))
-            elif category in _HOST:
-                columns = self._host_columns(group, _HOST[category])
-                self.host.append(self._frame(group, _HOST[category], columns, HOST_RECORDS))
+            if kind := _WORK.get(category) or _HOST.get(category):
+                own = self._work_columns(group) if category in _WORK else self._host_columns(group, kind)
+                own |= {"ts": [e.ts for e in group], "dur": [e.dur for e in group], "name": [e.name for e in group]}
+                for name, values in own.items():
+                    self._columns[kind][name] += values
+        if sum(len(columns["ts"]) for columns in self._columns.values()) > _MOST_LOOSE_EVENTS:
+            self.pack()
+
+    def pack(self) -> None:
+        for kind, columns in self._columns.items():
+            if kind in _WORK.values():
+                self.work.append(self._frame(kind, columns, WORK_RECORDS))
+                self.untimed += len(columns["ts"]) - len(self.work[-1])
+            else:
+                self.host.append(self._frame(kind, columns, HOST_RECORDS))
+        self._columns.clear()
 
     def _work_columns(self, events: list[Event]) -> dict[str, list[Any]]:
         pairs = [(event, event.args or _NO_ARGUMENTS) for event in events]
@@ -66,28 +89,25 @@ class _Collector:
 
     def _host_columns(self, events: list[Event], kind: str) -> dict[str, list[Any]]:
         ids, inputs = self._ids, self.inputs
-        # Old traces give the same thread as a number on one event and as text on another.
         columns: dict[str, list[Any]] = {
-            "process": [ids[str(event.pid)] for event in events],
-            "thread": [ids[str(event.tid)] for event in events],
+            "process": [ids[event.pid] for event in events],
+            "thread": [ids[event.tid] for event in events],
         }
-        arguments = [event.args or _NO_ARGUMENTS for event in events]
         if kind == "call":
-            columns["correlation"] = [args.correlation for args in arguments]
+            columns["correlation"] = [event.args and event.args.correlation for event in events]
         elif kind == "operator":
             columns["inputs"] = [
-                inputs[bytes(args.dims), bytes(args.types), bytes(args.values)] if args.dims else None
-                for args in arguments
+                inputs[bytes(args.dims), bytes(args.types), bytes(args.values)]
+                if is_costed(event.name) and (args := event.args) and args.dims
+                else None
+                for event in events
             ]
         return columns
 
-    def _frame(self, events: list[Event], kind: str, columns: dict[str, Any], schema: dict[str, Any]) -> pl.DataFrame:
-        columns |= {"ts": [e.ts for e in events], "dur": [e.dur for e in events], "name": [e.name for e in events]}
+    def _frame(self, kind: str, columns: dict[str, list[Any]], schema: dict[str, Any]) -> pl.DataFrame:
         types = {**schema, "ts": pl.Float64, "dur": pl.Float64}
-        frame = pl.DataFrame(columns, {name: types[name] for name in columns}, strict=False)
-        # CUPTI gives a time of 0 to what it could not time.
+        frame = pl.DataFrame([pl.Series(name, values, types[name], strict=False) for name, values in columns.items()])
         frame = frame.filter(pl.col("ts").is_between(0, 9 * _LONGEST_US), pl.col("dur").is_between(0, _LONGEST_US))
-        self.untimed += len(events) - len(frame) if schema is WORK_RECORDS else 0
         if self.origin_us is None and len(frame):
             self.origin_us = int(frame["ts"].to_numpy().max())
         start_ns = ((pl.col("ts") - (self.origin_us or 0)) * 1e3).round().cast(pl.Int64)
@@ -111,21 +131,22 @@ def read_kineto(path: Path) -> Trace:
     file, collector = ChromeTrace(path), _Collector()
     for events in file:
         collector.add(events)
-    work = pl.concat([pl.DataFrame(schema=WORK_RECORDS), *collector.work])
+    collector.pack()
+    work = pl.concat(collector.work)
     if not (work["kind"] == "kernel").any():
         raise GpuwhyError(
             f"{path}: the trace has no GPU kernels. The profiler watched only the CPU, nothing ran on the GPU while "
             f"it watched, or CUPTI was not available to it. {PROFILE_AGAIN}"
         )
     document, origin_us = file.document, collector.origin_us or 0
-    start_unix_ns = document.base_time_ns + origin_us * 1000
-    if origin_us * 1000 > _YEAR_2000_UNIX_NS:
+    start_unix_ns = origin_us * 1000 + (0 if origin_us * 1000 > _YEAR_2000_UNIX_NS else document.base_time_ns)
+    if origin_us > _HOUR_US:  # CUPTI gives a time of 0 to what it could not time
         timed = work.filter(pl.col("start_ns") > -origin_us * 1000)
         collector.untimed += len(work) - len(timed)
-        work, start_unix_ns = timed, origin_us * 1000
+        work = timed
     records = Records(
         work=work,
-        host=pl.concat([pl.DataFrame(schema=HOST_RECORDS), *collector.host]),
+        host=pl.concat(collector.host),
         inputs=list(collector.inputs),
         gpus={gpu.id: GpuFacts(gpu.name, gpu.sms, gpu.memory_bytes) for gpu in document.devices or ()},
         start_unix_ns=start_unix_ns if start_unix_ns > _YEAR_2000_UNIX_NS else None,

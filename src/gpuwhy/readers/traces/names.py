@@ -19,9 +19,9 @@ _OPS = {
     r"|triton_(poi|red|per)_|index|scatter|embedding",
 }
 _DTYPES = {
-    "bf16": r"bf16|bfloat16",
+    "bf16": r"bf16|bfloat16|nvjet_(sm\d+_)?t",
     "tf32": r"tf32|tensorop_s1688(gemm|fprop|dgrad|wgrad)_(optimized_|analytic_)?\d",
-    "fp16": r"f16|fp16|half|h884|h1688|h16816|hgemm",
+    "fp16": r"f16|fp16|half|h884|h1688|h16816|hgemm|nvjet_(sm\d+_)?h",
     "fp64": r"dgemm|d884",
     "fp32": r"sgemm|scudnn|f32f32_f32f32",
 }

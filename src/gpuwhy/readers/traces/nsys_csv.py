@@ -1,6 +1,7 @@
 """The `cuda_gpu_trace` report of `nsys stats`, as CSV."""
 
 import re
+import unicodedata
 import zlib
 from pathlib import Path
 
@@ -18,7 +19,6 @@ _NS_IN = {
     "nsec": 1,
     "us": 1e3,
     "μs": 1e3,
-    "µs": 1e3,
     "usec": 1e3,
     "ms": 1e6,
     "msec": 1e6,
@@ -31,7 +31,7 @@ _EXPORT_AGAIN = "Export it again with `nsys stats --report cuda_gpu_trace --form
 
 def read_nsys_csv(path: Path) -> Trace:
     cells, units = _cells(path)
-    start_ns, duration_ns = (_number(name) * _scale(path, name, units, _NS_IN) for name in ("start", "duration"))
+    start_ns, duration_ns = (_time_ns(name, _scale(path, name, units, _NS_IN)) for name in ("start", "duration"))
     is_fill, is_copy = (pl.col("name").str.contains(rf"(?i)^\[CUDA {word}") for word in ("memset", "memcpy"))
     pageable = pl.when(pl.col("dstmemkd") == "Pageable").then(pl.lit(" (Device -> Pageable)"))
     rows = cells.select(
@@ -48,7 +48,7 @@ def read_nsys_csv(path: Path) -> Trace:
     ).cast(pl.Schema(WORK_RECORDS), strict=False)
     work = rows.filter(pl.col("end_ns") >= pl.col("start_ns"), pl.col("name").cast(pl.String) != "")
     if not (work["kind"] == "kernel").any():
-        raise GpuwhyError(f"{path}: the report has no GPU kernels with a start and a duration. {NSYS_AGAIN}")
+        raise GpuwhyError(f"{path}: the report has no GPU kernels with a name, a start and a duration. {NSYS_AGAIN}")
     gpus = {device: GpuFacts(name) for device, name in work.select("device", "gpu_name").unique().iter_rows()}
     notes = []
     if skipped := len(rows) - len(work):
@@ -60,30 +60,39 @@ def _cells(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
     """Text columns under lower-case names, and the unit that each header gave."""
     try:
         with opened(path) as file:
-            text = re.sub(r"\r\n?", "\n", as_text(file.read()))
+            text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFKC", as_text(file.read())))
         header = NSYS_CSV_HEADER.search(text)
         if header is None or text.count('"', header.start()) % 2:
             raise EOFError("it ends inside a line")
         table = text[header.start() :].encode()
-        cells = pl.read_csv(table, separator=header["separator"], infer_schema=False, truncate_ragged_lines=True)
+        cells = pl.read_csv(
+            table, separator=max(",;\t|", key=header[0].count), infer_schema=False, truncate_ragged_lines=True
+        )
     except (EOFError, OSError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
         raise GpuwhyError(f"{path}: the report is truncated or damaged ({cause}). {_EXPORT_AGAIN}") from error
     cells = cells.select(pl.all().str.strip_chars().replace("", None)).filter(pl.any_horizontal(pl.all().is_not_null()))
     units, columns = {}, {}
     for title in cells.columns:
-        name, _, unit = (part.strip(' ")') for part in title.lower().partition("("))
+        name, _, unit = re.sub(r'[ _")]', "", title.lower()).partition("(")
         units[name], columns[name] = unit, pl.col(title)
     wanted = ("start", "duration", "name", "device", "strm", "grdx", "grdy", "grdz", "bytes", "dstmemkd")
     cells = cells.with_columns(columns.get(name, pl.lit(None, pl.String)).alias(name) for name in wanted).select(wanted)
-    if len(cells) and cells["name"][-1] is None and cells["start"].tail(1).str.contains(r"^\d").all():
+    if cells["name"].count() and cells["name"][-1] is None and cells["start"].tail(1).str.contains(r"^\d").all():
         raise GpuwhyError(f"{path}: the report is truncated: its last line has no name. {_EXPORT_AGAIN}")
     return cells, units
 
 
+def _time_ns(column: str, unit_ns: float) -> pl.Expr:
+    """Nanoseconds are whole, so points among their digits only group them."""
+    grouped = pl.col(column).str.contains(r"^[1-9]\d{0,2}(\.\d{3})+$") & (unit_ns == 1)
+    ungrouped = pl.col(column).str.replace_all(".", "", literal=True).cast(pl.Float64, strict=False)
+    return pl.when(grouped).then(ungrouped).otherwise(_number(column)) * unit_ns
+
+
 def _number(column: str) -> pl.Expr:
     """A spreadsheet may have grouped the digits or written a decimal comma."""
-    text = pl.col(column).str.replace_all(r"[\s']", "")
+    text = pl.col(column).str.replace_all(r"[\s']", "").str.extract(r"^([-\d.,Ee+]+)")
     if column == "bytes":  # nsys writes three decimals here, so one mark is never a group's
         return text.str.replace(r"^(\d+),(\d+)$", "$1.$2").str.replace_all(",", "").cast(pl.Float64, strict=False)
     grouped = text.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace, TracedGpu
 from gpuwhy.model.words import listed
 from gpuwhy.readers.traces.detection import trace_files, trace_format
@@ -17,7 +18,7 @@ def read_traces(paths: Iterable[Path]) -> Trace:
         gpus=tuple(sorted((gpu for trace in traces for gpu in trace.gpus), key=_place)),
         source=listed([str(path) for path in paths]),
         format=", ".join(dict.fromkeys(trace.format for trace in traces)),
-        notes=tuple(note for trace in traces for note in trace.notes),
+        notes=(*(note for trace in traces for note in trace.notes), *_left_out(paths, files.values())),
     )
 
 
@@ -30,6 +31,13 @@ def _files_in(path: Path) -> list[Path]:
         f"{path}: no trace here. Pass a PyTorch profiler trace (JSON or gzip), a folder of them, "
         "or an Nsight Systems export (SQLite, or the cuda_gpu_trace report as CSV)."
     )
+
+
+def _left_out(paths: list[Path], read: Iterable[Path]) -> list[Note]:
+    entries = {entry for path in paths if path.is_dir() for entry in path.iterdir() if not entry.name.startswith(".")}
+    if not (names := sorted(entry.name for entry in entries.difference(read))):
+        return []
+    return [Note("skipped_files", f"Not read as traces: {listed(names)}. A recording is used only if it is named too.")]
 
 
 def _read(path: Path) -> Trace:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -71,6 +72,15 @@ class _Call:
         return self.work(op, element_bytes * sum(map(prod, shapes)), product)
 
 
+@lru_cache(maxsize=4096)
+def is_costed(operator: str) -> bool:
+    """Whether its shapes are worth keeping. Most operators in a trace are views and wrappers."""
+    name = operator.removeprefix("aten::")
+    is_named = name.removesuffix("_") in (*LEFT_FACTORS, "copy", "fill", "sum", "mean")
+    is_matched = re.match(MULTI_KERNEL_OPERATORS, operator) or _POINTWISE.fullmatch(name) or _NORMALIZING.search(name)
+    return name != operator and bool(is_named or is_matched)
+
+
 def with_shapes(work: pl.DataFrame, inputs: Sequence[RecordedInputs]) -> pl.DataFrame:
     """Puts each operator's work on its main kernel. Its helper kernels keep only what their names say."""
     candidates = work.with_row_index("row").filter(pl.col("role") == "compute", pl.col("inputs").is_not_null())
@@ -103,14 +113,12 @@ def _main_kernels(kernels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _work_of(operator: str, recorded: RecordedInputs) -> list[dict[str, Any]]:
-    if not operator.startswith("aten::"):
-        return []
     try:
         call = _Call(operator.removeprefix("aten::"), *(msgspec.json.decode(text or b"[]") for text in recorded))
         parts = _products(call) or _passes(call)
     except (msgspec.DecodeError, LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
         return []  # older profilers recorded less; such a kernel is scaled instead of costed
-    return [part for part in parts if part.get("flops") != 0]
+    return [part for part in parts if 0 < part.get("flops", 1) < 2**63]
 
 
 def _products(call: _Call) -> list[dict[str, Any]]:

@@ -12,11 +12,13 @@ from gpuwhy.render.text.page import Page
 _MOST_GPUS = 8
 _MOST_KERNELS = 6
 _MOST_HOST_ACTIVITIES = 3
+_SIZES = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
 _GAP_CAUSES = {
     "launch_bound": "launch-bound",
     "host_waiting": "host waiting",
     "synchronization": "synchronization",
     "between_kernels": "between queued kernels",
+    "held_back": "held back",
     "unknown": "of unknown cause",
 }
 
@@ -39,6 +41,11 @@ def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> Renderab
 
 def _ms(milliseconds: float) -> str:
     return duration(milliseconds / 1e3)
+
+
+def _size(size_bytes: float) -> str:
+    unit, unit_bytes = next(((unit, size) for unit, size in _SIZES.items() if size_bytes >= size), ("B", 1))
+    return f"{figure(size_bytes / unit_bytes)} {unit}"
 
 
 def _write_gpus(page: Page, gpus: Sequence[GpuDiagnosis]) -> None:
@@ -68,7 +75,7 @@ def _write_losses(page: Page, activity: KernelActivity) -> None:
     hosts = activity.host_activities[:_MOST_HOST_ACTIVITIES]
     write("host", [f"{_ms(found.total_ms)} in {_cut(found.name or 'unrecorded code', 60)}" for found in hosts])
     for at, (direction, copies) in enumerate(activity.copies.items()):
-        size = "" if copies.bytes is None else f"{figure(copies.bytes / 1e6)} MB in "
+        size = "" if copies.bytes is None else f"{_size(copies.bytes)} in "
         text = f"{copies.count:,} {direction.replace('_', ' ')}: {size}{_ms(copies.total_ms)}"
         write(
             "" if at else "copies", [text if direction == "on_device" else f"{text}, {_ms(copies.exposed_ms)} exposed"]
