@@ -107,10 +107,11 @@ def _only_strangers(session: Session) -> bool:
 
 def _notes(session: Session) -> Iterator[Note]:
     header, tables = session.header, session.tables
-    if "note" in tables:
-        yield from (
-            Note(code, message) for code, message in tables["note"].select("code", "message").drop_nulls().rows()
-        )
+    # The recorder may have met a foreign process id before it found that the job's own do match.
+    is_attributed = "process" in tables and (tables["process"]["in_job"] == 1).any()
+    for code, message in tables["note"].select("code", "message").drop_nulls().rows() if "note" in tables else ():
+        if not (is_attributed and code == "attribution_unavailable"):
+            yield Note(code, message)
     lacking: dict[str, list[str]] = defaultdict(list)
     for entry in header.gpus:
         expected = ("gpu_util_pct", "mem_util_pct") if entry.instances else ()  # MIG turns them off
