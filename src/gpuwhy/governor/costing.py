@@ -9,14 +9,14 @@ from gpuwhy.governor.burst import looped_from_burst
 from gpuwhy.governor.costs import AS_SHIPPED, ORIGINS, Costs, Settings
 from gpuwhy.governor.demand import Demand, Flags, Floats
 from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.rows import AT_LIMIT, Rows, numbers, rows_of
+from gpuwhy.governor.rows import AT_LIMIT, TYPICAL_BYTES, TYPICAL_SIZE, UNKNOWN_COMPUTE_SHARE, Rows, rows_of
+from gpuwhy.governor.shapes import numbers
 from gpuwhy.governor.simulation import looped_latency_ms, most_ticks
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.kernels import Kernels, first_fault
+from gpuwhy.model.kernels import MULTIPLYING_OPS, Kernels, first_fault
 
 _SHAPES, _MEASURED, _SCALED, _IDLE = (ORIGINS.index(name) for name in ("shapes", "measured", "scaled", "idle"))
-# A row this many times off its shape's cost on the GPU that timed it is not what its shape says.
-_UNLIKE_ITS_SHAPE = 3.0
+_SLOWER_THAN_DRAM = 5.0  # a copy this many times too slow went to or from the host, which another GPU does not change
 
 
 def cost_kernels(
@@ -62,7 +62,11 @@ def _looped_rows(table: pl.DataFrame, profile: Profile, start_clock_mhz: float |
     origin = _origins(rows, latency_ms)
     burst, in_sequence = ((table["timed"] == how).to_numpy() & (origin == _MEASURED) for how in ("burst", "sequence"))
     if burst.any():
-        looped = looped_from_burst(rows.demand, profile, rows.clock_mhz, latency_ms)
+        # A row that states its own clock or share is not the library's kernel, so its shape tells nothing of the burst.
+        stated = ~np.isnan(numbers(table, "clock_mhz")) | ~np.isnan(numbers(table, "compute_share"))
+        looped = looped_from_burst(
+            replace(rows, from_shape_ms=np.where(stated, np.nan, rows.from_shape_ms)), profile, latency_ms
+        )
         rows = replace(rows, demand=looped.where(burst, rows.demand))
     if in_sequence.any() and profile.windowed:
         as_run = _costs(table, rows, origin, profile, Settings(start_clock_mhz=start_clock_mhz))
@@ -75,34 +79,30 @@ def _looped_rows(table: pl.DataFrame, profile: Profile, start_clock_mhz: float |
 def _moved(
     table: pl.DataFrame, rows: Rows, origin: np.ndarray, gpus: tuple[Profile, Profile]
 ) -> tuple[Rows, np.ndarray]:
-    """Timed rows on another GPU: from their shapes, or else scaled by what a typical kernel of their kind gains."""
+    """Timed rows on another GPU, by the ratio of their shape's costs on the two, or else of a typical kernel's.
+
+    A ratio keeps what the timing knew and the shape does not, such as a slow implementation or overlap.
+    """
     source, target = gpus
+    table = table.with_columns(pl.lit(None, pl.Float64).alias(column) for column in ("clock_mhz", "power_w"))
     looped_ms = rows.demand.latency_ms(source, rows.clock_mhz)
-    off_by = (looped_ms + source.kernel_start_ms) / (rows.from_shape_ms + source.kernel_start_ms)
-    like_shape = (off_by < _UNLIKE_ITS_SHAPE) & (off_by > 1 / _UNLIKE_ITS_SHAPE)
-    scaled: Flags = (origin == _MEASURED) & ~like_shape
-    over_a_link = scaled & rows.shapes.is_op("copy")  # slower than DRAM allows, so to or from the host
-    moved_ms = np.where(over_a_link | (origin == _IDLE), looped_ms, _scaled_ms(table, looped_ms, source, target))
-    keeps_time = pl.Series(scaled | (origin == _IDLE))
-    on_target = table.with_columns(
-        pl.when(keeps_time).then(pl.Series(moved_ms)).alias("latency_ms"),
-        pl.when(keeps_time).then("compute_share").alias("compute_share"),
-        *(pl.lit(None, pl.Float64).alias(column) for column in ("clock_mhz", "power_w")),
-    )
-    origin = np.where(scaled, _SCALED, np.where(origin == _IDLE, _IDLE, _SHAPES)).astype(np.int8)
-    return rows_of(on_target, target), origin
+    by_shape_ms = looped_ms * rows_of(table, target).from_shape_ms / np.maximum(rows.from_shape_ms, 1e-30)
+    scaled: Flags = (origin == _MEASURED) & ~rows.shapes.costable
+    moved_ms = np.where(scaled, _scaled_ms(table, looped_ms, source, target), by_shape_ms)
+    over_a_link = rows.shapes.is_op("copy") & (looped_ms > _SLOWER_THAN_DRAM * rows.from_shape_ms)
+    moved_ms = np.where(over_a_link | (origin == _IDLE), looped_ms, moved_ms)
+    moved = table.with_columns(latency_ms=pl.Series(np.where(origin == _SHAPES, np.nan, moved_ms), nan_to_null=True))
+    return rows_of(moved, target), np.where(scaled, _SCALED, np.where(origin == _IDLE, _IDLE, _SHAPES)).astype(np.int8)
 
 
 def _scaled_ms(table: pl.DataFrame, looped_ms: Floats, source: Profile, target: Profile) -> Floats:
-    kind = pl.col("op").replace({"conv": "matmul", "attention": "matmul", "idle": "other"}).fill_null("other")
-    unknown = pl.when(pl.col("compute_share").is_null()).then(0.5).otherwise("compute_share")
-    matmul_part = (
-        table.select(pl.when(kind == "other").then(unknown).otherwise(kind == "matmul")).to_series().to_numpy()
-    )
+    by_op = pl.when(pl.col("op").fill_null("other") == "other").then(UNKNOWN_COMPUTE_SHARE)
+    part = pl.col("compute_share").fill_null(by_op.otherwise(pl.col("op").is_in(MULTIPLYING_OPS)))
+    matmul_part = table.select(part).to_series().to_numpy()
     bare = table.clear(len(table)).with_columns(dtype=table["dtype"])
     typical = (
-        bare.with_columns(op=pl.lit("matmul"), m=4096, n=4096, k=4096),
-        bare.with_columns(op=pl.lit("elementwise"), bytes=1e9),
+        bare.with_columns(op=pl.lit("matmul"), m=TYPICAL_SIZE, n=TYPICAL_SIZE, k=TYPICAL_SIZE),
+        bare.with_columns(op=pl.lit("elementwise"), bytes=TYPICAL_BYTES),
     )
     matmul, stream = (rows_of(rows, target).from_shape_ms / rows_of(rows, source).from_shape_ms for rows in typical)
     fixed_ms = np.minimum(looped_ms, source.kernel_start_ms)
@@ -120,7 +120,6 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
     scaling_ms = running_ms * running_share * running_mhz / clock_mhz
     latency_ms = running_ms * (1 - running_share) + scaling_ms
     launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
-    in_trace = (table["timed"] == "sequence").to_numpy() & table["latency_ms"].is_not_null().to_numpy()
     return Costs(
         profile=profile,
         settings=settings,
@@ -129,7 +128,7 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
         compute_share=np.minimum(scaling_ms / np.maximum(latency_ms, 1e-300), 1.0),
         power_w=demand.power_w(profile, clock_mhz),
         repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
-        launch_ms=np.where((origin == _SHAPES) & ~in_trace, launch_ms, 0.0),  # a trace has its waits as idle rows
+        launch_ms=np.where(np.isnan(numbers(table, "latency_ms")), launch_ms, 0.0),  # a timing holds its own waits
         dram_mj=demand.dram_mj,
         core_mj=demand.core_mj,
         resting_scale=demand.resting_scale,

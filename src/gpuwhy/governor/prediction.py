@@ -42,7 +42,7 @@ class ClockPuller:
 class ErrorRange:
     low_ms: float
     high_ms: float
-    basis: str
+    relative: float  # the error that nine in ten validation cases of this kind stayed within
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,16 @@ PROFILE_VERSION = 1
 _VERSION_KEY = "gpuwhy_profile"
 _LARGEST_FILE_BYTES = 10_000_000
 _MOST_TICKS_IN_WINDOW = 1000
-_MAY_BE_ZERO = {"launch_ms", "kernel_start_ms", "ramp_k", "clock_w", "busy_w", "core_pj_per_byte", "tile_cost"}
+_MAY_BE_ZERO = {
+    "launch_ms",
+    "kernel_start_ms",
+    "ramp_k",
+    "clock_w",
+    "busy_w",
+    "core_pj_per_byte",
+    "tile_cost",
+    "conv_spill",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +34,16 @@ class Pipe:
     efficiency: float  # the share of that which an endless matmul reaches
     pj_per_flop: float  # at the top voltage
     ramp_k: float  # loading and storing a tile takes as long as this many steps along k
-    tile_cost: float  # how much slower and hungrier small tiles are, as they share fewer operands
-    batched_efficiency: float = 1.0  # a batched matmul's speed, relative to a single one's
-    batched_energy: float = 1.0  # likewise its energy for each flop
-    batched_tile: tuple[int, int] | None = None  # where the library uses one tile for all batched matmuls
+    tile_cost: float  # how much slower a tile with half the sides is, as it shares fewer operands
+    tile_energy: float = 0.1  # and how much more energy it takes
+    tiles: tuple[tuple[int, int], ...] | None = None  # where the library is known to use only these (m, n)
+    input_traffic: float = 1.0  # how often the left operand is read from DRAM
+    padding_energy: float = 0.7  # the energy of a flop on a tile's padding, relative to one on data
+    reuse_rows: float = 600.0  # weights that overflow L2 are read again for every so many rows of the input
+    conv_efficiency: float = 1.0  # a convolution's speed, relative to its implicit matmul's
+    conv_traffic: float = 1.0  # its DRAM traffic for each byte of operands
+    conv_spill: float = 0.0  # the share that a huge convolution adds to its energy, as its tiles stop sharing L2
+    conv_spill_mb: float = 100.0  # the size of operands at which half of that is reached
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,18 +70,18 @@ class Profile:
     core_pj_per_byte: float  # caches and load units, at the top voltage
 
     sms: int
-    pipes: dict[str, Pipe]
+    pipes: dict[str, Pipe]  # by precision; `fp32_batched` and the like where batched matmuls differ
     dram_gb_s: float  # what a streaming kernel reaches
     l2_mb: float
     softmax_traffic: float  # DRAM traffic for each byte of operands
     norm_traffic: float
-    elementwise_cycles: float  # of one SM, for each element read or written
-    reduction_cycles: float  # likewise for softmax and norm
+    cycles_per_byte: float  # of one SM; the caches run on its clock, so a low clock slows even a copy
+    reduction_cycles: float  # more, for each element that a softmax or norm reads or writes
     kernel_start_ms: float  # the GPU's fixed cost of a kernel
     launch_ms: float  # the host's
 
     sources: dict[str, str] = field(default_factory=dict)
-    # Mean and worst relative latency error in validation, by how rows were costed: "shapes", "burst", ...
+    # Relative latency errors in validation, by how rows were costed: the mean, and the bound that nine in ten kept.
     errors: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
@@ -120,7 +135,7 @@ def _fault_in(profile: Profile) -> str | None:
         if not math.isfinite(value) or value < 0 or (value == 0 and name.split(".")[-1] not in _MAY_BE_ZERO):
             return f"{name} is {value}, but must be a positive number"
     ticks = profile.window_ms / profile.tick_ms
-    tiles = [pipe.batched_tile for pipe in profile.pipes.values() if pipe.batched_tile]
+    tiles = [tile for pipe in profile.pipes.values() for tile in pipe.tiles or ()]
     rules = {
         "window_ms must be a whole number of ticks": ticks <= _MOST_TICKS_IN_WINDOW
         and math.isclose(ticks, round(ticks)),
@@ -128,6 +143,6 @@ def _fault_in(profile: Profile) -> str | None:
         "knee_mhz must be under top_clock_mhz": profile.knee_mhz < profile.top_clock_mhz,
         "floor_voltage must be 1 or less": profile.floor_voltage <= 1,
         "pipes must include fp32": "fp32" in profile.pipes,
-        "a batched_tile must have positive sides": all(min(tile) > 0 for tile in tiles),
+        "tiles must have positive sides": all(min(tile) > 0 for tile in tiles),
     }
     return next((rule for rule, holds in rules.items() if not holds), None)

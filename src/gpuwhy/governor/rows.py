@@ -7,12 +7,12 @@ import polars as pl
 
 from gpuwhy.governor.demand import Demand, Flags, Floats
 from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.shapes import SHAPE_COLUMNS, Shapes, demand_of
+from gpuwhy.governor.shapes import SHAPE_COLUMNS, Shapes, demand_of, numbers
 
 AT_LIMIT = 0.97  # within this of the held power or the top clock, a kernel is taken to be there
 # Stand-ins for timed rows without a shape: a large matmul, or a stream too long for any cache.
-_TYPICAL_SIZE, _TYPICAL_BYTES = 4096.0, 1e9
-_UNKNOWN_COMPUTE_SHARE = 0.5  # of a row that names no kind of work
+TYPICAL_SIZE, TYPICAL_BYTES = 4096.0, 1e9
+UNKNOWN_COMPUTE_SHARE = 0.5  # of a row that names no kind of work
 _FEW_ROWS = 2000  # under this, finding the distinct shapes takes longer than costing them all
 
 
@@ -24,16 +24,11 @@ class Rows:
     from_shape_ms: Floats  # the looped latency that the shape alone gives; NaN without one
 
 
-def numbers(table: pl.DataFrame, column: str) -> Floats:
-    """NaN where null."""
-    return table[column].cast(pl.Float64).to_numpy(writable=True)
-
-
 def rows_of(table: pl.DataFrame, profile: Profile) -> Rows:
     """On the GPU as shipped, taking every `latency_ms` as a looped timing."""
     if len(table) > _FEW_ROWS:
         keys = pl.struct(*SHAPE_COLUMNS, "latency_ms", "clock_mhz", "compute_share", "power_w")
-        firsts = table.select(pl.int_range(pl.len()).min().over(keys)).to_series().to_numpy()
+        firsts = table.with_row_index().select(pl.col("index").min().over(keys)).to_series().to_numpy()
         distinct, back = np.unique(firsts, return_inverse=True)
         rows = _rows_of(table[distinct], profile)
         return Rows(rows.demand.take(back), rows.clock_mhz[back], Shapes.of(table), rows.from_shape_ms[back])
@@ -74,12 +69,12 @@ def _rows_of(table: pl.DataFrame, profile: Profile) -> Rows:
 def _typical(shapes: Shapes, profile: Profile, latency_ms: Floats, share: Floats) -> Demand:
     """A blend of a matmul and a stream that lasts about `latency_ms`, of which a kernel's fixed cost draws little."""
     unknown = np.full(len(latency_ms), np.nan)
-    size = np.full(len(latency_ms), _TYPICAL_SIZE)
+    size = np.full(len(latency_ms), TYPICAL_SIZE)
     multiplying = replace(
         shapes.as_op("matmul"), batch=size / size, m=size, n=size, k=size, flops=unknown, bytes=unknown
     )
-    streaming = replace(shapes.as_op("elementwise", shapes.multiplies), flops=unknown, bytes=size * 0 + _TYPICAL_BYTES)
-    matmul_part = np.where(shapes.is_op("other"), _UNKNOWN_COMPUTE_SHARE, shapes.multiplies)
+    streaming = replace(shapes.as_op("elementwise", shapes.multiplies), flops=unknown, bytes=size * 0 + TYPICAL_BYTES)
+    matmul_part = np.where(shapes.is_op("other"), UNKNOWN_COMPUTE_SHARE, shapes.multiplies)
     matmul_part = np.where(np.isnan(share), matmul_part, share)
     fixed_ms = np.minimum(np.nan_to_num(latency_ms), profile.kernel_start_ms)
     working_ms = np.nan_to_num(latency_ms) - fixed_ms

@@ -1,7 +1,7 @@
 """Runs costed kernels under a clock governor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gpuwhy.model.errors import GpuwhyError
 _IDLE = ORIGINS.index("idle")
 _NO_TABLE = np.zeros((0, 0))
 _NONE_PINNED = np.zeros(0, dtype=np.bool_)
+_STEPS_TO_STEADY = 5e7
 _MOST_TICKS = 2e9  # about half a minute of stepping, which cannot be interrupted
 
 
@@ -54,26 +55,44 @@ class Series:
 
 
 def simulate(costs: Costs, *, loops: int = 1, phase_ms: float = 0.0) -> Run:
-    """Totals only, in microseconds of overhead. `phase_ms` is how long before the start the last tick fell."""
-    return _run(costs, loops, phase_ms, (_NO_TABLE, _NO_TABLE, 1))
+    """Totals only, with little overhead. `phase_ms` is how long before the start the last tick fell."""
+    stepped = _loops_to_step(costs, loops)
+    return _stretched(_run(costs, stepped, phase_ms, (_NO_TABLE, _NO_TABLE, 1)), loops / stepped)
 
 
 def simulate_in_detail(
     costs: Costs, *, loops: int = 1, phase_ms: float = 0.0, most_bins: int | None = None
 ) -> tuple[Run, RowTotals, Series]:
     """Totals, each row's part, and a series with a bin for each tick, or for several if that makes too many."""
-    ticks = most_ticks(costs, loops)
+    stepped = _loops_to_step(costs, loops) if most_bins else loops
+    ticks, factor = most_ticks(costs, stepped), loops / stepped
     ticks_in_bin = math.ceil(ticks / most_bins) if most_bins else 1
     by_row = np.zeros((len(costs), stepping.ROW_COLUMNS))
     bins = np.zeros((math.ceil(ticks / ticks_in_bin), stepping.BIN_COLUMNS))
-    run = _run(costs, loops, phase_ms, (by_row, bins, ticks_in_bin))
+    run = _stretched(_run(costs, stepped, phase_ms, (by_row, bins, ticks_in_bin)), factor)
     row_ms, row_mj = by_row[:, stepping.ROW_MS], by_row[:, stepping.ROW_MJ]
     rows = RowTotals(
-        time_ms=row_ms,
+        time_ms=row_ms * factor,
         energy_j=row_mj * (run.energy_j / max(row_mj.sum(), 1e-300)),  # the power limit trimmed the ticks' energy
         mean_clock_mhz=np.divide(by_row[:, stepping.ROW_MHZ_MS], row_ms, out=costs.clock_mhz.copy(), where=row_ms > 0),
     )
+    bins[:, : stepping.BIN_FIRST_MHZ] *= factor
     return run, rows, _series(bins[bins[:, stepping.BIN_MS] > 0])
+
+
+def _loops_to_step(costs: Costs, loops: int) -> int:
+    """After so many steps the start no longer shows, and further loops cost what the average one did."""
+    if loops == 1:
+        return 1
+    return min(loops, math.ceil(_STEPS_TO_STEADY / (len(costs) + most_ticks(costs, 1))))
+
+
+def _stretched(run: Run, factor: float) -> Run:
+    if factor == 1:
+        return run
+    return replace(
+        run, latency_ms=run.latency_ms * factor, energy_j=run.energy_j * factor, busy_ms=run.busy_ms * factor
+    )
 
 
 def looped_latency_ms(costs: Costs, pinned: Flags) -> Floats:
@@ -107,7 +126,7 @@ def _run(
     # One array type for all callers, since each other type would compile the loop again.
     columns = [a if a.flags.carray and a.dtype == np.float64 else np.array(a, dtype=np.float64) for a in numbers]
     rows = stepping.Rows._make((*columns, costs.origin, pinned))
-    totals = stepping.step_through(rows, int(loops), _board(costs, phase_ms), *outputs)
+    totals = stepping.step_through(rows, int(loops), board_of(costs, phase_ms), *outputs)
     total_ms, total_mj, mhz_ms, mhz2_ms, busy_ms, lowest_mhz, highest_mhz, final_mhz = totals
     if total_ms == 0:
         top_mhz = costs.profile.top_clock_mhz
@@ -117,7 +136,7 @@ def _run(
     return Run(total_ms, total_mj / 1e3, busy_ms, mean_mhz, std_mhz, lowest_mhz, highest_mhz, final_mhz)
 
 
-def _board(costs: Costs, phase_ms: float) -> stepping.Board:
+def board_of(costs: Costs, phase_ms: float) -> stepping.Board:
     profile, settings = costs.profile, costs.settings
     limit_w = settings.power_limit_w or profile.power_limit_w
     launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms

@@ -63,14 +63,14 @@ def profile_from_specifications(device: Device) -> Profile:
         core_pj_per_byte=4 * chip.fp32_pj_per_flop,
         sms=device.sms,
         pipes=_pipes(device, chip, top_mhz, fast_fp64=stacked),
-        dram_gb_s=round(0.88 * device.dram_gb_s),
+        dram_gb_s=round(0.9 * device.dram_gb_s),
         l2_mb=device.l2_mb,
         softmax_traffic=1.05,
         norm_traffic=1.3,
-        elementwise_cycles=0.15,
-        reduction_cycles=0.3,
+        cycles_per_byte=round(min(0.07, 0.6 * device.sms * top_mhz / device.dram_gb_s / 1e3), 4),
+        reduction_cycles=0.05,
         kernel_start_ms=0.003,
-        launch_ms=0.02,
+        launch_ms=0.03,
     )
     return replace(profile, sources=_sources(profile))
 
@@ -98,6 +98,8 @@ def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> d
                 # The faster the pipe, the more steps along k pass while a tile is stored.
                 ramp_k=round(fp32.ramp_k * peak_tflops / fp32_tflops / 2),
                 tile_cost=0.3,
+                tile_energy=0.3,
+                conv_traffic=2.0,  # tensor cores need the channels reordered on the way in and out
             )
     return pipes
 

@@ -47,7 +47,7 @@ ROW_MS, ROW_MJ, ROW_MHZ_MS, ROW_WORK_MS, ROW_COLUMNS = range(5)
 BIN_MS, BIN_MJ, BIN_MHZ_MS, BIN_BUSY_MS, BIN_DRAM_MJ, BIN_HELD_MS, BIN_FIRST_MHZ, BIN_COLUMNS = range(8)
 
 
-def _compiled(function: Any) -> Any:
+def compiled(function: Any) -> Any:
     options = {"error_model": "numpy", "nogil": True}
     try:
         return njit(cache=True, **options)(function)
@@ -55,7 +55,7 @@ def _compiled(function: Any) -> Any:
         return njit(**options)(function)
 
 
-@_compiled
+@compiled
 def _electrics(board: Board, clock_mhz: float) -> tuple[float, float]:
     """`demand.voltage_squared` and `demand.resting_power_w`, for one clock."""
     rise = max(clock_mhz - board.knee_mhz, 0.0) / (board.top_mhz - board.knee_mhz)
@@ -63,7 +63,7 @@ def _electrics(board: Board, clock_mhz: float) -> tuple[float, float]:
     return voltage_squared, board.idle_w + board.clock_w * clock_mhz / board.top_mhz * voltage_squared
 
 
-@_compiled
+@compiled
 def _add_tick(bins: Floats, position: int, sums: tuple[float, ...], first_mhz: float) -> None:
     if position < len(bins):
         if bins[position, BIN_MS] == 0:
@@ -72,7 +72,7 @@ def _add_tick(bins: Floats, position: int, sums: tuple[float, ...], first_mhz: f
             bins[position, column] += sums[column]
 
 
-@_compiled
+@compiled
 def step_through(
     rows: Rows, loops: int, board: Board, by_row: Floats, bins: Floats, ticks_in_bin: int
 ) -> tuple[float, ...]:

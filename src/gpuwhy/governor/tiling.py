@@ -13,23 +13,23 @@ _SPLITS = np.array([1.0, 2.0, 4.0, 16.0])  # libraries split k when there are to
 _SHORTEST_SPLIT_K = 256
 
 
+def smallness(tile_m: Floats, tile_n: Floats) -> Floats:
+    """How many more operands a tile loads for each flop than one of 128 x 128."""
+    return np.maximum((1 / tile_m + 1 / tile_n) / _FULL_TILE_TRAFFIC - 1, 0)
+
+
 def tiled_matmul(pipe: Pipe, sms: int, sizes: tuple[Floats, Floats, Floats, Floats]) -> tuple[Floats, Floats]:
     """Milliseconds at the top clock and millijoules at the top voltage, with the tile that is quickest."""
     batch, m, n, k = (size[:, None, None] for size in sizes)
-    tile_m, tile_n = _TILES[:, 0, None], _TILES[:, 1, None]
-    batched = batch > 1
-    if pipe.batched_tile:
-        tile_m = np.where(batched, pipe.batched_tile[0], tile_m)
-        tile_n = np.where(batched, pipe.batched_tile[1], tile_n)
-    splits = np.where(k / _SPLITS >= _SHORTEST_SPLIT_K, _SPLITS, 1.0)
-    tiles = batch * np.ceil(m / tile_m) * np.ceil(n / tile_n) * splits
-    operand_cost = 1 + pipe.tile_cost * ((1 / tile_m + 1 / tile_n) / _FULL_TILE_TRAFFIC - 1)
-    tile_flops = 2 * tile_m * tile_n * (k / splits + pipe.ramp_k) * operand_cost
-    waves = np.ceil(tiles / sms)
-    flops_per_ms = pipe.peak_tflops * 1e9 * pipe.efficiency * np.where(batched, pipe.batched_efficiency, 1.0)
-    compute_ms = (waves * sms * tile_flops / flops_per_ms).reshape(len(batch), -1)
-    energy_mj = (tiles * tile_flops * pipe.pj_per_flop * 1e-9 * np.where(batched, pipe.batched_energy, 1.0)).reshape(
-        len(batch), -1
-    )
+    tile_m, tile_n = (np.array(pipe.tiles, float) if pipe.tiles else _TILES).T[:, :, None]
+    tiles = batch * np.ceil(m / tile_m) * np.ceil(n / tile_n)
+    filled = batch * m * n / (tiles * tile_m * tile_n)
+    splits = np.where((tiles < sms) & (k / _SPLITS >= _SHORTEST_SPLIT_K), _SPLITS, 1.0)
+    tile_flops = 2 * tile_m * tile_n * (k / splits + pipe.ramp_k)
+    small = smallness(tile_m, tile_n)
+    wave_ms = sms * tile_flops * (1 + pipe.tile_cost * small) / (pipe.peak_tflops * 1e9 * pipe.efficiency)
+    compute_ms = (np.ceil(tiles * splits / sms) * wave_ms).reshape(len(batch), -1)
+    pj_per_flop = pipe.pj_per_flop * (1 + pipe.tile_energy * small) * (filled + (1 - filled) * pipe.padding_energy)
+    energy_mj = (tiles * splits * tile_flops * pj_per_flop * 1e-9).reshape(len(batch), -1)
     chosen = np.arange(len(batch)), compute_ms.argmin(axis=1)
     return compute_ms[chosen], energy_mj[chosen]

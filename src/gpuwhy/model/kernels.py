@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gpuwhy.model.result import Note
 
 OPS = ("matmul", "conv", "attention", "elementwise", "softmax", "norm", "copy", "idle", "other")
+MULTIPLYING_OPS = ("matmul", "conv", "attention")  # those that batch, m, n and k describe
 DTYPES = ("fp64", "fp32", "tf32", "fp16", "bf16")
 TIMINGS = ("loop", "burst", "sequence")
 
@@ -71,38 +73,31 @@ _CHOICES = {"op": OPS, "dtype": DTYPES, "timed": TIMINGS}
 
 def first_fault(table: pl.DataFrame) -> Fault | None:
     """The first value out of range, or else the first row that says too little to be costed."""
-    rules = [
-        (name, ~pl.col(name).is_between(low, high), f"Give {want}.") for name, (low, high, want) in _RANGES.items()
-    ]
-    rules += [
-        (name, ~pl.col(name).is_in(known), f"Use one of: {', '.join(known)}.") for name, known in _CHOICES.items()
-    ]
-    if found := _first_broken(table, rules):
-        value = table[found.column][found.row]
-        shown = f"{value:g} is out of range" if isinstance(value, int | float) else f"{value[:60]!r} is unknown"
-        return Fault(found.row, found.column, f"{shown}. {found.problem}")
-    return _first_broken(table, _rules_of_costing())
+    faults = []
+    for name, (low, high, wanted) in _RANGES.items():
+        values = table[name].to_numpy()
+        if (bad := (values < low) | (values > high)).any():
+            faults.append(Fault(int(bad.argmax()), name, f"{values[bad.argmax()]:g} is out of range. Give {wanted}."))
+    for name, known in _CHOICES.items():
+        for value in set(table[name].unique()) - {None, *known}:
+            row = table[name].index_of(value) or 0
+            faults.append(Fault(row, name, f"{value[:60]!r} is unknown. Use one of: {', '.join(known)}."))
+    return min(faults or _too_little(table), key=lambda fault: fault.row, default=None)
 
 
-def _rules_of_costing() -> list[tuple[str, pl.Expr, str]]:
-    untimed = pl.col("latency_ms").is_null()
-    without_work = untimed & pl.col("flops").is_null()
-    sized = pl.any_horizontal(pl.col("m", "n", "k").is_not_null())
-    multiplies = pl.col("op").is_in(("matmul", "conv", "attention")).fill_null(sized)
+def _too_little(table: pl.DataFrame) -> list[Fault]:
+    empty = {name: np.isnan(table[name].to_numpy()) for name in ("latency_ms", "flops", "bytes", "m", "n", "k")}
+    op = table["op"].fill_null("")
+    sized = ~(empty["m"] & empty["n"] & empty["k"])
+    multiplies = op.is_in(MULTIPLYING_OPS).to_numpy() | ((op == "").to_numpy() & sized)
+    no_work = empty["latency_ms"] & empty["flops"]
     advice = "it is empty, which leaves too little to cost the row. Give "
-    return [
-        ("latency_ms", untimed & (pl.col("op") == "idle"), "an idle row needs its length in milliseconds."),
+    rules = [
+        ("latency_ms", empty["latency_ms"] & (op == "idle").to_numpy(), "an idle row needs its length."),
         *(
-            (size, without_work & multiplies & pl.col(size).is_null(), advice + "m, n and k, or flops, or latency_ms.")
+            (size, no_work & multiplies & empty[size], advice + "m, n and k, or flops, or latency_ms.")
             for size in "mnk"
         ),
-        ("bytes", without_work & ~multiplies & pl.col("bytes").is_null(), advice + "bytes, or flops, or latency_ms."),
+        ("latency_ms", no_work & ~multiplies & empty["bytes"], advice + "it, or bytes, or flops."),
     ]
-
-
-def _first_broken(table: pl.DataFrame, rules: list[tuple[str, pl.Expr, str]]) -> Fault | None:
-    rows = table.select(broken.arg_true().first().alias(str(i)) for i, (_, broken, _) in enumerate(rules)).row(0)
-    faults = [
-        Fault(row, column, problem) for row, (column, _, problem) in zip(rows, rules, strict=True) if row is not None
-    ]
-    return min(faults, key=lambda fault: fault.row, default=None)
+    return [Fault(int(bad.argmax()), column, problem) for column, bad, problem in rules if bad.any()]

@@ -13,6 +13,7 @@ import polars as pl
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
 from gpuwhy.readers.kernel_cells import BadCellError, as_cells, typed_table
+from gpuwhy.readers.log import Log
 
 _MEASURED_ON = "measured_on"
 _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
@@ -23,8 +24,9 @@ _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,lat
 
 
 def read_kernel_table(path: str | Path) -> Kernels:
+    text = _text_of(Path(path))
     try:
-        cells = _cells(_text_of(Path(path)))
+        cells = _cells(text)
         table = _checked(cells)
     except GpuwhyError as error:
         raise GpuwhyError(f"{path}: {error}") from None
@@ -53,19 +55,15 @@ def _devices_named(cells: pl.DataFrame) -> list[str]:
 
 def _text_of(path: Path) -> str:
     try:
-        data = path.read_bytes()
+        log = Log.from_path(path)
+        if log.first_bytes.startswith(b"PK\x03\x04"):
+            raise log.refusal("this is a workbook or a zip file. Save the sheet as CSV.")
+        text = log.text().decode()
     except OSError as error:
-        raise GpuwhyError(f"{error.strerror}.") from None
-    if data[:2] == b"PK":
-        raise GpuwhyError("this is a workbook or a zip file. Save the sheet as CSV.")
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        raise GpuwhyError(f"{path}: {error.strerror}. Check the path. {_EXAMPLE}") from None
+    if log.damage:
+        raise log.refusal(f"its compressed data is cut short ({log.damage}). Copy it again.")
+    return text
 
 
 def _column_name(cell: str) -> str:

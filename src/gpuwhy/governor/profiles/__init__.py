@@ -1,14 +1,19 @@
 """The bundled profiles, and the choice of a profile for what a user names."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from gpuwhy.governor.profile import Profile, load_profile
+from gpuwhy.governor.relatives import is_same_chip, profile_from_relative
 from gpuwhy.governor.specifications import profile_from_specifications
 from gpuwhy.model.devices import Device, device_named
 
 FOLDER = Path(__file__).parent
+GENERAL_ERRORS = FOLDER / "errors.json"  # from validation on other GPUs, for profiles that have none of their own
 
 
 def profile_for(device: str | os.PathLike[str] | Profile) -> Profile:
@@ -22,9 +27,22 @@ def profile_for(device: str | os.PathLike[str] | Profile) -> Profile:
 
 @cache
 def profile_of(device: Device) -> Profile:
-    return _fitted().get(device.name) or profile_from_specifications(device)
+    fitted = _fitted()
+    if device.name in fitted:
+        profile = fitted[device.name]
+    elif relative := next((p for p in fitted.values() if is_same_chip(device, device_named(p.name))), None):
+        profile = profile_from_relative(device, relative)
+    else:
+        profile = profile_from_specifications(device)
+    return replace(profile, errors=_general_errors() | profile.errors)
 
 
 @cache
 def _fitted() -> dict[str, Profile]:
-    return {profile.name: profile for profile in map(load_profile, sorted(FOLDER.glob("*.json")))}
+    paths = sorted(set(FOLDER.glob("*.json")) - {GENERAL_ERRORS})
+    return {profile.name: profile for profile in map(load_profile, paths)}
+
+
+@cache
+def _general_errors() -> dict[str, tuple[float, float]]:
+    return msgspec.json.decode(GENERAL_ERRORS.read_bytes(), type=dict[str, tuple[float, float]])

@@ -1,15 +1,14 @@
 """A Prediction for the terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
+from rich.console import RenderableType
 
 from gpuwhy.governor.prediction import Prediction
 from gpuwhy.model.words import counted, duration, energy, figure, percent, printable
-from gpuwhy.render.text.plot import plot
+from gpuwhy.render.text.findings import write_notes
+from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.plot import write_plot
 
 _SHARE_WORDS = {
     "shapes": "costed from shapes",
@@ -22,23 +21,19 @@ _LONGEST_NAME = 40
 
 
 def render(result: Prediction, width: int) -> RenderableType:
-    series = result.series
-    parts: list[RenderableType] = [
-        Text(_headline(result), style="bold"),
-        "",
-        _facts(result),
-        "",
-        Text("Clock (simulated)", style="bold"),
-        plot(series.clock_mhz, series.length_ms / 1e3, top=result.top_clock_mhz, unit="MHz", width=width),
-    ]
-    for title, table in _tables(result):
-        parts += ["", Text(title, style="bold"), Padding(table, (0, 0, 0, 2), expand=False)]
-    if result.notes:
-        notes = Table.grid(padding=(0, 1))
-        for note in result.notes:
-            notes.add_row("Note:", Text(printable(note.message)), style="dim")
-        parts += ["", notes]
-    return Group(*parts)
+    page, series = Page(width), result.series
+    page.paragraph(_headline(result), style="bold")
+    page.line()
+    for label, fact in _facts(result).items():
+        if fact:
+            page.paragraph(fact, lead=f"  {label:<14}", lead_style="dim")
+    page.heading("Clock", "simulated")
+    write_plot(page, series.clock_mhz, series.length_ms / 1e3, top=result.top_clock_mhz, unit="MHz")
+    for title, rows in _tables(result):
+        page.heading(title)
+        _write_table(page, rows)
+    write_notes(page, result.notes)
+    return page.text()
 
 
 def _time(milliseconds: float) -> str:
@@ -52,7 +47,7 @@ def _headline(result: Prediction) -> str:
     )
 
 
-def _facts(result: Prediction) -> RenderableType:
+def _facts(result: Prediction) -> dict[str, str | None]:
     clock, bounds = result.clock_stability, result.error_range
     spread = (
         "steady"
@@ -64,8 +59,10 @@ def _facts(result: Prediction) -> RenderableType:
     shares = [
         f"{percent(share)} {_SHARE_WORDS[name].format(gpu=gpu)}" for name, share in result.time_shares.items() if share
     ]
-    facts = {
-        "Likely range": f"{_time(bounds.low_ms)} to {_time(bounds.high_ms)} ({bounds.basis})" if bounds else None,
+    return {
+        "Likely range": f"{_time(bounds.low_ms)} to {_time(bounds.high_ms)}, by errors in validation"
+        if bounds
+        else None,
         "Plain sum": f"{_time(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
         "Governor off": f"{_time(result.without_governor_ms)}, each kernel at its own clock"
         if result.governor == "windowed"
@@ -74,21 +71,15 @@ def _facts(result: Prediction) -> RenderableType:
         "Power limit": f"{figure(result.power_limit_w)} W",
         "Time": ", ".join(shares),
     }
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    for label, fact in facts.items():
-        if fact:
-            grid.add_row(label, Text(fact))
-    return Padding(grid, (0, 0, 0, 2), expand=False)
 
 
-def _tables(result: Prediction) -> Iterator[tuple[str, Table]]:
+def _tables(result: Prediction) -> Iterator[tuple[str, list[Sequence[str]]]]:
     if result.clock_pullers:
         pullers = (
             (_short(p.name), f"{figure(p.clock_mhz)} MHz", percent(p.time_share), f"{p.pull_mhz:,.0f} MHz")
             for p in result.clock_pullers
         )
-        yield "Kernels that pull the clock down most", _table(("kernel", "settles at", "of time", "pulls by"), pullers)
+        yield "Kernels that pull the clock down most", [("kernel", "settles at", "of time", "pulls by"), *pullers]
     if result.sweep:
         points = (
             (
@@ -102,12 +93,12 @@ def _tables(result: Prediction) -> Iterator[tuple[str, Table]]:
             )
             for point in result.sweep
         )
-        yield "Under other power limits", _table(("limit", "clock", "latency", "", "energy", "", ""), points)
+        yield "Under other power limits", [("limit", "clock", "latency", "", "energy", "", ""), *points]
     if result.timeline:
         ticks = (
             (f"{t.t_ms:,.10g} ms", f"{figure(t.clock_mhz)} MHz", f"{figure(t.power_w)} W") for t in result.timeline
         )
-        yield "Timeline", _table(("time", "clock", "power"), ticks)
+        yield "Timeline", [("time", "clock", "power"), *ticks]
 
 
 def _short(name: str) -> str:
@@ -116,10 +107,9 @@ def _short(name: str) -> str:
     return printable(name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}")
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for position, header in enumerate(headers):
-        table.add_column(header, justify="right" if position else "left")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+def _write_table(page: Page, rows: list[Sequence[str]]) -> None:
+    """The first row is the header. The first column is set left and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for position, (first, *others) in enumerate(rows):
+        cells = [first.ljust(widths[0]), *(cell.rjust(size) for cell, size in zip(others, widths[1:], strict=True))]
+        page.line(("  " + "  ".join(cells), "" if position else "dim"))

@@ -1,0 +1,107 @@
+"""How far predictions are from public measurements, beside the baselines and with the governor off.
+
+Errors are mean absolute percentage errors. No profile is fitted on NeuSight's whole models. The A100 and power-limit
+rows refit their profile without the workload that they predict, which takes a minute or two.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
+
+import measurements
+import profile_fits
+import validation
+
+from gpuwhy.governor.profiles import profile_for
+from gpuwhy.governor.specifications import profile_from_specifications
+from gpuwhy.model.devices import device_named
+
+
+def mape(errors) -> float:
+    return 100 * float(np.abs(np.asarray(errors)).mean())
+
+
+def row(what: str, errors, off=None, target: float | None = None, baseline: str = "") -> None:
+    verdict = "" if target is None else f"{target:.1f} {'met' if mape(errors) <= target else 'MISSED'}"
+    print(
+        f"{what:<40}{mape(errors):>7.1f}{'' if off is None else f'{mape(off):.1f}':>7}  {verdict:<12}{baseline}",
+        flush=True,
+    )
+
+
+def whole_models() -> None:
+    for devices, target in ((("T4", "L4"), 7.0), (("T4",), None), (("L4",), None), (("V100-PCIE-32GB",), 5.0)):
+        models = validation.models_on(*devices)
+        neusight = mape([model.neusight_ms / model.measured_ms - 1 for model in models])
+        errors, off = (validation.model_errors(models, profile_for, governed=governed) for governed in (True, False))
+        row(f"{' and '.join(devices)} models, from shapes", errors, off, target, f"NeuSight {neusight:.1f}")
+    for device, target in (("L4", 5.0), ("T4", None)):
+        models = validation.models_on(device)
+        errors, off = (validation.model_errors(models, profile_for, burst=True, governed=g) for g in (True, False))
+        row(f"{device} models, from burst timings", errors, off, target, f"their plain sum {mape(off):.1f}")
+
+
+def clock_against_size() -> None:
+    profile, sizes = profile_for("T4"), measurements.cnn_sizes()
+    held_out, clock_mhz = sizes["is_validation"].to_numpy() == 1, sizes["sm_clock_MHz"].to_numpy()
+    log_flops = np.log(sizes["flops_counted"].to_numpy())
+    predicted = profile_fits.cnn_predictions(profile, sizes.filter(held_out))
+    for position, column in enumerate(("sm_clock_MHz", "latency_s", "energy_J")):
+        measured = sizes[column].to_numpy()
+        cubic = np.exp(np.polynomial.Polynomial.fit(log_flops[~held_out], np.log(measured[~held_out]), 3)(log_flops))
+        baseline = mape((cubic / measured - 1)[held_out])
+        is_clock = position == 0
+        off = profile.top_clock_mhz / clock_mhz[held_out] - 1 if is_clock else None
+        errors = predicted[:, position] / measured[held_out] - 1
+        what = f"T4 CNN at held-out sizes, {('clock', 'latency', 'energy')[position]}"
+        row(what, errors, off, baseline if is_clock else None, f"a cubic {baseline:.1f}")
+
+
+def locked_clocks() -> None:
+    for leave_out, label in (("workload", "a workload"), ("model", "a family")):
+        runs = validation.locked_clock_errors(leave_out).with_columns(
+            energy=pl.col("time") * pl.col("power") / 1e3,
+            off_energy=pl.col("off_time") * pl.col("off_power") / 1e3,
+            gee_power=1e3 * pl.col("gee_energy") / pl.col("gee_time"),
+        )
+        for what in ("time", "power", "energy"):
+            errors, off, peer = (runs[prefix + what] / runs[f"measured_{what}"] - 1 for prefix in ("", "off_", "gee_"))
+            target = mape(peer) if leave_out == "workload" else None
+            row(f"A100 locked, {label} left out, {what}", errors, off, target, f"EnergAIzer {mape(peer):.1f}")
+
+
+def power_limits() -> None:
+    for gpu in ("v100", "a40"):
+        runs = measurements.power_limit_runs(gpu)
+        unchanged = runs["top_time"] / runs["time_per_epoch"]
+        cube_root = mape(unchanged * (runs["top_power"] / runs["power_limit"]).clip(1) ** (1 / 3) - 1)
+        errors = validation.power_limit_errors(gpu)
+        row(f"{gpu.upper()} under lower limits, time", errors, unchanged - 1, cube_root, f"cube root {cube_root:.1f}")
+
+
+def other_uses() -> None:
+    derived = validation.model_errors(
+        measurements.whole_models(), lambda name: profile_from_specifications(device_named(name))
+    )
+    row("All models, profiles from specifications", derived)
+    row("Timings moved to another GPU, by shapes", validation.moved_errors(profile_for, with_shapes=True))
+    row("Timings moved to another GPU, no shapes", validation.moved_errors(profile_for, with_shapes=False))
+
+
+def main() -> None:
+    if not measurements.DATA.is_dir():
+        print("Skipped: needs the public measurements in ../shared/data.")
+        return
+    print(f"{'Error in percent':<40}{'gpuwhy':>7}{'off':>7}  {'target':<12}baseline")
+    for part in (whole_models, clock_against_size, locked_clocks, power_limits, other_uses):
+        part()
+    print("off: the governor switched off. Models are a plain sum; elsewhere the clock never leaves the top.")
+    print("NeuSight had seen no L4 kernels; gpuwhy's L4 profile is fitted on them.")
+
+
+if __name__ == "__main__":
+    main()

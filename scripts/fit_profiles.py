@@ -1,0 +1,77 @@
+"""Fits the bundled device profiles on the public measurements in ../shared/data, and records their errors.
+
+Run it as `python scripts/fit_profiles.py` after any change to how kernels are costed. It takes a few minutes.
+"""
+
+import json
+from dataclasses import replace
+
+import measurements
+import numpy as np
+import polars as pl
+import profile_fits
+import validation
+
+from gpuwhy.governor.demand import Floats
+from gpuwhy.governor.profile import Profile, save_profile
+from gpuwhy.governor.profiles import FOLDER, GENERAL_ERRORS
+from gpuwhy.governor.specifications import profile_from_specifications
+from gpuwhy.model.devices import device_named
+
+FITS = ("t4", "l4", "v100", "a40", "a100", "h100")
+LAUNCH_BOUND_UP_TO_SEQ = 128
+
+
+def summary(errors: Floats) -> tuple[float, float]:
+    """The mean, and the bound that nine in ten keep; of a few, that is the worst."""
+    return round(float(np.abs(errors).mean()), 3), round(float(np.quantile(np.abs(errors), 0.9, method="higher")), 3)
+
+
+def own_errors(profile: Profile) -> dict[str, tuple[float, float]]:
+    errors = {}
+    if len(measurements.single_kernels(profile.name)):
+        errors["one_kernel"] = summary(validation.kernel_errors(profile))
+    if models := validation.models_on(profile.name):
+        errors["fp32_shapes"] = summary(validation.model_errors(models, lambda _: profile))
+        errors["burst"] = summary(validation.model_errors(models, lambda _: profile, burst=True))
+    return errors
+
+
+def general_errors(fitted: list[Profile], locked: pl.DataFrame) -> dict[str, tuple[float, float]]:
+    def profile_of(device: str) -> Profile:
+        return next(profile for profile in fitted if profile.name == device_named(device).name)
+
+    def derived(device: str) -> Profile:
+        return profile_from_specifications(device_named(device))
+
+    models = measurements.whole_models()
+    launch_bound = locked.filter(pl.col("seq") <= LAUNCH_BOUND_UP_TO_SEQ)
+    with_kernels = [profile.name for profile in fitted if "one_kernel" in profile.errors]
+    return {
+        "shapes": summary(validation.model_errors(models, derived)),
+        "one_kernel": summary(np.concatenate([validation.kernel_errors(derived(name)) for name in with_kernels])),
+        "loop": summary(validation.model_errors(models, profile_of)),
+        "burst": summary(validation.model_errors(models, profile_of, burst=True)),
+        "moved": summary(validation.moved_errors(profile_of, with_shapes=True)),
+        "scaled": summary(validation.moved_errors(profile_of, with_shapes=False)),
+        "launch": summary((launch_bound["time"] / launch_bound["measured_time"] - 1).to_numpy()),
+        "power_limit": summary(np.concatenate([validation.power_limit_errors(gpu) for gpu in ("v100", "a40")])),
+    }
+
+
+def main() -> None:
+    if not measurements.DATA.is_dir():
+        raise SystemExit(f"The measurements are not at {measurements.DATA}; the bundled profiles stay as they are.")
+    fitted = []
+    for name in FITS:
+        profile = getattr(profile_fits, name)()
+        fitted.append(replace(profile, errors=own_errors(profile)))
+        save_profile(fitted[-1], FOLDER / f"{name}.json")
+        print(f"{profile.name}: {fitted[-1].errors}", flush=True)
+    errors = general_errors(fitted, validation.locked_clock_errors())
+    GENERAL_ERRORS.write_text(json.dumps(errors, indent=2) + "\n", encoding="utf-8")
+    print(f"Any GPU: {errors}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,307 @@
+"""How each bundled profile is fitted. Whole models enter only where a function takes `leave_out`."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import measurements
+import numpy as np
+import polars as pl
+from measurements import table_of
+from scipy.optimize import brentq
+
+from gpuwhy.governor.burst import burst_clock_mhz
+from gpuwhy.governor.costing import cost_kernels
+from gpuwhy.governor.costs import Settings
+from gpuwhy.governor.demand import Floats, resting_power_w, voltage_squared
+from gpuwhy.governor.fitting import fit_constants, with_constants
+from gpuwhy.governor.profile import Profile
+from gpuwhy.governor.shapes import Shapes, demand_of
+from gpuwhy.governor.simulation import simulate
+from gpuwhy.governor.specifications import PAPER, profile_from_specifications
+from gpuwhy.model.devices import device_named
+from gpuwhy.model.kernels import Kernels
+
+NEUSIGHT = "fitted on NeuSight's single FP32 kernels (Lee, Phanishayee and Mahajan, ASPLOS 2025)"
+TIMER_MS = 0.015  # what a pair of CUDA events adds to a kernel timed alone, and not to one in a model
+LARGEST_ORDINARY_SIZE = 16384  # past this m or k, libraries fall back on kernels that models seldom meet
+WIDEST_ORDINARY_ROW = 2560  # likewise for softmax and norm, whose width a kernel table does not give
+COMMON_TILE_SHARE = 0.05
+CNN_LATENCY_WEIGHT = 0.2  # its author found one layer four times slower above a batch of 64, which shapes cannot show
+T4_RELU_MHZ = 1350.0  # the paper's step ends "above 1300"
+
+STREAM = Shapes.of(table_of([{"op": "elementwise", "bytes": 1e9}]))
+
+
+def t4() -> Profile:
+    profile = _unfitted("T4")
+    log = measurements.logged("nvidia-smi-csv/t4-power-capped-630mhz.csv", 1, 3, 5).filter(
+        pl.col("c") == 0, pl.col("a") > 500
+    )
+    profile = _fit_resting_power(profile, log["a"].to_numpy(), log["b"].to_numpy(), "an nvidia-smi log of an idle T4")
+    drawn_w = (
+        measurements.cnn_sizes()
+        .filter(pl.col("is_validation") == 0, pl.col("sm_clock_MHz") < 1500)["avg_power_W"]
+        .median()
+    )
+    profile = with_constants(
+        profile, {"held_share": round(drawn_w / profile.power_limit_w, 3)}, "the median of a throttled CNN on a T4"
+    )
+    profile = _fit_streams(profile)
+    profile = _settle_streams_at(profile, T4_RELU_MHZ, f"makes a ReLU settle at {T4_RELU_MHZ:g} MHz, after {PAPER}")
+    sgemm = measurements.large_sgemm_runs()
+    of_peak = sgemm["cublas_tflops"] / (
+        profile.pipes["fp32"].peak_tflops * sgemm["sm_clock_mhz_after"] / profile.top_clock_mhz
+    )
+    efficiency = (
+        round(of_peak.median(), 3),
+        "cuBLAS's median share of the peak at the sampled clock, in a study of SGEMM on a T4",
+    )
+    return _fit_convolutions(_fit_matmuls(profile, efficiency))
+
+
+def l4() -> Profile:
+    profile = _fit_streams(_unfitted("L4"))
+    log = measurements.logged("nvidia-smi-csv/l4-vllm-power-capped-hot-slice.csv", 1, 3, header=False)
+    source = "an nvidia-smi log of LLM decoding on an L4"
+    profile = with_constants(
+        profile, {"held_share": round(log["b"].median() / profile.power_limit_w, 3)}, f"the median of {source}"
+    )
+    profile = _settle_streams_at(
+        profile, log["a"].median(), f"makes a memory-bound kernel settle at the median clock of {source}"
+    )
+    return _fit_matmuls(profile)
+
+
+def v100(leave_out: Collection[str] = ()) -> Profile:
+    profile = _fit_power_limits(_fit_streams(_unfitted("V100-PCIE-32GB")), "v100", leave_out)
+    return _fit_matmuls(profile)
+
+
+def a40(leave_out: Collection[str] = ()) -> Profile:
+    """Only its response to power limits was measured."""
+    return replace(_fit_power_limits(_unfitted("A40"), "a40", leave_out), basis="specifications")
+
+
+def a100(leave_out: Collection[str] = ()) -> Profile:
+    return _fit_matmuls(_fit_streams(a100_before_fp32(leave_out)))
+
+
+def a100_before_fp32(leave_out: Collection[str] = ()) -> Profile:
+    profile = _unfitted("A100-PCIE-40GB")
+    clocks_mhz, millivolts = np.array(list(measurements.clock_table("a100-supply-voltage").items())).T
+    profile = fit_constants(
+        profile,
+        {"knee_mhz": (500, 1300), "floor_voltage": (0.5, 1)},
+        lambda trial: np.log(voltage_squared(trial, clocks_mhz) / (millivolts / millivolts.max()) ** 2),
+        "fitted on EnergAIzer's table of the A100's supply voltage",
+    )
+    clocks_mhz, idle_w = np.array(list(measurements.clock_table("a100-idle-power").items())).T
+    profile = _fit_resting_power(profile, clocks_mhz, idle_w, "EnergAIzer's table of the A100's idle power")
+    return _fit_locked_clocks(_fit_streams(profile), leave_out)
+
+
+def h100() -> Profile:
+    profile = _unfitted("H100")
+    log = measurements.logged("custom-csv/h100-matmul-bf16.csv", 10, 9, 6).select(pl.all().median())
+    source = "a DCGM log of a BF16 matmul on an H100"
+    profile = with_constants(
+        profile, {"held_share": round(log["b"].item() / profile.power_limit_w, 3)}, f"the median of {source}"
+    )
+    profile = with_constants(
+        profile, {"pipes.bf16.efficiency": log["c"].item()}, f"the tensor pipe's activity in {source}"
+    )
+    large = Shapes.of(table_of([{"op": "matmul", "dtype": "bf16", "m": 8192, "n": 8192, "k": 8192}]))
+    profile = _settled_at(
+        profile, large, log["a"].item(), "pipes.bf16.pj_per_flop", f"makes a large matmul settle as in {source}"
+    )
+    return _fit_matmuls(_share_with_fp16(profile))
+
+
+def _unfitted(device: str) -> Profile:
+    return replace(profile_from_specifications(device_named(device)), basis="fitted")
+
+
+def _fit_resting_power(profile: Profile, clocks_mhz: Floats, power_w: Floats, source: str) -> Profile:
+    bounds = {"idle_w": (1, 200), "clock_w": (1, 200)}
+    return fit_constants(
+        profile, bounds, lambda trial: np.log(resting_power_w(trial, clocks_mhz) / power_w), f"fitted on {source}"
+    )
+
+
+def _settle_streams_at(profile: Profile, clock_mhz: float, source: str) -> Profile:
+    return _settled_at(profile, STREAM, clock_mhz, "core_pj_per_byte", source)
+
+
+def _settled_at(profile: Profile, kernel: Shapes, clock_mhz: float, energy: str, source: str) -> Profile:
+    """Sets one energy constant so that the kernel draws the limit at this clock."""
+
+    def excess_w(value: float) -> float:
+        trial = with_constants(profile, {energy: value})
+        return demand_of(kernel, trial).power_w(trial, clock_mhz)[0] - trial.held_share * trial.power_limit_w
+
+    return with_constants(profile, {energy: float(f"{brentq(excess_w, 0, 1000):.4g}")}, source)
+
+
+def kernel_misfit(kernels: pl.DataFrame, *, looped: bool = False) -> Callable[[Profile], Floats]:
+    """A short kernel in the sweep began either at rest or still throttled, so the nearer of the two counts."""
+    shapes, measured_ms = Shapes.of(kernels), kernels["latency_ms"].to_numpy()
+
+    def misfit(profile: Profile) -> Floats:
+        demand = demand_of(shapes, profile)
+        clock_mhz = demand.settled_clock_mhz(profile, profile.power_limit_w)
+        clocks_mhz = clock_mhz, burst_clock_mhz(profile, clock_mhz, measured_ms)
+        as_loop, as_burst = (np.log((demand.latency_ms(profile, mhz) + TIMER_MS) / measured_ms) for mhz in clocks_mhz)
+        return np.where(looped | (abs(as_loop) < abs(as_burst)), as_loop, as_burst)
+
+    return misfit
+
+
+def _fit_streams(profile: Profile) -> Profile:
+    ordinary = (pl.col("op") == "elementwise") | (pl.col("width") <= WIDEST_ORDINARY_ROW)
+    kernels = measurements.single_kernels(profile.name).filter(pl.col("op") != "matmul", ordinary)
+    bounds = {
+        "dram_gb_s": (100, device_named(profile.name).dram_gb_s),
+        "softmax_traffic": (1, 2),
+        "norm_traffic": (1, 2),
+    }
+    return fit_constants(profile, bounds, kernel_misfit(kernels), NEUSIGHT)
+
+
+def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) -> Profile:
+    """On a windowed GPU single matmuls were all timed throttled, which cannot tell a slow kernel from a low clock.
+
+    Their `efficiency`, with its source, then comes from elsewhere: by default from the batched ones.
+    """
+    ordinary = pl.max_horizontal("m", "k") <= LARGEST_ORDINARY_SIZE
+    kernels = measurements.single_kernels(profile.name).filter(pl.col("op") == "matmul", ordinary)
+    batched, single = kernels.filter(pl.col("batch") > 1), kernels.filter(pl.col("batch") == 1)
+    profile = with_constants(
+        _with_pipe(profile, "fp32_batched", "fp32"),
+        {"pipes.fp32_batched.tiles": _common_tiles(batched)},
+        "the kernel names in NeuSight's data",
+    )
+    # Only where the power limit holds the clock does a time say anything about energy.
+    timing = {"efficiency": (0.2, 1.0), "ramp_k": (1, 200), "tile_cost": (0.01, 1)}
+    energy = {"pj_per_flop": (1, 40), "tile_energy": (0.01, 1), "padding_energy": (0.1, 1)} if profile.windowed else {}
+    bounds = timing | energy | {"input_traffic": (1, 4)}
+    profile = fit_constants(profile, _of_pipe("fp32_batched", bounds), kernel_misfit(batched), NEUSIGHT)
+    if not profile.windowed:
+        return fit_constants(profile, _of_pipe("fp32", timing), kernel_misfit(single), NEUSIGHT)
+    value, source = efficiency or (
+        profile.pipes["fp32_batched"].efficiency,
+        "as for batched matmuls, which were also timed at rest",
+    )
+    profile = with_constants(profile, {"pipes.fp32.efficiency": value}, source)
+    bounds = _of_pipe("fp32", {"pj_per_flop": (1, 40), "ramp_k": (1, 200), "reuse_rows": (64, 8192)})
+    # All as looped first, so that the fit cannot settle on reading every timing as a burst.
+    unfitted_pj = profile.pipes["fp32"].pj_per_flop
+    profile = fit_constants(profile, bounds, kernel_misfit(single, looped=True), NEUSIGHT)
+    profile = fit_constants(profile, bounds, kernel_misfit(single), NEUSIGHT)
+    scale = profile.pipes["fp32"].pj_per_flop / unfitted_pj
+    others = {
+        f"pipes.{name}.pj_per_flop": round(pipe.pj_per_flop * scale, 3)
+        for name, pipe in profile.pipes.items()
+        if "fp32" not in name
+    }
+    return with_constants(profile, others, "estimated from the fitted FP32 energy")
+
+
+def _of_pipe(pipe: str, values: dict) -> dict:
+    return {f"pipes.{pipe}.{name}": value for name, value in values.items()}
+
+
+def _with_pipe(profile: Profile, name: str, like: str) -> Profile:
+    sources = {key.replace(like, name): text for key, text in profile.sources.items() if f".{like}." in key}
+    return replace(profile, pipes=profile.pipes | {name: profile.pipes[like]}, sources=profile.sources | sources)
+
+
+def _common_tiles(kernels: pl.DataFrame) -> tuple[tuple[int, int], ...]:
+    """cuBLAS is column-major, so its names give n first."""
+    shares = kernels["kernel"].str.extract(r"(\d+x\d+)").value_counts(normalize=True)
+    names = sorted(name for name, share in shares.iter_rows() if share >= COMMON_TILE_SHARE)
+    return tuple((int(m), int(n)) for n, m in (name.split("x") for name in names))
+
+
+def cnn_predictions(profile: Profile, sizes: pl.DataFrame) -> Floats:
+    """Clock, latency and energy of a pass at each size, in the steady state that the study measured."""
+    tables = [measurements.cnn_kernels(side, batch).table for side, batch in sizes.select("S", "B").iter_rows()]
+    costs, predictions = cost_kernels(Kernels(pl.concat(tables)), profile), []
+    for rows in np.arange(len(costs)).reshape(len(tables), -1):
+        passes = int(2000 / max(costs.latency_ms[rows].sum(), 2)) + 5
+        run = simulate(costs.take(rows), loops=passes)
+        predictions.append((run.mean_clock_mhz, run.latency_ms / passes / 1e3, run.energy_j / passes))
+    return np.array(predictions)
+
+
+def _fit_convolutions(profile: Profile) -> Profile:
+    sizes = measurements.cnn_sizes().filter(pl.col("is_validation") == 0)
+    measured = sizes.select("sm_clock_MHz", "latency_s").to_numpy()
+    bounds = {"conv_efficiency": (0.3, 2), "conv_traffic": (1, 8), "conv_spill": (0.01, 5), "conv_spill_mb": (5, 5000)}
+    return fit_constants(
+        with_constants(profile, {"pipes.fp32.conv_spill": 0.5}),
+        {f"pipes.fp32.{name}": bound for name, bound in bounds.items()} | {"launch_ms": (0.005, 0.05)},
+        lambda trial: (np.log(cnn_predictions(trial, sizes)[:, :2] / measured) * (1, CNN_LATENCY_WEIGHT)).ravel(),
+        "fitted on the clock and latency of one CNN on a T4, at the 63 sizes of its author's fitting split",
+    )
+
+
+def locked_clock_predictions(profile: Profile, runs: pl.DataFrame) -> Floats:
+    """Time and power of each run."""
+    predictions = []
+    for workload, clock_mhz in runs.select("workload", "measured_freq").iter_rows():
+        run = simulate(
+            cost_kernels(measurements.locked_clock_kernels(workload), profile, Settings(lock_clock_mhz=clock_mhz))
+        )
+        predictions.append((run.latency_ms, 1e3 * run.energy_j / run.latency_ms))
+    return np.array(predictions)
+
+
+def _fit_locked_clocks(profile: Profile, leave_out: Collection[str]) -> Profile:
+    runs = measurements.locked_clock_runs().filter(~pl.col("workload").is_in(list(leave_out)))
+    runs = runs.filter(pl.col("freq").is_in((510, 780, 1050, 1320)))  # the others add time, not knowledge
+    measured = runs.select("measured_time", "measured_power").to_numpy()
+    bounds = {
+        "launch_ms": (0.005, 0.1),
+        "cycles_per_byte": (0.01, 0.07),  # with more, a copy could not reach its measured bandwidth
+        "reduction_cycles": (0.01, 4),
+        "busy_w": (1, 100),
+        "dram_pj_per_byte": (10, 200),
+        "core_pj_per_byte": (5, 200),
+        "pipes.bf16.efficiency": (0.75, 0.95),
+        "pipes.bf16.ramp_k": (32, 256),
+        "pipes.bf16.pj_per_flop": (0.2, 3),
+    }
+    source = "fitted on six BF16 models at locked clocks, from EnergAIzer's artifact"
+    return _share_with_fp16(
+        fit_constants(
+            profile, bounds, lambda trial: np.log(locked_clock_predictions(trial, runs) / measured).ravel(), source
+        )
+    )
+
+
+def _share_with_fp16(profile: Profile) -> Profile:
+    bf16 = profile.pipes["bf16"]
+    values = {f"pipes.{name}.efficiency": bf16.efficiency for name in ("fp16", "tf32")}
+    values |= {"pipes.fp16.pj_per_flop": bf16.pj_per_flop, "pipes.tf32.pj_per_flop": 2 * bf16.pj_per_flop}
+    values |= {"pipes.fp16.ramp_k": bf16.ramp_k, "pipes.tf32.ramp_k": bf16.ramp_k / 2}
+    return with_constants(profile, values, "follows the fitted BF16 pipe")
+
+
+def power_limit_predictions(profile: Profile, runs: pl.DataFrame) -> Floats:
+    """Epoch time under each run's limit, for a job of which only its time and power under the top limit are known."""
+    times = []
+    for (limit_w,), jobs in runs.group_by("power_limit", maintain_order=True):
+        table = table_of(jobs.select(latency_ms=1e3 * pl.col("top_time"), power_w="top_power"))
+        times.append(cost_kernels(Kernels(table), profile, Settings(power_limit_w=limit_w)).latency_ms / 1e3)
+    return np.concatenate(times)
+
+
+def _fit_power_limits(profile: Profile, gpu: str, leave_out: Collection[str]) -> Profile:
+    runs = measurements.power_limit_runs(gpu).filter(~pl.col("network").is_in(list(leave_out)))
+    top_mhz, measured_s = profile.top_clock_mhz, runs["time_per_epoch"].to_numpy()
+    return fit_constants(
+        profile,
+        {"idle_w": (20, 95), "knee_mhz": (0.3 * top_mhz, 0.85 * top_mhz), "floor_voltage": (0.55, 0.95)},
+        lambda trial: np.log(power_limit_predictions(trial, runs) / measured_s),
+        "fitted on Zeus' training runs under lower power limits (You, Chung and Chowdhury, NSDI 2023)",
+    )
