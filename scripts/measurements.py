@@ -41,7 +41,7 @@ def table_of(rows: list[dict] | pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def single_kernels(device: str) -> pl.DataFrame:
-    """NeuSight's FP32 kernels as a kernel table, with the `width` of a softmax or norm and the library's `kernel` added."""
+    """NeuSight's FP32 kernels as a kernel table, plus the `width` of a row and the library's `kernel`."""
     rows = pl.read_csv(DATA / "latency/kernels.csv", infer_schema_length=None).filter(pl.col("device") == device)
     ops = {"linear": "matmul", "bmm": "matmul", "ln": "norm", "softmax": "softmax"}
     rows = rows.with_columns(

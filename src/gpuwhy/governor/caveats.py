@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from gpuwhy.governor.prediction import ErrorRange, Prediction
+from gpuwhy.governor.profile import Profile
 from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed, percent
