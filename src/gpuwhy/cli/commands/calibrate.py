@@ -1,0 +1,65 @@
+"""gpuwhy calibrate"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli import options
+from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.model.words import printable
+
+_EXIT_INTERRUPTED = 130
+
+
+def command(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MEASUREMENTS | TRACE RECORDING]",
+            help="Saved measurements to fit again, or a trace and a recording to find each kernel's clock from.",
+        ),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The profile to write; measuring a GPU writes `gpu-profile.json` by default, with the raw "
+            "measurements beside it. With a trace, a kernel table with the clocks.",
+        ),
+    ] = None,
+    gpu: Annotated[
+        str | None, typer.Option("--gpu", metavar="INDEX", help="The card to measure: PyTorch's index, or a UUID.")
+    ] = None,
+    simulate: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="Measure an invented GPU: `windowed`, `immediate`, or one with `coarse` or `stale` clock readings.",
+        ),
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="With a trace: the profile file or GPU name that gives the governor."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace output files that exist.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure this GPU's clock governor, and write its profile for `predict`.
+
+    Reruns the frequency paper's experiments and says which lemmas hold. Takes about three minutes on an idle GPU,
+    needs PyTorch, and changes no setting.
+
+    Example: `gpuwhy calibrate -o my-gpu.json`, or with no GPU at hand `gpuwhy calibrate --simulate windowed`
+    """
+    from gpuwhy.api.calibrating import calibrate
+
+    try:
+        with terminal_progress():
+            result = calibrate(*inputs or (), output=output, gpu=gpu, simulate=simulate, device=device, overwrite=force)
+    except KeyboardInterrupt as stop:
+        print(printable(" ".join(("gpuwhy: Stopped.", *getattr(stop, "__notes__", ())))), file=sys.stderr)
+        raise typer.Exit(_EXIT_INTERRUPTED) from None
+    show(result, as_json=as_json)

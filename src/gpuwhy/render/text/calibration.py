@@ -1,0 +1,89 @@
+"""A Calibration for the terminal."""
+
+import shlex
+
+import numpy as np
+from rich.console import Group, RenderableType
+
+from gpuwhy.governor.calibration.response import Response
+from gpuwhy.governor.calibration.results import Calibration
+from gpuwhy.model.words import counted, figure
+from gpuwhy.render.text.findings import write_notes
+from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.plot import plot
+
+_VERDICTS = {
+    "holds": ("holds", "green"),
+    "does_not_hold": ("does not hold", "red"),
+    "cannot_tell": ("cannot tell", "yellow"),
+}
+_SHOWN_BEFORE_MS, _SHOWN_AFTER_MS = 100, 300
+
+
+def render(result: Calibration, width: int) -> RenderableType:
+    head, tail = Page(width), Page(width)
+    head.paragraph(f"{result.device}: {_governor(result)}", style="bold")
+    head.heading("The paper's lemmas", "Le et al., arXiv:2607.08307")
+    for lemma in result.lemmas:
+        verdict, colour = _VERDICTS[lemma.verdict]
+        head.paragraph(lemma.claim, lead=f"  {lemma.number} {verdict:<15}", lead_style=colour)
+        head.paragraph(lemma.evidence, lead=" " * 19, style="dim")
+    chart = _step_chart(head, result.step, width)
+    _write_sweeps(tail, result)
+    _write_recovered(tail, result)
+    _write_files(tail, result)
+    write_notes(tail, result.notes)
+    return Group(head.text(), *chart, tail.text())
+
+
+def _governor(result: Calibration) -> str:
+    if result.governor == "immediate":
+        return "immediate governor; each kernel runs at its own clock"
+    if result.governor is None:
+        return "the measurements do not show the kind of governor"
+    if result.window_ms is None:
+        return f"windowed governor, whose {'window' if result.tick_ms else 'tick'} could not be resolved"
+    return f"windowed governor, with a {result.tick_ms:g} ms tick and a {result.window_ms:g} ms window"
+
+
+def _step_chart(page: Page, step: Response, width: int) -> list[RenderableType]:
+    if step.example is None:
+        return []
+    times_ms, clock_mhz = step.example
+    edges_ms = np.append(times_ms, _SHOWN_AFTER_MS).clip(-_SHOWN_BEFORE_MS, _SHOWN_AFTER_MS)
+    page.heading("Clock readings", f"{_SHOWN_BEFORE_MS} ms of matmul, then ReLU")
+    return [plot(clock_mhz, np.diff(edges_ms) / 1e3, top=0, unit="MHz", width=width)]
+
+
+def _write_sweeps(page: Page, result: Calibration) -> None:
+    if result.sweeps:
+        page.heading("Size sweeps", "from the smallest matmul to the largest")
+    for sweep in result.sweeps:
+        clocks = f"{figure(sweep.first_clock_mhz):>5} to {figure(sweep.last_clock_mhz):>5} MHz"
+        rates = f"{figure(sweep.first_tflops):>5} to {figure(sweep.last_tflops):>5} TFLOPS"
+        remark = "" if sweep.follows_lemma else "against lemma 1" if sweep.clock_moves else "steady clock"
+        page.line(f"  {sweep.name:<21}{clocks}  {rates}  ", (remark, "dim"))
+
+
+def _write_recovered(page: Page, result: Calibration) -> None:
+    if result.recovered:
+        page.heading("Clocks recovered from a shuffled sequence", "and as measured alone")
+    for kernel in result.recovered:
+        span = f"{figure(kernel.low_mhz)} to {figure(kernel.high_mhz)}"
+        found = f"{figure(kernel.clock_mhz)} MHz ({span})" if kernel.clock_mhz else f"not separated ({span})"
+        page.line(f"  {kernel.name:<29}{found:<31}{figure(kernel.alone_mhz):>5} MHz")
+
+
+def _write_files(page: Page, result: Calibration) -> None:
+    page.heading("Profile", result.profile_file or ("not written; give `-o FILE`" if result.profile else "none"))
+    if errors := result.held_out_errors:
+        power = "" if errors.power is None else f", power by {errors.power:.1%}"
+        page.paragraph(
+            f"On {counted(errors.points, 'matmul')} left out of a trial fit, latency is off by {errors.latency:.1%}"
+            f"{power} and the clock by {errors.clock:.1%}.",
+            lead="  ",
+        )
+    if result.measurements_file:
+        page.paragraph(result.measurements_file, lead="  Raw measurements: ")
+    if result.profile_file:
+        page.command(f"gpuwhy predict KERNELS --device {shlex.quote(result.profile_file)}", indent=2)
