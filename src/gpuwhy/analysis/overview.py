@@ -48,6 +48,12 @@ def odd_first(diagnosis: Diagnosis) -> list[GpuDiagnosis]:
     return sorted(diagnosis.gpus, key=lambda gpu: places.get(gpu.label, len(places)))
 
 
+def typical_gpu(diagnosis: Diagnosis) -> GpuDiagnosis:
+    """The working GPU with the median score."""
+    working = [gpu for gpu in diagnosis.gpus if gpu.bottleneck != "idle"] or diagnosis.gpus
+    return sorted(working, key=lambda gpu: gpu.scores.score if gpu.scores else 0)[len(working) // 2]
+
+
 def held_spans(gpu: GpuDiagnosis, most: int) -> dict[str, tuple[Floats, Floats]]:
     """When each limiter held the clock down, as starts and ends on the phases' time axis."""
     series = gpu.series

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from gpuwhy.analysis.analyse import analyse
 from gpuwhy.analysis.diagnosis import Diagnosis, Scores
 from gpuwhy.analysis.options import Options, Scoring
+from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.analysis.scores import score_array
 from gpuwhy.api.reading import read
 from gpuwhy.api.tracing import diagnose_traces, is_trace
@@ -31,17 +32,20 @@ def diagnose(
     lambda_: float = 1.0,
     alpha: float = 0.5,
     theta: float = 80.0,
+    price_per_gpu_hour: float | None = None,
+    price_per_kwh: float | None = None,
     **reading: Any,
 ) -> Diagnosis:
     """Say how well each GPU was used, what held it back, what that cost and what to try.
 
     `inputs` are logs, folders, kernel traces or one Telemetry. `device` names the GPU where the log does not.
     `tflops` is one GPU's measured rate at `precision`. `lambda_`, `alpha` and `theta` are as in `scores`.
-    Other keywords, such as `interval_s` and `columns`, go to `read`.
+    Prices, in any one currency, put the losses in money. Other keywords, such as `interval_s`, go to `read`.
     """
     known_device = None if device is None else _device(device)
     options = Options(known_device, power_limit_w, tflops, precision.lower(), Scoring(lambda_, alpha, theta))
-    diagnosis = _diagnose(inputs, options, reading)
+    prices = Prices(price_per_gpu_hour, price_per_kwh)
+    diagnosis = priced(_diagnose(inputs, options, reading), prices)
     is_used = known_device and any(gpu.hardware.device is known_device for gpu in diagnosis.gpus)
     if known_device and is_used and len(variants_of(str(device))) > 1:
         note = Note("assumed_device", f"{device} is taken as {known_device.name}; `gpuwhy devices` lists the others.")

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options, reading_options
-from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.cli import options, reading_options, report_options
+from gpuwhy.cli.output import terminal_progress
 
 _SCORES = "Scores"
 
@@ -20,6 +20,12 @@ def command(
     ] = None,
     precision: Annotated[str, typer.Option(metavar="TYPE", help="Of --tflops: fp32, tf32, fp16 or bf16.")] = "fp32",
     as_json: options.Json = False,
+    html: report_options.Html = None,
+    markdown: report_options.Markdown = False,
+    price_per_gpu_hour: report_options.PricePerGpuHour = None,
+    price_per_kwh: report_options.PricePerKwh = None,
+    fail_under: report_options.FailUnder = None,
+    fail_on: report_options.FailOn = None,
     lambda_: Annotated[
         float, typer.Option("--lambda", help="The weight of sigma in effective utilization.", rich_help_panel=_SCORES)
     ] = 1.0,
@@ -43,6 +49,9 @@ def command(
     """
     from gpuwhy.api.diagnosing import diagnose
 
+    report = report_options.Report(
+        inputs=inputs, as_json=as_json, html=html, markdown=markdown, fail_under=fail_under, fail_on=fail_on
+    )
     reading = reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
     with terminal_progress():
         diagnosis = diagnose(
@@ -54,6 +63,8 @@ def command(
             lambda_=lambda_,
             alpha=alpha,
             theta=theta,
+            price_per_gpu_hour=price_per_gpu_hour,
+            price_per_kwh=price_per_kwh,
             **reading,
         )
-    show(diagnosis, as_json=as_json)
+    report.deliver(diagnosis)

@@ -13,28 +13,31 @@ import numpy as np
 from gpuwhy.analysis.arrays import Floats
 from gpuwhy.analysis.downsampling import Outline
 
+# Solid, dotted and dashed. A level is a limit that never moves, whose label gives its value.
+Role = Literal["main", "second", "limit", "level"]
+
 
 @dataclass(frozen=True)
 class Line:
     """Steps: each value holds from the time before its own. NaN leaves a gap."""
 
     label: str
-    role: Literal["main", "second", "limit", "faint"]  # solid, dotted, dashed and thin
+    role: Role
     time_s: Floats
     values: Floats
     lows: Floats | None = None  # with `highs`, the range of the readings behind each value
     highs: Floats | None = None
 
     @classmethod
-    def of(cls, label: str, role: Literal["main", "second", "limit", "faint"], outline: Outline) -> "Line":
+    def of(cls, label: str, role: Role, outline: Outline) -> "Line":
         """With no more digits than a chart can show."""
         digits = 6 - math.floor(math.log10(max(float(outline.time_s[-1]), 1e-9)))
-        extremes = [] if role == "faint" or not outline.is_reduced else [outline.lows, outline.highs]
+        extremes = [] if role == "limit" or not outline.is_reduced else [outline.lows, outline.highs]
         return cls(label, role, outline.time_s.round(digits), *(v.round(1) for v in (outline.means, *extremes)))
 
     @classmethod
     def level(cls, label: str, value: float, start_s: float, end_s: float) -> "Line":
-        return cls(label, "limit", np.array([start_s, end_s]).round(9), np.full(2, round(value, 1)))
+        return cls(label, "level", np.array([start_s, end_s]).round(9), np.full(2, round(value, 1)))
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update({name: getattr(words, name) for name in _WORDS if hasattr(words, name)})
+    environment.filters.update({name: getattr(words, name) for name in _WORDS})
     environment.filters.update(chart_json=_chart_json, shortened=shortened, with_code=_with_code)
     return environment
 

@@ -7,7 +7,7 @@ function lineTraces(line, isAlone) {
     main: ["accent", 1.6, "solid"],
     second: ["second", 1.5, "2px,2px"],
     limit: ["soft", 1.1, "6px,4px"],
-    faint: ["faint", 0.8, "solid"],
+    level: ["soft", 1.1, "6px,4px"],
   }[line.role];
   const steps = (y, style, more) => ({ x: line.time_s, y, mode: "lines", line: { shape: "vh", ...style }, ...more });
   const mean = steps(line.values, { color: colour(name), width: line.lows ? width * 0.75 : width, dash });
@@ -102,7 +102,7 @@ function buildTrack(rows, track, view, spec) {
     },
     read(time) {
       track.lines.forEach((line, position) => {
-        const at = time === null ? null : valueAt(line, time);
+        const at = time === null || line.role === "level" ? null : valueAt(line, time);
         const spread = at && line.lows && line.lows[at] < line.highs[at];
         const range = spread ? ` (${figureOf(line.lows[at])} to ${figureOf(line.highs[at])})` : "";
         readouts[position].textContent = at ? withUnit(line.values[at], track.unit) + range : "";

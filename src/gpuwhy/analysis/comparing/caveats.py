@@ -1,0 +1,103 @@
+"""Why two runs may not be comparable, and what else bears on reading their split."""
+
+from collections.abc import Iterator
+
+from gpuwhy.analysis.case import working_phases
+from gpuwhy.analysis.comparison import Comparison, Side
+from gpuwhy.model.result import Note
+from gpuwhy.model.words import figure, listed
+
+_SAME_LIMIT_RATIO = 0.99  # formats round a limit differently
+_CLOCK_WORTH_A_NOTE_PCT = 3.0  # heat and voltage always move it by a step or two
+
+
+def warnings_on(comparison: Comparison) -> Iterator[Note]:
+    before, after = comparison.before, comparison.after
+    if before.names and after.names and before.names != after.names:
+        yield Note(
+            "different_gpus",
+            f"The GPUs differ: {listed(before.names)} before, {listed(after.names)} after. A cycle does different "
+            "work on each, so work per cycle shows the hardware as well as the code.",
+        )
+    if before.gpu_count != after.gpu_count:
+        yield Note(
+            "different_gpu_count",
+            f"The number of GPUs differs: {before.gpu_count} before, {after.gpu_count} after. Times and cycles are "
+            "those of one GPU; energy is that of all.",
+        )
+    old_w, new_w = before.power_limit_w, after.power_limit_w
+    if old_w and new_w and min(old_w, new_w) < _SAME_LIMIT_RATIO * max(old_w, new_w):
+        yield Note(
+            "different_power_limits",
+            f"The power limits differ: {figure(old_w)} W before, {figure(new_w)} W after. That alone moves the clock "
+            "under heavy load.",
+        )
+    if untimed := [name.lower() for name, side in comparison.sides().items() if has_assumed_interval(side)]:
+        whose = "Neither log has" if len(untimed) > 1 else f"The {untimed[0]} log has no"
+        yield Note("assumed_interval", f"{whose} timestamps, so a sample a second is assumed. Give --interval.")
+    if are_windows(comparison):
+        yield Note(
+            "fixed_windows",
+            "Both logs are equally long and stop in mid-work, so they may be windows cut from longer runs. Fewer "
+            "cycles would then mean less work done, not better code. Record whole runs with `gpuwhy run`.",
+        )
+
+
+def notes_on(comparison: Comparison) -> Iterator[Note]:
+    sides = comparison.sides()
+    for name, side in sides.items():
+        if missing := _missing_field(side):
+            yield Note("missing_fields", f"{name}: {missing}")
+        if side.paced_by:
+            message = f"{name}: GPU {side.paced_by} is a straggler, so its clock and cycles stand for the job's."
+            yield Note("paced_by_straggler", message)
+        if not side.names and any(other.names for other in sides.values()):
+            yield Note("unnamed_gpu", f"{name}: the log names no GPU, so nothing shows that it is the same model.")
+    if abs(comparison.clock_mhz.change_pct or 0) >= _CLOCK_WORTH_A_NOTE_PCT and not comparison.clock_mhz.within_noise:
+        yield from _clock_notes(comparison)
+    for name, side in sides.items():
+        told = (note for note in side.diagnosis.notes if note.code != "assumed_interval")
+        yield from (Note(note.code, f"{name}: {note.message}") for note in told)
+        if side.diagnosis.simulated:
+            yield Note("simulated", f"{name}: the log is simulated.")
+
+
+def has_assumed_interval(side: Side) -> bool:
+    return any(note.code == "assumed_interval" for note in side.diagnosis.notes)
+
+
+def are_windows(comparison: Comparison) -> bool:
+    """Whether a logger's fixed duration, and not the job, may have set both lengths."""
+    is_cut = all(not side.is_whole_job and _ends_in_work(side) for side in comparison.sides().values())
+    return bool(is_cut and comparison.run_time_s.within_noise and comparison.gigacycles.within_noise is False)
+
+
+def _ends_in_work(side: Side) -> bool:
+    return any(gpu.phases[-1] in working_phases([gpu])[-1:] for gpu in side.diagnosis.gpus)
+
+
+def _missing_field(side: Side) -> str | None:
+    gpus = side.diagnosis.gpus
+    if not any(gpu.scores for gpu in gpus):
+        return "no activity is logged, so the change cannot be split. Record utilization.gpu and clocks.sm."
+    if not any("sm_clock_mhz" in gpu.series for gpu in gpus):
+        how = "Add a recording of the same run" if gpus[0].kernels else "Record clocks.sm (DCGM field 100)"
+        return f"no clock is logged, so it cannot be told from the code. {how}."
+    return None
+
+
+def _clock_notes(comparison: Comparison) -> Iterator[Note]:
+    sides = comparison.sides().values()
+    if "bandwidth_bound" in (side.bottleneck for side in sides):
+        yield Note(
+            "clock_is_a_bound",
+            "Work that memory bounds gains little from the SM clock, so the clock's part is an upper bound, and the "
+            "rest shows in work per cycle.",
+        )
+    slower = comparison.after if (comparison.clock_mhz.change or 0) < 0 else comparison.before
+    if slower.limiters == ("power",) and not any(note.code.startswith("different") for note in comparison.warnings):
+        yield Note(
+            "clock_follows_code",
+            "The power limit held the lower clock down. There the code moves the clock too: kernels that draw more "
+            "get less of it.",
+        )

@@ -1,0 +1,96 @@
+"""The answer to "did my code change, or the clock?" in a sentence or two."""
+
+from gpuwhy.analysis.comparing.caveats import are_windows
+from gpuwhy.analysis.comparison import Cause, Comparison, Side
+from gpuwhy.analysis.vocabulary import limiter_called
+from gpuwhy.model.words import duration, figure, listed, percent
+
+_WORTH_NAMING = 0.25  # of the largest part
+_LEAST_PART = 0.02  # of the run: less is not worth a clause where the total stands still
+_CAUSES: tuple[Cause, ...] = ("idle", "clock", "work_per_cycle", "unknown")
+_CALLED = {
+    "idle": "idle time",
+    "clock": "the clock",
+    "work_per_cycle": "work per cycle",
+    "unknown": "what is not logged",
+}
+
+
+def cause_of(comparison: Comparison) -> Cause:
+    """The largest part that pulls the way the run time went."""
+    time, parts = comparison.run_time_s, comparison.split_s.parts()
+    if time.within_noise:
+        return "none"
+    return max(_CAUSES, key=lambda cause: parts.get(cause, 0.0) * (time.change or 0))
+
+
+def is_only_the_edges(comparison: Comparison) -> bool:
+    """Whether only idle time before or after the work changed, which may be the logger's rather than the job's."""
+    is_whole = comparison.before.is_whole_job and comparison.after.is_whole_job
+    return comparison.cause == "idle" and bool(comparison.active_span_s.within_noise) and not is_whole
+
+
+def verdict_on(comparison: Comparison) -> str:
+    time = comparison.run_time_s
+    if comparison.cause == "none":
+        return _on_no_change(comparison)
+    is_slower = (time.change or 0) > 0
+    size = f"{percent(abs(time.change_pct or 0) / 100)} {'more' if is_slower else 'less'} time"
+    if is_only_the_edges(comparison):
+        return f"The work took as long. The log covers {size}, all of it idle before or after the work."
+    return f"{'Slower' if is_slower else 'Faster'}: {size}. {_why(comparison, is_slower)}"
+
+
+def _on_no_change(comparison: Comparison) -> str:
+    time = comparison.run_time_s
+    if are_windows(comparison):
+        cycles_pct = comparison.gigacycles.change_pct or 0
+        more = f"{percent(abs(cycles_pct) / 100)} {'more' if cycles_pct > 0 else 'fewer'}"
+        return f"The logs are equally long, but kernels got {more} cycles. They may not hold the same work."
+    verdict = "No change in run time beyond the noise of the samples." if time.noise else "No change in run time."
+    clauses = _clauses(comparison, max(time.noise or 0, _LEAST_PART * (time.before or 0)))
+    return f"{verdict} But {listed(clauses)}." if len(clauses) > 1 else verdict
+
+
+def _why(comparison: Comparison, is_slower: bool) -> str:
+    parts, cause = comparison.split_s.parts(), comparison.cause
+    least_s = max(comparison.run_time_s.noise or 0, _WORTH_NAMING * abs(parts[cause]))
+    if len(clauses := _clauses(comparison, least_s)) > 1:
+        sentence = listed(clauses)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+    if cause == "idle":
+        return f"The GPU spent {duration(abs(parts['idle']))} {'more' if is_slower else 'less'} idle or waiting."
+    if cause == "unknown":
+        return "The logs cannot tell whether the code changed or the clock."
+    if cause == "clock":
+        clock = comparison.clock_mhz
+        move = f"{'fell' if is_slower else 'rose'} from {figure(clock.before or 0)} to {figure(clock.after or 0)} MHz"
+        slower = comparison.after if is_slower else comparison.before
+        return f"It was the clock, which {move}{_held_by(slower) if is_slower else ''}."
+    cycles_pct = comparison.gigacycles.change_pct or 0
+    cycles = f"{percent(abs(cycles_pct) / 100)} {'more' if cycles_pct > 0 else 'fewer'} cycles"
+    if any(note.code in ("different_gpus", "different_gpu_count") for note in comparison.warnings):
+        return f"The job took {cycles}, on different GPUs."
+    return f"It was the code or its input, not the clock: the job took {cycles}."
+
+
+def _clauses(comparison: Comparison, least_s: float) -> list[str]:
+    """Each part that stands out of the noise, the largest first."""
+    is_noise = {"clock": comparison.clock_mhz.within_noise, "work_per_cycle": comparison.gigacycles.within_noise}
+    called = _CALLED | ({"unknown": "kernels"} if _lacks_only_clock(comparison) else {})
+    return [
+        f"{called[part]} {'cost' if seconds > 0 else 'saved'} {duration(abs(seconds))}"
+        for part, seconds in sorted(comparison.split_s.parts().items(), key=lambda item: -abs(item[1]))
+        if abs(seconds) > least_s and not is_noise.get(part)
+    ]
+
+
+def _lacks_only_clock(comparison: Comparison) -> bool:
+    return comparison.split_s.idle is not None and comparison.split_s.clock is None
+
+
+def _held_by(side: Side) -> str:
+    gpus = [gpu for gpu in side.diagnosis.gpus if side.paced_by in (None, gpu.label)]
+    held = [(limiter.lost_s or 0, limiter_called(kind, limiter)) for g in gpus for kind, limiter in g.limiters.items()]
+    where = f" on GPU {side.paced_by}" if side.paced_by else ""
+    return f"{where}, held down by {max(held)[1]}" if held else where

@@ -1,0 +1,49 @@
+"""--fail-if-slower: the run time may rise by only so much."""
+
+from gpuwhy.analysis.comparing.caveats import are_windows, has_assumed_interval
+from gpuwhy.analysis.comparison import Change, Comparison
+from gpuwhy.analysis.gates.outcome import Outcome
+from gpuwhy.model.words import duration, figure
+
+_RECORD_THE_JOB = "Record just the job, with `gpuwhy run`."
+
+
+def judge_slowdown(comparison: Comparison, most_pct: float) -> Outcome:
+    gate, time, work = f"--fail-if-slower {most_pct:g}", comparison.run_time_s, comparison.active_span_s
+    is_whole = comparison.before.is_whole_job and comparison.after.is_whole_job
+    if doubt := _doubt_on_timing(comparison, most_pct):
+        return Outcome(gate, "unjudged", doubt)
+    if _exceeds(time, most_pct):
+        if is_whole or work.change is None or _exceeds(work, most_pct):
+            return Outcome(gate, "failed", f"The run time went {_moved(time)}.")
+        edges = "the rest is idle time before or after it, which may be the job's or only the logger's"
+        return Outcome(
+            gate, "unjudged", f"The log went {_moved(time)}, the work {_moved(work)}; {edges}. {_RECORD_THE_JOB}"
+        )
+    if not is_whole and _exceeds(work, most_pct):  # a logger that runs for a fixed time hides this
+        return Outcome(gate, "failed", f"The time from the first work to the last went {_moved(work)}.")
+    noise_pct, change_pct = _noise_pct(time), time.change_pct or 0
+    if noise_pct > most_pct and change_pct + noise_pct > most_pct:
+        coarse = f"The run time went {_moved(time)}, but the samples fix it only to within {figure(noise_pct)}%."
+        return Outcome(gate, "unjudged", f"{coarse} Sample faster, run longer, or allow more.")
+    return Outcome(gate, "passed", f"The run time went {_moved(time)}.")
+
+
+def _doubt_on_timing(comparison: Comparison, most_pct: float) -> str | None:
+    if has_assumed_interval(comparison.before) != has_assumed_interval(comparison.after):
+        return "One log has no timestamps, so its length is a guess. Give --interval."
+    if are_windows(comparison) and abs(comparison.gigacycles.change_pct or 0) > most_pct:
+        return f"Both logs are equally long and stop in mid-work, yet they hold different work. {_RECORD_THE_JOB}"
+    return None
+
+
+def _exceeds(change: Change, most_pct: float) -> bool:
+    return round(change.change_pct or 0, 9) > most_pct and not change.within_noise
+
+
+def _noise_pct(change: Change) -> float:
+    return 100 * (change.noise or 0) / (change.before or 1)
+
+
+def _moved(change: Change) -> str:
+    return f"from {duration(change.before or 0)} to {duration(change.after or 0)} ({change.change_pct or 0:+.1f}%)"

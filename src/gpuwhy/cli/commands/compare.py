@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli import options, reading_options, report_options
+from gpuwhy.cli.output import terminal_progress
+
+
+def command(
+    before: Annotated[
+        str, typer.Argument(metavar="BEFORE", help="The earlier run: a log, recording, trace or folder.")
+    ],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="The later run, in any format.")],
+    device: options.Device = None,
+    as_json: options.Json = False,
+    html: report_options.Html = None,
+    markdown: report_options.Markdown = False,
+    price_per_gpu_hour: report_options.PricePerGpuHour = None,
+    price_per_kwh: report_options.PricePerKwh = None,
+    fail_if_slower: report_options.FailIfSlower = None,
+    fail_under: report_options.FailUnder = None,
+    fail_on: report_options.FailOn = None,
+    columns: reading_options.Columns = None,
+    interval: reading_options.Interval = None,
+    column_map: reading_options.Map = None,
+    date_order: reading_options.DateOrder = None,
+    gpu_count: reading_options.GpuCount = None,
+) -> None:
+    """Say how a run changed, and whether it was the code, the clock or idle time.
+
+    Both runs should do the same job from start to end. --fail-under and --fail-on judge AFTER.
+
+    Example: `gpuwhy compare main.gpuwhy branch.gpuwhy --fail-if-slower 5 --markdown`
+    """
+    from gpuwhy.api.comparing import compare
+
+    report = report_options.Report(
+        inputs=(before, after),
+        as_json=as_json,
+        html=html,
+        markdown=markdown,
+        fail_under=fail_under,
+        fail_on=fail_on,
+        fail_if_slower=fail_if_slower,
+    )
+    reading = reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
+    with terminal_progress():
+        comparison = compare(
+            before, after, device=device, price_per_gpu_hour=price_per_gpu_hour, price_per_kwh=price_per_kwh, **reading
+        )
+    report.deliver(comparison)

@@ -1,0 +1,114 @@
+"""Reports, prices and gates: their options, and `Report`, which applies them."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.progress import report_progress
+from gpuwhy.model.result import Result
+from gpuwhy.model.words import printable
+
+if TYPE_CHECKING:
+    from gpuwhy.analysis.gates import Gates
+
+_EXIT_STATUS = {"passed": 0, "failed": 1, "unjudged": 2}
+_REPORTS, _GATES = "Reports", "Gates: exit 1 on failure, or 2 if the data cannot tell"
+
+
+def _option(name: str, metavar: str | None, text: str, panel: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+Html = Annotated[Path | None, _option("--html", "FILE", "Also write a report, as one offline page.", _REPORTS)]
+Markdown = Annotated[bool, _option("--markdown", None, "Print a summary for a pull request instead of text.", _REPORTS)]
+PricePerGpuHour = Annotated[
+    float | None, _option("--price-per-gpu-hour", "PRICE", "Put GPU time in money, in any currency.", _REPORTS)
+]
+PricePerKwh = Annotated[float | None, _option("--price-per-kwh", "PRICE", "Put energy in money.", _REPORTS)]
+FailUnder = Annotated[float | None, _option("--fail-under", "SCORE", "Fail if any GPU scores less (0 to 1).", _GATES)]
+FailOn = Annotated[
+    list[str] | None,
+    _option("--fail-on", "CODE", "Fail on this bottleneck, limiter or finding, as in `starved,thermal`.", _GATES),
+]
+FailIfSlower = Annotated[
+    str | None, _option("--fail-if-slower", "PERCENT", "Fail if the run time rose by more than this.", _GATES)
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Make it before the work, so that a bad path or code costs nothing. `inputs` are never written over."""
+
+    inputs: Sequence[str | Path | None] = ()
+    as_json: bool = False
+    html: Path | None = None
+    markdown: bool = False
+    fail_under: float | None = None
+    fail_on: Sequence[str] | None = None
+    fail_if_slower: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.as_json and self.markdown:
+            raise GpuwhyError("--json and --markdown both take the place of the text. Choose one.")
+        if self.html:
+            from gpuwhy.api.reporting import check_html_path
+
+            check_html_path(self.html, filter(None, self.inputs))
+        _ = self.gates
+
+    @cached_property
+    def gates(self) -> "Gates | None":
+        if self.fail_under is None and not self.fail_on and self.fail_if_slower is None:
+            return None
+        from gpuwhy.analysis.gates import Gates
+
+        codes = [code.strip().lower().replace("-", "_") for item in self.fail_on or () for code in item.split(",")]
+        return Gates(self.fail_under, codes, None if self.fail_if_slower is None else _percentage(self.fail_if_slower))
+
+    def deliver(self, result: Result) -> None:
+        """Print and write the result, and exit if a gate did not pass."""
+        if status := self.status_after(result):
+            raise typer.Exit(status)
+
+    def status_after(self, result: Any, *, to_stderr: bool = False) -> int:
+        """Print and write the result. The status is that of the worst gate."""
+        outcomes = self.gates.judge(result) if self.gates else []
+        if self.html:  # first, since a reader that closes the pipe ends the command
+            from gpuwhy.api.reporting import html_of, save
+
+            with terminal_progress():
+                report_progress("Writing the report")
+                save(html_of(result, outcomes), self.html)
+        if self.markdown:
+            from gpuwhy.api.reporting import markdown_of
+
+            print(markdown_of(result, outcomes), end="", file=sys.stderr if to_stderr else sys.stdout, flush=True)
+        else:
+            show(result, as_json=self.as_json, to_stderr=to_stderr)
+        sys.stdout.flush()
+        # Where the JSON itself is on standard error, nothing that can be left out may follow it.
+        is_quiet = to_stderr and self.as_json
+        if self.html and not is_quiet:
+            _tell(f"Wrote {self.html}")
+        for outcome in outcomes:
+            if outcome.status != "passed" or not is_quiet:
+                _tell(f"{outcome.gate} {outcome.status_words.lower()}. {outcome.reason}")
+        return max((_EXIT_STATUS[outcome.status] for outcome in outcomes), default=0)
+
+
+def _percentage(text: str) -> float:
+    try:
+        return float(text.removesuffix("%"))
+    except ValueError:
+        raise GpuwhyError(f"--fail-if-slower takes a percentage, such as 5, not {text!r}.") from None
+
+
+def _tell(message: str) -> None:
+    print(f"gpuwhy: {printable(message)}", file=sys.stderr)

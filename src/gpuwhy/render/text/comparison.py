@@ -1,0 +1,55 @@
+"""A comparison on one screen: the answer, the split of the change in time, and the figures side by side."""
+
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+
+from gpuwhy.analysis.comparison import Comparison
+from gpuwhy.render import comparison_rows as rows
+from gpuwhy.render.text.findings import write_notes
+from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.sparkline import bar
+
+_BAR_WIDTH = 12
+
+
+def render(comparison: Comparison, width: int) -> RenderableType:
+    page = Page(width)
+    page.paragraph(comparison.verdict, style="bold")
+    for name, side in comparison.sides().items():
+        text = f"{side.source or 'telemetry'} ({rows.hardware_of(side)})"
+        page.paragraph(text, lead=f"{name + ':':<8}", style="dim", lead_style="dim")
+    for warning in comparison.warnings:
+        page.paragraph(warning.message, lead="Warning: ", lead_style="bold yellow")
+    _write_split(page, comparison)
+    figures, budget = list(rows.figure_rows(comparison)), list(rows.budget_rows(comparison))
+    widths = [max(8, *(len(row[column]) for row in (*figures, *budget))) for column in range(4)]
+    several = max(comparison.before.gpu_count, comparison.after.gpu_count) > 1
+    _write_table(page, "Figures", figures, widths)
+    _write_table(page, "Budget a GPU" if several else "Budget", budget, widths)
+    write_notes(page, comparison.notes)
+    return page.text()
+
+
+def _write_split(page: Page, comparison: Comparison) -> None:
+    parts = rows.split_parts(comparison)
+    largest_s = max(comparison.run_time_s.noise or 0, *(abs(part.seconds) for part in parts))
+    if not largest_s:
+        return
+    page.heading("Change in run time", rows.time_change(comparison))
+    for part in parts:
+        page.line(
+            f"  {part.label:<15}{rows.signed(part.seconds):>10} ",
+            (bar(abs(part.seconds) / largest_s, _BAR_WIDTH), "yellow" if part.seconds > 0 else "green"),
+            (f" {part.detail}" if page.width >= 80 else "", "dim"),
+        )
+
+
+def _write_table(page: Page, title: str, table: Sequence[rows.Row], widths: Sequence[int]) -> None:
+    def cells(*texts: str) -> str:
+        return "".join(f"  {text:>{width}}" for text, width in zip(texts, widths[1:], strict=True))
+
+    page.line()
+    page.line((f"{title:<{widths[0] + 2}}", "bold"), (cells("before", "after", "change"), "dim"))
+    for row in table:
+        page.line(f"  {row.label:<{widths[0]}}{cells(*row[1:4])}", (f"  {row.remark}", "dim"))
