@@ -17,6 +17,7 @@ from gpuwhy.model.words import printable
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.gates import Gates
+    from gpuwhy.analysis.prices import Prices
 
 _EXIT_STATUS = {"passed": 0, "failed": 1, "unjudged": 2}
 _REPORTS, _GATES = "Reports", "Gates: exit 1 on failure, or 2 if the data cannot tell"
@@ -53,6 +54,9 @@ class Report:
     fail_under: float | None = None
     fail_on: Sequence[str] | None = None
     fail_if_slower: str | None = None
+    # For a diagnosis that is made elsewhere, without prices.
+    price_per_gpu_hour: float | None = None
+    price_per_kwh: float | None = None
 
     def __post_init__(self) -> None:
         if self.as_json and self.markdown:
@@ -61,7 +65,19 @@ class Report:
             from gpuwhy.api.reporting import check_html_path
 
             check_html_path(self.html, filter(None, self.inputs))
-        _ = self.gates
+        _ = self.gates, self.prices
+
+    @cached_property
+    def prices(self) -> "Prices | None":
+        if self.price_per_gpu_hour is None and self.price_per_kwh is None:
+            return None
+        from gpuwhy.analysis.prices import Prices
+
+        return Prices(self.price_per_gpu_hour, self.price_per_kwh)
+
+    @property
+    def status_without_result(self) -> int:
+        return _EXIT_STATUS["unjudged" if self.gates else "passed"]
 
     @cached_property
     def gates(self) -> "Gates | None":
@@ -79,6 +95,10 @@ class Report:
 
     def status_after(self, result: Any, *, to_stderr: bool = False) -> int:
         """Print and write the result. The status is that of the worst gate."""
+        if self.prices:
+            from gpuwhy.analysis.prices import priced
+
+            result = priced(result, self.prices)
         outcomes = self.gates.judge(result) if self.gates else []
         if self.html:  # first, since a reader that closes the pipe ends the command
             from gpuwhy.api.reporting import html_of, save
