@@ -1,0 +1,79 @@
+"""gpuwhy reorder"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli import options
+from gpuwhy.cli.named_numbers import named_numbers
+from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.words import printable
+
+
+def command(
+    tasks: Annotated[
+        list[str], typer.Argument(metavar="TASK...", help="Kernel tables, profiler traces, or `model.py:function`.")
+    ],
+    device: options.Device = None,
+    objective: Annotated[str, typer.Option(metavar="WHAT", help="`latency` or `energy`.")] = "latency",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="PLAN.csv", help="Write the plan as a kernel table.")
+    ] = None,
+    switch_cost: Annotated[float, typer.Option(metavar="MS", help="Idle time at each change of task.")] = 0.0,
+    min_block: Annotated[float, typer.Option(metavar="MS", help="The least that a task runs at a time.")] = 0.0,
+    deadline: Annotated[
+        list[str] | None, typer.Option(metavar="TASK=MS", help="When a task must end. Exits with 1 if it cannot.")
+    ] = None,
+    loops: Annotated[list[str] | None, typer.Option(metavar="TASK=N", help="Run a task this many times.")] = None,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Do not move a task's independent branches.")
+    ] = False,
+    timed: Annotated[
+        str | None, typer.Option(metavar="HOW", help="How `latency_ms` was taken, as for `predict`.")
+    ] = None,
+    measured_on: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The GPU that the timings are from, as for `predict`.")
+    ] = None,
+    power_limit: options.PowerLimit = None,
+    launch_us: Annotated[
+        float | None, typer.Option(metavar="US", help="The host's time for each launch; 0 for CUDA graphs.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Interleave independent tasks, so that compute-bound kernels run on the clock that memory-bound ones earn.
+
+    A task is named after its file. The gain is simulated.
+
+    Example: `gpuwhy reorder prefill.csv decode.csv --device T4 --deadline decode=900 -o plan.csv`
+    """
+    from gpuwhy.api.reordering import reorder
+
+    if output and output.exists() and any(Path(task).exists() and output.samefile(task) for task in tasks):
+        raise GpuwhyError(f"{output}: the plan would overwrite this task. Give -o another name.")
+    with terminal_progress():
+        plan = reorder(
+            tasks,
+            device=device,
+            objective=objective,
+            switch_cost_ms=switch_cost,
+            min_block_ms=min_block,
+            deadlines_ms=named_numbers("--deadline", deadline, "decode=900"),
+            loops=named_numbers("--loops", loops, "decode=32"),  # type: ignore[arg-type]  # checked there to be whole
+            keep_order=keep_order,
+            timed=timed,
+            measured_on=measured_on,
+            power_limit_w=power_limit,
+            launch_us=launch_us,
+        )
+    if output:
+        plan.save(output)
+    show(plan, as_json=as_json)
+    if output and not as_json:
+        given = {"--device": device or plan.device, "--power-limit": power_limit, "--launch-us": launch_us}
+        words = [str(word) for option in given.items() if option[1] is not None for word in option]
+        print(f"\nTo replay the plan:\n  {printable(shlex.join(['gpuwhy', 'predict', str(output), *words]))}")
+    if not plan.deadlines_met:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Interleaves independent tasks so that the clock governor works in their favour."""
