@@ -148,7 +148,7 @@ class Cost:
     price_per_gpu_hour: float | None
     price_per_kwh: float | None
     total: float
-    lost: float  # every part but `working` and `unknown`
+    lost: float  # every part but `working` and `unknown`, or the costliest finding if that is more
     lost_per_day: float  # if the GPUs went on like this
     budget: Budget  # time at the power wall counts as `working`
 
