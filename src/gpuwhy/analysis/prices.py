@@ -41,7 +41,8 @@ def priced(diagnosis: Diagnosis, prices: Prices) -> Diagnosis:
         whose = "" if unmetered == len(diagnosis.gpus) else f" for {unmetered} of the GPUs"
         notes = (*notes, Note("no_power", f"No power is logged{whose}, so energy is not priced. Record power.draw."))
     findings = tuple(replace(one, lost_money=prices.of(one.lost_s, one.lost_j)) for one in diagnosis.findings)
-    return replace(diagnosis, findings=findings, notes=notes, cost=_cost(diagnosis, prices))
+    diagnosis = replace(diagnosis, findings=findings, notes=notes)
+    return replace(diagnosis, cost=_cost(diagnosis, prices))
 
 
 def power_wall_s(gpu: GpuDiagnosis) -> float:
@@ -56,7 +57,9 @@ def _cost(diagnosis: Diagnosis, prices: Prices) -> Cost | None:
     if not budgets:
         return None
     budget = sum(budgets, Budget())
-    lost = replace(budget, working=0.0, unknown=0.0).total()
+    # A straggler's peers look as if they worked, so its finding can cost more than the budget shows.
+    losses = (replace(budget, working=0.0, unknown=0.0).total(), *(one.lost_money or 0 for one in diagnosis.findings))
+    lost = min(max(losses), budget.total())
     lost_per_day = lost * _DAY_S / max(gpu.duration_s for gpu in diagnosis.gpus)
     return Cost(prices.per_gpu_hour, prices.per_kwh, budget.total(), lost, lost_per_day, budget)
 

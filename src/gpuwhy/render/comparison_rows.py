@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpuwhy.analysis.comparison import Change, Comparison, Side
 from gpuwhy.model.words import duration, energy, figure, listed, money, percent
+from gpuwhy.render.sources import file_names
 
 
 class Row(NamedTuple):
@@ -96,6 +97,13 @@ def split_parts(comparison: Comparison) -> list[Part]:
         what = "clock or code; the logs cannot tell" if split.clock is None else "time without samples"
         parts.append(Part("unknown", "unknown", split.unknown, what))
     return parts
+
+
+def sources_of(comparison: Comparison) -> dict[str, str]:
+    """With their folders only where the names alone are the same."""
+    sources = {name: side.source or "telemetry" for name, side in comparison.sides().items()}
+    names = {name: file_names(source) for name, source in sources.items()}
+    return names if len(set(names.values())) == len(set(sources.values())) else sources
 
 
 def hardware_of(side: Side) -> str:

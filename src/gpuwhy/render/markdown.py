@@ -11,6 +11,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note, Result
 from gpuwhy.model.words import counted, duration, energy, gpus_called, money, percent, printable
 from gpuwhy.render import comparison_rows as rows
+from gpuwhy.render.sources import file_names
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.gates import Outcome
@@ -34,7 +35,7 @@ def as_markdown(result: Result, gates: Sequence["Outcome"] = ()) -> str:
 def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     gpus, total_s = odd_first(diagnosis), diagnosis.budget_s.total()
     extent = f"{duration(max(gpu.duration_s for gpu in gpus))}, {counted(len(gpus), 'GPU')}"
-    yield f"From {_text(diagnosis.source or 'telemetry')}: {extent}{', simulated' if diagnosis.simulated else ''}."
+    yield f"From {_text(file_names(diagnosis.source))}: {extent}{', simulated' if diagnosis.simulated else ''}."
     yield _table(
         ("GPU", "Model", "Bottleneck", "Limiters", "Score", "Energy"),
         (
@@ -63,7 +64,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
     yield "  \n".join(
-        f"**{name}:** {_text(side.source or 'telemetry')} ({_text(rows.hardware_of(side))})"
+        f"**{name}:** {_text(rows.sources_of(comparison)[name])} ({_text(rows.hardware_of(side))})"
         for name, side in comparison.sides().items()
     )
     yield from (f"> **Warning:** {_prose(warning.message)}" for warning in comparison.warnings)

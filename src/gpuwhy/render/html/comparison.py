@@ -32,7 +32,7 @@ def render(comparison: Comparison) -> Page:
     context = {
         "comparison": comparison,
         "hardware": {name: rows.hardware_of(side) for name, side in sides.items()},
-        "subtitle": f"From {duration(time.before or 0)} to {duration(time.after or 0)}: {rows.time_change(comparison)}.",
+        "subtitle": f"{duration(time.before or 0)} → {duration(time.after or 0)}: {rows.time_change(comparison)}",
         "stats": [_stat(row) for row in figures if row.label in _HEADLINE_FIGURES],
         "steps": list(_steps(comparison)),
         "figures": figures,
@@ -43,7 +43,7 @@ def render(comparison: Comparison) -> Page:
         "reduction": timelines.reduction_note(list(shown.values()), steps),
         "definitions": definitions.OF_COMPARISON,
     }
-    source = " → ".join(side.source or "telemetry" for side in sides.values())
+    source = " → ".join(rows.sources_of(comparison).values())
     simulated = any(side.diagnosis.simulated for side in sides.values())
     return Page("comparison.html", "Comparison", comparison.verdict, source, context, simulated)
 
@@ -79,8 +79,7 @@ def _steps(comparison: Comparison) -> Iterator[tuple[str, str, str, str, float, 
 
 
 def _stack(side: Side, longest_s: float) -> list[tuple[str, float]]:
-    parts = sorted(reversed(side.budget_s.parts().items()), key=lambda item: item[0] == "unknown")
-    return [(part, seconds / longest_s) for part, seconds in parts]
+    return [(part, seconds / longest_s) for part, seconds in reversed(side.budget_s.parts().items())]
 
 
 def _shown_gpu(side: Side) -> GpuDiagnosis:

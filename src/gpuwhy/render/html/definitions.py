@@ -37,7 +37,7 @@ _ENERGY = ("Energy", "From the GPU's energy counter where it is logged, and othe
 _MONEY = (
     "Money",
     "GPU time and energy at the prices given, in their currency. Time at the power wall is priced as working. "
-    "Findings can overlap, so their costs need not add up to the budget's.",
+    "Findings overlap, so money lost is the budget's losses or the costliest finding, whichever is more.",
 )
 
 OF_COMPARISON: Definitions = [

@@ -15,6 +15,7 @@ from gpuwhy.model.words import counted, duration, energy, figure, listed, money,
 from gpuwhy.render.html import definitions, timelines
 from gpuwhy.render.html.charts import Plane, Region
 from gpuwhy.render.html.page import Page
+from gpuwhy.render.sources import file_names
 
 Stat = tuple[str, str | None, str | None]
 
@@ -52,7 +53,7 @@ def render(diagnosis: Diagnosis) -> Page:
         "unknowns": [*_unknowns(diagnosis), *(note.message for note in diagnosis.notes)],
         "definitions": definitions.of_diagnosis(diagnosis),
     }
-    return Page("diagnosis.html", "Diagnosis", diagnosis.verdict, diagnosis.source, context, diagnosis.simulated)
+    return Page("diagnosis.html", "Diagnosis", diagnosis.verdict, file_names(diagnosis.source), context, diagnosis.simulated)
 
 
 def _subtitle(diagnosis: Diagnosis) -> str:
@@ -144,4 +145,4 @@ def _unknowns(diagnosis: Diagnosis) -> Iterator[str]:
             )
     if not gpus[0].kernels:
         interval_s = max(gpu.interval_s for gpu in gpus)
-        yield f"Samples are {duration(interval_s)} apart. Anything shorter is averaged or missed; a kernel trace shows it."
+        yield f"Samples are {duration(interval_s)} apart. Anything shorter is averaged or missed; a trace shows it."

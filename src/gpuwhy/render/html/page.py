@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
@@ -21,6 +22,7 @@ LONGEST_TEXT = 1200  # so that no name in a log can swell the file
 _LONGEST_LABEL = 160  # in a chart, which may repeat it many times
 _STYLES = ("theme.css", "page.css", "charts.css")
 _SCRIPTS = ("charts.js", "timeline.js", "heatmap.js", "plane.js")
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|min|h|days|[mk]?J|kWh|W|MHz|C|GB/s|TFLOPS|[MG]iB)\b)")
 _WORDS = ("figure", "duration", "energy", "percent", "counted", "listed", "gpus_called", "money")
 
 
@@ -65,6 +67,11 @@ def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - tail - 1]}…{text[-tail:]}"
 
 
+def called(code: str) -> str:
+    """A bottleneck, limiter or finding for a reader who does not know the codes."""
+    return code.replace("_bound", "-bound").replace("_", " ").replace("gpu", "GPU").replace("hw ", "hardware ")
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -76,7 +83,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update({name: getattr(words, name) for name in _WORDS})
-    environment.filters.update(chart_json=_chart_json, shortened=shortened, with_code=_with_code)
+    environment.filters.update(chart_json=_chart_json, shortened=shortened, prose=_prose, called=called)
     return environment
 
 
@@ -91,12 +98,13 @@ def _clean(text: str, longest: int) -> str:
     return words.printable(shortened(text, longest)).encode(errors="replace").decode()
 
 
-def _with_code(text: str) -> Markup:
-    """Advice, with what stands between backticks set as code."""
+def _prose(text: str) -> Markup:
+    """What stands between backticks is set as code, and a number stays on one line with its unit."""
     parts = _clean(text, LONGEST_TEXT).split("`")
-    if len(parts) % 2 == 0:
-        return Markup.escape("`".join(parts))
-    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts))
+    parts = parts if len(parts) % 2 else ["`".join(parts)]
+    return Markup().join(
+        Markup("<code>%s</code>") % part if at % 2 else _BEFORE_UNIT.sub("\u00a0", part) for at, part in enumerate(parts)
+    )
 
 
 def _chart_json(chart: object) -> Markup:

@@ -12,6 +12,7 @@ from gpuwhy.model.words import counted, duration, energy, figure, percent
 from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
+from gpuwhy.render.sources import file_names
 
 _MOST_BANDS, _MOST_STEPS, _MOST_KERNELS = 2_000, 4_000, 12
 _MOST_RUNS_LAID_OUT = 2_000_000  # beyond it the loops are too short to see, and one band stands for them
@@ -34,7 +35,7 @@ def render(prediction: Prediction) -> Page:
         "definitions": definitions.OF_PREDICTION,
     }
     title = f"{latency} on {prediction.device}, {_against_the_sum(prediction)}."
-    return Page("prediction.html", "Prediction", title, prediction.source, context, simulated=True)
+    return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 
 def _time(milliseconds: float) -> str:

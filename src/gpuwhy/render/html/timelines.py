@@ -11,6 +11,7 @@ from gpuwhy.analysis.downsampling import commonest, outline_of
 from gpuwhy.analysis.overview import held_spans
 from gpuwhy.model.words import counted, figure
 from gpuwhy.render.html.charts import Band, HeatMap, Layer, Line, Ribbon, Timeline, Track, View
+from gpuwhy.render.html.page import called
 
 # Plotly takes 4.7 MB of a file that must stay under 8. These bound the rest at about 2.5 MB.
 MOST_VIEWS, MOST_ROWS = 16, 64
@@ -36,7 +37,7 @@ def timeline_of(gpus: Sequence[GpuDiagnosis], odd: Mapping[str, str]) -> Timelin
     steps, bands = steps_for(len(shown)), min(_MOST_BANDS, _BANDS_IN_ALL // len(shown))
     views = []
     for gpu in shown:
-        name = f"GPU {gpu.label}" + (f" {_ODD_MARK} {odd[gpu.label]}" if gpu.label in odd else "")
+        name = f"GPU {gpu.label}" + (f" {_ODD_MARK} {called(odd[gpu.label])}" if gpu.label in odd else "")
         ribbons = [phase_ribbon(gpu, "Phases", bands // 2, shades="*"), *_held_ribbon(gpu, bands // 8)]
         views.append(View(name, ribbons, list(_Tracks(gpu, steps).all())))
     return Timeline(*span_of(gpus), views) if any(view.tracks for view in views) else None
@@ -64,7 +65,7 @@ def phase_ribbon(gpu: GpuDiagnosis, title: str, most: int, *, shades: str | None
     kinds = sorted({phase.bottleneck for phase in phases})
     edges_s = np.array([*(phase.start_s for phase in phases), phases[-1].end_s])
     edges_s, places = commonest(edges_s, [kinds.index(phase.bottleneck) for phase in phases], most)
-    bands = [Band(edges_s[at], edges_s[at + 1], kinds[kind], kinds[kind]) for at, kind in enumerate(places)]
+    bands = [Band(edges_s[at], edges_s[at + 1], kinds[kind], called(kinds[kind])) for at, kind in enumerate(places)]
     return Ribbon(f"{title} (the commonest in each stretch)", bands, shades)
 
 
@@ -93,7 +94,7 @@ def heat_map_of(gpus: Sequence[GpuDiagnosis], odd: Mapping[str, str]) -> HeatMap
 
 
 def _phase_label(phase: Phase) -> str:
-    label = phase.bottleneck + (", bursty" if phase.bursty else "")
+    label = called(phase.bottleneck) + (", bursty" if phase.bursty else "")
     return f"{phase.name[:40]}: {label}" if phase.name else label
 
 

@@ -17,7 +17,7 @@ def render(comparison: Comparison, width: int) -> RenderableType:
     page = Page(width)
     page.paragraph(comparison.verdict, style="bold")
     for name, side in comparison.sides().items():
-        text = f"{side.source or 'telemetry'} ({rows.hardware_of(side)})"
+        text = f"{rows.sources_of(comparison)[name]} ({rows.hardware_of(side)})"
         page.paragraph(text, lead=f"{name + ':':<8}", style="dim", lead_style="dim")
     for warning in comparison.warnings:
         page.paragraph(warning.message, lead="Warning: ", lead_style="bold yellow")

@@ -1,6 +1,6 @@
 // Ribbons and tracks on one time axis, with a cursor that reads them all.
 
-const LANE = { left: 46, right: 6, top: 4, plot: 92, bottom: 4, axis: 24 }; // as in charts.css
+const LANE = { left: 46, right: 6, top: 4, plot: 92, bottom: 6, axis: 24 }; // as in charts.css
 
 function lineTraces(line, isAlone) {
   const [name, width, dash] = {
@@ -39,7 +39,7 @@ function valueAxis(track) {
   const room = Math.max((high - low) * 0.06, track.from_zero ? 0.1 : 4);
   const ticks = track.unit === "%" ? { tickvals: [0, 50, 100] } : { nticks: 4, tickformat: ",~r" };
   return { range: [low - (track.from_zero ? room / 3 : room), high + room], fixedrange: true, ...ticks,
-    gridcolor: colour("rule"), zeroline: false, ticklabelstandoff: 6 };
+    gridcolor: colour("rule"), zeroline: false, ticklabelstandoff: 6, ticklabeloverflow: "allow" };
 }
 
 function placeBands(holder, bands, spec, labelled) {
