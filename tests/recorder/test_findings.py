@@ -32,6 +32,7 @@ def host(*stretches):
         ({"cores_busy_pct": 99, "job_cpu_pct": 2}, "unclear"),
         (ONE_THREAD | {"cores_busy_pct": 99}, "python_thread"),
         ({"job_blocked": 3, "iowait_pct": 280, "job_read_bytes_s": 9e7, "workers": 4}, "storage"),
+        ({"job_read_bytes_s": 9e8}, "storage"),
         ({"job_blocked": 2, "net_read_bytes_s": 9e7}, "storage"),
         ({"iowait_pct": 400, "net_read_bytes_s": 9e7}, "unclear"),  # someone else's I/O
         ({}, "unclear"),

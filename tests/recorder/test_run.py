@@ -153,6 +153,13 @@ def test_a_report_with_nowhere_to_go_leaves_the_status(start, machine):
     assert start("run", "--", "sh", "-c", "exit 4", env=environment, stderr=writing_end).wait(60) == 4
 
 
+def test_a_report_that_is_killed_leaves_the_status_and_the_recording(cli, machine, tmp_path):
+    (tmp_path / "polars.py").write_text("import os; os.kill(os.getpid(), 9)")
+    done = cli("run", "--", "sh", "-c", "exit 4", env=machine(BUSY) | {"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 4
+    assert gpuwhy.read(done.stderr.split("is kept in ")[1].strip()).gpus
+
+
 def test_a_full_disk_spares_the_job(cli, machine, tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))

@@ -86,6 +86,13 @@ def test_a_pause_in_bursty_work_is_not_yet_idleness(cli, tmp_path):
     assert "GPU 0  starved" in cli("watch", "--once", tmp_path / "gpu.csv").stdout
 
 
+def test_a_gpu_whose_readings_stop_has_no_current_verdict(cli, tmp_path):
+    (tmp_path / "gpu.csv").write_text(HEADER + rows(range(20), 99, 30, gpus=(0, 1)) + rows(range(20, 30), 99, 30))
+    shown = cli("watch", "--once", tmp_path / "gpu.csv").stdout
+    assert "GPU 1: no more readings." in shown
+    assert "GPU 1  compute_bound" not in shown
+
+
 def test_a_pipe_without_timestamps_is_timed_by_its_pace(start):
     watch = start("watch", "-", stdin=subprocess.PIPE)
     print("#Entity   GPUTL   MCUTL\nID\nGPU 0     99      30", file=watch.stdin, flush=True)

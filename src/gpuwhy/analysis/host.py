@@ -15,7 +15,10 @@ BLOCKED_PROCESSES = 0.3  # on average; a job that reads from the page cache is a
 IOWAIT_PCT = 30.0  # of one core, since a share of a large machine would hide one stalled reader
 READING_BYTES_S = 2e5  # more than logs and imports, less than random reads of small files
 STREAMING_BYTES_S = 1e7
+READING_HARD_BYTES_S = 5e7  # where a hard disk or a cloud volume begins to run out
 LEAST_COVERED_S = 1.0
+
+_STORAGE_ADVICE = "Copy the data to a local SSD, pack small files into shards, or read further ahead with more workers."
 
 Means = dict[str, float]
 
@@ -35,7 +38,7 @@ def starvation_cause(host: pl.DataFrame, spans_s: list[tuple[float, float]]) -> 
     means = _means_within(host, spans_s)
     if not means:
         return None
-    for judge in (_out_of_cores, _too_few_workers, _storage, _one_thread, _crowded):
+    for judge in (_out_of_cores, _too_few_workers, _storage, _one_thread, _reading_hard, _crowded):
         if cause := judge(means):
             return cause
     return _unclear(means)
@@ -123,8 +126,20 @@ def _storage(means: Means) -> HostCause | None:
     return HostCause(
         "storage",
         f"The cause looks like storage: the job waited for I/O{detail}.",
-        "Copy the data to a local SSD, pack small files into shards, or read further ahead with more workers.",
+        _STORAGE_ADVICE,
         _only(means, "job_blocked", "iowait_pct", "job_read_bytes_s", "net_read_bytes_s", "job_cpu_pct"),
+    )
+
+
+def _reading_hard(means: Means) -> HostCause | None:
+    """A busy core counts no I/O wait, and a look once a second can miss short waits."""
+    if (bytes_s := means.get("job_read_bytes_s", 0)) < READING_HARD_BYTES_S:
+        return None
+    return HostCause(
+        "storage",
+        f"The cause may be storage: the job read {_rate(bytes_s)} from disk, and none of its threads was saturated.",
+        _STORAGE_ADVICE,
+        _only(means, "job_read_bytes_s", "job_blocked", "iowait_pct", "job_cpu_pct"),
     )
 
 
@@ -159,7 +174,7 @@ def _unclear(means: Means) -> HostCause:
     streaming = f" The machine received {_rate(net_bytes_s)}, so the job may be waiting for the network."
     return HostCause(
         "unclear",
-        "The host's readings cannot tell why: no thread, loader worker or disk was saturated."
+        "The host's readings cannot tell why: no thread or loader worker was saturated, and none waited for a disk."
         + (streaming if net_bytes_s >= STREAMING_BYTES_S else ""),
         "Look for waits that use no CPU: remote data, too few requests, a lock or a sleep. "
         "`py-spy record --idle` shows where the job waits.",

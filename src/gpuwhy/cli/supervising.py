@@ -4,8 +4,10 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -33,7 +35,7 @@ class RunOptions:
 
 def supervise_in_fresh_interpreter(words: list[str], options: RunOptions) -> NoReturn:
     """The argument parser takes 20 MB, as much as the recorder, which need not be held for as long as the job runs."""
-    if sys.stdout is sys.__stdout__:  # else a program that captures the output has called this, and must live on
+    if _has_own_streams():
         with suppress(OSError):
             os.execv(sys.executable, [*python_calling(__name__), json.dumps(asdict(options)), *words])
     _supervise(words, options)
@@ -55,26 +57,51 @@ def _supervise(words: list[str], options: RunOptions) -> NoReturn:
         exit_like(error.status if isinstance(error, CommandError) else EXIT_BAD_INPUT)
     except KeyboardInterrupt:  # before the command began, or after it ended
         exit_like(-signal.SIGINT)
-    # Nothing that goes wrong from here on may change the command's status.
-    try:
-        if run.recorded and sys.stderr:
-            _report(run, options)
-    except (KeyboardInterrupt, SystemExit):  # Rich exits on a closed pipe
-        pass
-    except BaseException as error:  # which a panic in Polars is
-        _tell(f"No report could be made ({error}). The recording is kept in {keep_scratch(run)}")
+    if run.recorded and sys.stderr:
+        with suppress(KeyboardInterrupt):
+            report = partial(_report, run, options)
+            if (_in_a_fork(report) if _has_own_streams() else report()) != 0:
+                _tell(f"No report could be made. The recording is kept in {keep_scratch(run)}")
     discard_scratch(run)
     exit_like(status)
 
 
-def _report(run: Run, options: RunOptions) -> None:
+def _has_own_streams() -> bool:
+    """False when a program that captures the output has called the command, and must live on to read it."""
+    return sys.stdout is sys.__stdout__
+
+
+def _in_a_fork(work: Callable[[], int]) -> int:
+    """So that not even running out of memory on a long recording changes the command's status."""
+    try:
+        child = os.fork()
+    except OSError:
+        return work()
+    if child:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    status = EXIT_BAD_INPUT
+    try:
+        status = work()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
+
+
+def _report(run: Run, options: RunOptions) -> int:
     from gpuwhy.cli.output import show, terminal_progress
 
-    with terminal_progress():
-        diagnosis = run.diagnosis
-    if not options.as_json:
-        print(file=sys.stderr)
-    show(diagnosis, as_json=options.as_json, to_stderr=True)
+    try:
+        with terminal_progress():
+            diagnosis = run.diagnosis
+        if not options.as_json:
+            print(file=sys.stderr)
+        show(diagnosis, as_json=options.as_json, to_stderr=True)
+    except (BrokenPipeError, SystemExit):  # nobody is reading; Rich exits on that
+        pass
+    except Exception as error:
+        _tell(str(error))
+        return EXIT_BAD_INPUT
+    return 0
 
 
 def _tell(message: str) -> None:

@@ -43,7 +43,7 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], on_start
     # A signal that is ignored here, as under nohup, stays ignored for the command.
     numbers = [n for name in _FORWARDED if signal.getsignal(n := getattr(signal, name)) != signal.SIG_IGN]
     handlers = {number: signal.signal(number, relay.on_signal) for number in numbers}
-    handlers[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or the status would be thrown away
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, the status would be thrown away
     try:
         job = _spawn(command, environment)
         relay.deliver_to(job)

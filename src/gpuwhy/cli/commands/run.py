@@ -13,7 +13,7 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 
 def command(
-    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command and its arguments.")],
+    words: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The command and its arguments.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Keep the recording in this file.")
     ] = None,

@@ -7,13 +7,10 @@ from rich.text import Text
 
 from gpuwhy.analysis.binning import binned_means
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
-from gpuwhy.analysis.present import current_phase, latest
+from gpuwhy.analysis.present import current_phase, has_fallen_silent, latest, silence_s
 from gpuwhy.model.words import counted, duration, gpus_called, percent
 from gpuwhy.render.text.page import Page
 from gpuwhy.render.text.sparkline import sparkline
-
-SILENT_FROM_S = 3.0
-SILENT_FROM_INTERVALS = 3
 
 _WIDEST = 140
 _LABEL_WIDTH, _ASIDE_WIDTH = 11, 19
@@ -37,10 +34,13 @@ def render(diagnosis: Diagnosis | None, source: str, silent_s: float, screen: Sc
         page.paragraph(f"Waiting for samples from {source} ({silent_s:.0f} s). Ctrl-C stops.", style="dim")
         return page.text()
     end_s = max(gpu.phases[-1].end_s for gpu in diagnosis.gpus)
+    silent = [gpu.label for gpu in diagnosis.gpus if has_fallen_silent(gpu, end_s)]
     for write in (_write_in_full, _write_in_brief):
         page = Page(width)
         _write_top(page, diagnosis, source, silent_s)
-        write(page, diagnosis.gpus, (end_s - screen.window_s, end_s))
+        write(page, tuple(gpu for gpu in diagnosis.gpus if gpu.label not in silent), (end_s - screen.window_s, end_s))
+        if silent:
+            page.paragraph(f"{gpus_called(silent)}: no more readings.", style="bold red")
         if _fits(page.text(), screen):
             break
     view = page.text()
@@ -66,7 +66,7 @@ def _write_top(page: Page, diagnosis: Diagnosis, source: str, silent_s: float) -
     extent = f"the last {duration(round(longest.duration_s, 0 if longest.duration_s > 1 else 1))}"
     page.paragraph(f"{PurePath(source).name}{simulated}: {counted(len(diagnosis.gpus), 'GPU')}, {extent}", style="dim")
     page.paragraph(diagnosis.verdict, style="bold")
-    if silent_s >= max(SILENT_FROM_S, SILENT_FROM_INTERVALS * longest.interval_s):
+    if silent_s >= silence_s(longest):
         page.paragraph(f"Nothing new for {duration(round(silent_s))}.", style="yellow")
     for note in diagnosis.notes:
         if note.code in _NOTES_SHOWN:
