@@ -29,6 +29,15 @@ def test_streams_descriptors_and_status_are_the_commands(cli, machine):
     assert not list(Path(environment["TMPDIR"]).glob("gpuwhy-*"))
 
 
+def test_a_gate_decides_only_when_the_command_succeeds(cli, machine, tmp_path):
+    gate, page = ("--fail-under", "0.5"), tmp_path / "report.html"
+    assert cli("run", *gate, "--html", page, "--", "true", env=machine(BUSY)).returncode == 0
+    assert "Tesla T4" in page.read_text()
+    assert cli("run", *gate, "--", "true", env=machine(BUSY | {"util": 20})).returncode == 1
+    assert cli("run", *gate, "--", "sh", "-c", "exit 9", env=machine(BUSY | {"util": 20})).returncode == 9
+    assert "cannot be judged" in cli.refusal("run", *gate, "--", "true", env=machine(NO_DRIVER))
+
+
 def test_recording_holds_no_arguments_and_no_environment(cli, machine, tmp_path):
     path = tmp_path / "run"
     cli("run", "-o", path, "--", "/bin/sh", "-c", ": hunter2", env=machine(BUSY) | {"TOKEN": "hunter2"})

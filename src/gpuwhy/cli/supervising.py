@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from gpuwhy.api.recording import Run, discard_scratch, keep_scratch, record_command
 from gpuwhy.cli.encoding import fall_back_to_ascii
@@ -20,17 +20,20 @@ from gpuwhy.recorder.process import python_calling
 from gpuwhy.recorder.settings import Settings
 
 EXIT_BAD_INPUT = 2
+_NO_REPORT = 3  # above every gate's status
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """They travel as JSON, so each is text, a number, a truth value or a list of those."""
+    """They travel as JSON, so paths are text."""
 
     output: str | None
     interval_s: float
     force: bool
     profiling: bool
-    as_json: bool
+    html: str | None
+    report: dict[str, Any]  # the other keywords of report_options.Report
+    status_without_report: int
 
 
 def supervise_in_fresh_interpreter(words: list[str], options: RunOptions) -> NoReturn:
@@ -57,13 +60,18 @@ def _supervise(words: list[str], options: RunOptions) -> NoReturn:
         exit_like(error.status if isinstance(error, CommandError) else EXIT_BAD_INPUT)
     except KeyboardInterrupt:  # before the command began, or after it ended
         exit_like(-signal.SIGINT)
+    gate_status = options.status_without_report
     if run.recorded and sys.stderr:
         with suppress(KeyboardInterrupt):
             report = partial(_report, run, options)
-            if (_in_a_fork(report) if _has_own_streams() else report()) != 0:
-                _tell(f"No report could be made. The recording is kept in {keep_scratch(run)}")
+            if 0 <= (outcome := _in_a_fork(report) if _has_own_streams() else report()) < _NO_REPORT:
+                gate_status = outcome
+            else:
+                _tell(f"The report failed. The recording is kept in {keep_scratch(run)}")
+    elif gate_status:
+        _tell("The gates cannot be judged, since nothing was recorded.")
     discard_scratch(run)
-    exit_like(status)
+    exit_like(status or gate_status)
 
 
 def _has_own_streams() -> bool:
@@ -79,7 +87,7 @@ def _in_a_fork(work: Callable[[], int]) -> int:
         return work()
     if child:
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    status = EXIT_BAD_INPUT
+    status = _NO_REPORT
     try:
         status = work()
         sys.stderr.flush()
@@ -88,20 +96,22 @@ def _in_a_fork(work: Callable[[], int]) -> int:
 
 
 def _report(run: Run, options: RunOptions) -> int:
-    from gpuwhy.cli.output import show, terminal_progress
+    """The gates' status, or _NO_REPORT."""
+    from gpuwhy.cli.output import terminal_progress
+    from gpuwhy.cli.report_options import Report
 
     try:
         with terminal_progress():
             diagnosis = run.diagnosis
-        if not options.as_json:
+        report = Report(html=Path(options.html) if options.html else None, **options.report)
+        if not report.as_json:
             print(file=sys.stderr)
-        show(diagnosis, as_json=options.as_json, to_stderr=True)
+        return report.status_after(diagnosis, to_stderr=True)
     except (BrokenPipeError, SystemExit):  # nobody is reading; Rich exits on that
-        pass
+        return options.status_without_report
     except Exception as error:
         _tell(str(error))
-        return EXIT_BAD_INPUT
-    return 0
+        return _NO_REPORT
 
 
 def _tell(message: str) -> None:

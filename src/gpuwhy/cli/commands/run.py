@@ -1,8 +1,9 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from gpuwhy.cli import report_options
 from gpuwhy.cli.options import Json
 from gpuwhy.cli.recording_options import Force, NoProfiling, PollInterval
 from gpuwhy.cli.supervising import RunOptions, supervise_in_fresh_interpreter
@@ -21,12 +22,36 @@ def command(
     force: Force = False,
     no_profiling: NoProfiling = False,
     as_json: Json = False,
+    html: report_options.Html = None,
+    markdown: report_options.Markdown = False,
+    price_per_gpu_hour: report_options.PricePerGpuHour = None,
+    price_per_kwh: report_options.PricePerKwh = None,
+    fail_under: report_options.FailUnder = None,
+    fail_on: report_options.FailOn = None,
 ) -> None:
     """Run a command, and say how it used the GPU when it ends.
 
     The command keeps its input, output, signals and exit status. The report goes to standard error.
+    A gate decides the status only when the command succeeds.
 
     Example: `gpuwhy run -o train.gpuwhy -- python train.py`
     """
-    options = RunOptions(str(output) if output else None, interval_s, force, not no_profiling, as_json)
+    report: dict[str, Any] = {
+        "as_json": as_json,
+        "markdown": markdown,
+        "price_per_gpu_hour": price_per_gpu_hour,
+        "price_per_kwh": price_per_kwh,
+        "fail_under": fail_under,
+        "fail_on": fail_on,
+    }
+    checked = report_options.Report(inputs=(output, *words), html=html, **report)
+    options = RunOptions(
+        output=str(output) if output else None,
+        interval_s=interval_s,
+        force=force,
+        profiling=not no_profiling,
+        html=str(html) if html else None,
+        report=report,
+        status_without_report=checked.status_without_result,
+    )
     supervise_in_fresh_interpreter(words, options)
