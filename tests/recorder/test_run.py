@@ -199,6 +199,7 @@ def test_nothing_loads_polars_or_numpy_while_sampling(start, machine, tmp_path):
     processes = [psutil.Process(record.pid), psutil.Process(run.pid), *psutil.Process(run.pid).children()]
     libraries = " ".join(mapping.path for process in processes for mapping in process.memory_maps())
     run.send_signal(signal.SIGUSR2)
+    assert run.wait(60) == 0
     assert "libnvidia-ml" in libraries
     assert "polars" not in libraries
     assert "numpy" not in libraries
