@@ -1,1 +1,1 @@
-"""Wasted GPU-hours across a cluster, in parts that merge exactly."""
+"""A whole cluster: split it by host, tally the parts here or on Dask, and merge the tallies into one answer."""

@@ -1,0 +1,107 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuwhy.cli import options, prometheus_options, reading_options, report_options
+from gpuwhy.cli.output import terminal_progress
+from gpuwhy.model.errors import GpuwhyError
+
+_REPORTS, _SCALE = "Reports", "Running it"
+_STANDARD_OUTPUT = Path("-")
+
+
+def command(
+    inputs: Annotated[
+        list[str] | None, typer.Argument(metavar="[INPUT]...", help="Folders and files of logs or Parquet.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LABEL",
+            help="Group by `namespace`, `pod`, `job`, `host`, `model`, `gpu` or any label. May be repeated. "
+            "By default the owner, else the host.",
+        ),
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="N", help="How many jobs and GPUs to list.")] = 10,
+    job_label: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The label that names a job, if not `pod` or `hpc_job`.")
+    ] = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    fail_if_incomplete: Annotated[
+        bool, typer.Option("--fail-if-incomplete", help="Exit 1 if a file or host could not be read.")
+    ] = False,
+    prometheus: prometheus_options.Prometheus = None,
+    since: prometheus_options.Since = None,
+    until: prometheus_options.Until = None,
+    labels: prometheus_options.Label = None,
+    html: report_options.Html = None,
+    csv: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a row for each group; `-` prints it.", rich_help_panel=_REPORTS),
+    ] = None,
+    price_per_gpu_hour: report_options.PricePerGpuHour = None,
+    price_per_kwh: report_options.PricePerKwh = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Local processes; by default, one a core.", rich_help_panel=_SCALE)
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.", rich_help_panel=_SCALE)
+    ] = None,
+    scratch: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="For temporary files. On Dask, one that all workers see.", rich_help_panel=_SCALE
+        ),
+    ] = None,
+    columns: reading_options.Columns = None,
+    interval: reading_options.Interval = None,
+    column_map: reading_options.Map = None,
+    date_order: reading_options.DateOrder = None,
+    gpu_count: reading_options.GpuCount = None,
+) -> None:
+    """Say who wastes a cluster's GPU-hours, and why.
+
+    Example: `gpuwhy fleet --prometheus https://prometheus.example --since 7d --by namespace`, or `gpuwhy fleet logs/`
+    """
+    from gpuwhy.api.fleet_csv import check_csv_path, write_csv
+    from gpuwhy.api.fleets import diagnose_fleet
+
+    report = report_options.Report(inputs=inputs or (), as_json=as_json, html=html)
+    if csv == _STANDARD_OUTPUT and (as_json or html):
+        raise GpuwhyError("`--csv -` is for a pipe, and goes with neither --json nor --html. Give --csv a file's name.")
+    if csv and csv != _STANDARD_OUTPUT:
+        check_csv_path(csv)
+    with terminal_progress():
+        fleet = diagnose_fleet(
+            *inputs or (),
+            prometheus=prometheus,
+            since=since,
+            until=until,
+            labels=labels,
+            by=by,
+            job_label=job_label,
+            top=top,
+            price_per_gpu_hour=price_per_gpu_hour,
+            price_per_kwh=price_per_kwh,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            scratch=scratch,
+            **reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count),
+        )
+    if csv:
+        write_csv(fleet, None if csv == _STANDARD_OUTPUT else csv)
+    if csv != _STANDARD_OUTPUT:
+        report.deliver(fleet)
+    if not fleet.complete and (as_json or csv == _STANDARD_OUTPUT or fail_if_incomplete):
+        _tell_of_failures([f"{failure.source}: {failure.message}" for failure in fleet.failures])
+    raise typer.Exit(int(fail_if_incomplete and not fleet.complete))
+
+
+def _tell_of_failures(failures: list[str]) -> None:
+    from gpuwhy.model.words import counted, printable
+
+    missing = counted(len(failures), "input")
+    typer.echo(printable(f"gpuwhy: The answer is incomplete: {missing} could not be read. {failures[0]}"), err=True)

@@ -1,0 +1,163 @@
+"""A fleet in files: find which hosts each piece holds, deal the hosts out to parts, and tally each part."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gpuwhy.fleet import shelf
+from gpuwhy.fleet.failures import caught
+from gpuwhy.fleet.holders import label_name
+from gpuwhy.fleet.pieces import Piece
+from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.result import Failure
+from gpuwhy.fleet.running import Runner
+from gpuwhy.fleet.stacking import stacked
+from gpuwhy.fleet.tally import Tally, merge, tally_host
+from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import OWNER_KEYS
+from gpuwhy.readers.finishing import finish
+from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.part import Part
+from gpuwhy.readers.prometheus_client.window import Window
+
+PART_ROWS = 1_000_000  # a part is whole hosts up to this size, or one larger host
+_LEAST_PARTS = 16  # so that a small fleet still spreads over the workers
+_UNNAMED = "\0"  # starts the key of a host that is known only by its file
+_NAMED_AFTER_FILE = Note(
+    "assumed_hosts",
+    "The log names no host, so its path stands for one, without any date. Logs of one machine that share neither "
+    "that name nor a GPU's UUID count as several machines.",
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One piece, with all that a worker needs to read it."""
+
+    piece: Piece
+    options: ReadOptions
+    window: Window
+    shelved: Path
+
+    def read(self) -> dict[str, Part]:
+        shards = self.piece.read(self.options, self.window)
+        return {host or _UNNAMED + self.piece.machine: shard for host, shard in shards.items()}
+
+
+@dataclass
+class Survey:
+    source: Source
+    rows: dict[str, int] = field(default_factory=dict)  # by host
+    tokens: dict[str, list[str]] = field(default_factory=dict)  # by host; hosts that share one are the same machine
+    labels: set[str] = field(default_factory=set)
+    failures: list[Failure] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FilePart:
+    machines: list[list[str]]  # each with all of its names
+    sources: list[Source]
+    question: Question
+
+
+def tally_files(sources: Sequence[Source], question: Question, runner: Runner) -> Tally:
+    plan = Plan()
+    for found in runner.run(survey, sources, "Reading files"):
+        plan.add(found)
+    if plan.rows:
+        question.check_labels(plan.labels)
+    total = merge(runner.run(tally_part, plan.parts(sources, question), "Diagnosing hosts"))
+    total.failures += plan.failures
+    return total
+
+
+def survey(source: Source) -> Survey:
+    found = Survey(source)
+    with caught(source.piece.name, found.failures):
+        shards = source.read()
+        shelf.put(source.shelved, shards)
+        for host, shard in shards.items():
+            found.rows[host] = max(map(len, shard.tables.values()))
+            found.tokens[host] = [gpu.uuid for gpu in shard.gpus if gpu.uuid]
+            if host.startswith(_UNNAMED):  # a copy under another name
+                found.tokens[host].append(str([rows.hash_rows().sum() for rows in shard.tables.values()]))
+            labels = shard.tables["owners"].columns if "owners" in shard.tables else ()
+            found.labels.update(label_name(name) for name in labels if name not in OWNER_KEYS)
+    return found
+
+
+class Plan:
+    """Grows with the hosts and the pieces, not with their product: pieces with the same hosts share one entry."""
+
+    def __init__(self) -> None:
+        self.rows: Counter[str] = Counter()
+        self.labels: set[str] = set()
+        self.failures: list[Failure] = []
+        self._pieces: dict[frozenset[str], list[Path]] = defaultdict(list)
+        self._first_with: dict[str, str] = {}
+        self._names: dict[str, set[str]] = {}
+
+    def add(self, found: Survey) -> None:
+        self.rows.update(found.rows)
+        self.labels |= found.labels
+        self.failures += found.failures
+        self._pieces[frozenset(found.rows)].append(found.source.shelved)
+        for host, tokens in found.tokens.items():
+            self._names.setdefault(host, {host})
+            for other in {self._first_with.setdefault(token, host) for token in tokens} - self._names[host]:
+                names = self._names[host] | self._names[other]
+                self._names.update(dict.fromkeys(names, names))
+
+    def parts(self, sources: Sequence[Source], question: Question) -> list[FilePart]:
+        batches = list(self._batches())
+        part_of = {host: at for at, batch in enumerate(batches) for names in batch for host in names}
+        positions = {source.shelved: at for at, source in enumerate(sources)}
+        needed: list[list[int]] = [[] for _ in batches]
+        for hosts, pieces in self._pieces.items():
+            for at in {part_of[host] for host in hosts}:
+                needed[at] += [positions[piece] for piece in pieces]
+        return [
+            FilePart(batch, [sources[at] for at in sorted(wanted)], question)
+            for batch, wanted in zip(batches, needed, strict=True)
+        ]
+
+    def _batches(self) -> Iterator[list[list[str]]]:
+        most_rows = min(PART_ROWS, self.rows.total() // _LEAST_PARTS)
+        batch: list[list[str]] = []
+        batch_rows = 0
+        for names in sorted(sorted(names) for host, names in self._names.items() if host == min(names)):
+            rows = sum(self.rows[name] for name in names)
+            if batch and batch_rows + rows > most_rows:
+                yield batch
+                batch, batch_rows = [], 0
+            batch.append(names)
+            batch_rows += rows
+        if batch:
+            yield batch
+
+
+def tally_part(part: FilePart) -> Tally:
+    machine_of = {host: names[0] for names in part.machines for host in names}
+    shards: dict[str, list[Part]] = defaultdict(list)
+    unread = Tally()
+    for source in part.sources:
+        with caught(source.piece.name, unread.failures):
+            found = shelf.take(source.shelved, machine_of)
+            for host, shard in (source.read() if found is None else found).items():
+                if host in machine_of:
+                    shards[machine_of[host]].append(shard)
+    return merge([unread, *(_tally_machine(name, shards.pop(name), part.question) for name in list(shards))])
+
+
+def _tally_machine(key: str, shards: list[Part], question: Question) -> Tally:
+    """Each machine is joined and cleaned alone, so its figures do not depend on the others in its part."""
+    failed, name = Tally(), key.removeprefix(_UNNAMED)
+    with caught(f"host {name}", failed.failures):
+        telemetry = finish(list(stacked(shards)), name, [])
+        if not all(gpu.host for gpu in telemetry.gpus):
+            name = next((gpu.host for gpu in telemetry.gpus if gpu.host), name)
+            gpus = tuple(replace(gpu, host=gpu.host or name) for gpu in telemetry.gpus)
+            telemetry = replace(telemetry, gpus=gpus, notes=(*telemetry.notes, _NAMED_AFTER_FILE))
+        return tally_host(telemetry, question)
+    return failed

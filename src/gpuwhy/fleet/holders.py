@@ -1,0 +1,92 @@
+"""Who held a GPU or a MIG instance at each sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.analysis.arrays import Bools, Ints, run_starts
+from gpuwhy.analysis.series import Series
+from gpuwhy.fleet.question import GPU_LABELS, OWNER_LABELS, Question
+from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
+
+LABEL = "label:"  # sets users' labels apart from gpuwhy's own columns
+_SCRAPE_JOBS = r"(?i)dcgm|exporter|gpu-metrics|^kubernetes-|^prometheus$"
+
+
+@dataclass(frozen=True)
+class Holders:
+    rows: pl.DataFrame  # `sample`, `is_held` and labels: one row for each workload at each sample
+    is_held: Bools  # at each sample
+    changes: Ints  # the samples at which other workloads take over, and the first
+
+    def at(self, samples: Ints) -> pl.DataFrame:
+        """The holders at these samples, with `sample` replaced by `stretch`, its position among them."""
+        stretches = np.full(len(self.is_held), -1)
+        stretches[samples] = np.arange(len(samples))
+        of_rows = stretches[self.rows["sample"].to_numpy()]
+        kept = np.flatnonzero(of_rows >= 0)
+        return self.rows[kept].drop("sample").with_columns(pl.Series("stretch", of_rows[kept]))
+
+
+class Owners:
+    """A host's owners table, cut down to the labels that the question needs."""
+
+    def __init__(self, telemetry: Telemetry, question: Question) -> None:
+        owners = telemetry.owners.rename(lambda name: name if name in OWNER_KEYS else LABEL + label_name(name))
+        holding = [*question.job_labels, *OWNER_LABELS]
+        wanted = [*holding, *(name for name in question.named_labels if name not in GPU_LABELS)]
+        labels = [LABEL + name for name in dict.fromkeys(wanted) if LABEL + name in owners.columns]
+        rows = owners.select(*OWNER_KEYS, *(pl.when(pl.col(name) != "").then(name).alias(name) for name in labels))
+        if LABEL + "job" in labels and question.job_label != "job":
+            rows = _without_scrape_jobs(rows, is_scraped="prom" in (telemetry.format or "").lower())
+        is_held = [pl.col(LABEL + name).is_not_null() for name in holding if LABEL + name in labels]
+        rows = rows.with_columns(
+            is_held=pl.any_horizontal(is_held) if is_held else pl.lit(False),
+            who=rows.select(labels).hash_rows() if labels else pl.lit(0, pl.UInt64),
+        )
+        self._none = rows.clear()
+        keys = ["gpu", "instance"] if rows["instance"].count() else ["gpu"]
+        self._rows = {(*key, None)[:2]: part for key, part in rows.partition_by(keys, as_dict=True).items()}
+
+    def of(self, gpu: int, instance: str | None, series: Series) -> Holders:
+        """An instance without labels of its own has its board's."""
+        rows = self._rows.get((gpu, instance), self._rows.get((gpu, None), self._none))
+        samples, is_near = nearest_samples(series, rows["time_s"].to_numpy())
+        rows = rows.drop(*OWNER_KEYS).with_columns(pl.Series("sample", samples))
+        rows = rows if is_near.all() else rows.filter(is_near)
+        is_held = np.zeros(len(series), dtype=bool)
+        is_held[samples[is_near][rows["is_held"].to_numpy()]] = True
+        if (np.diff(samples) <= 0).any():
+            # Some of a held GPU's series come without the workload's labels.
+            rows = rows.filter(rows["is_held"].to_numpy() == is_held[rows["sample"].to_numpy()])
+            rows = rows.unique(["sample", "who"], maintain_order=True)
+        signature = np.zeros(len(series), dtype=np.uint64)
+        np.add.at(signature, rows["sample"].to_numpy(), rows["who"].to_numpy())
+        return Holders(rows.drop("who"), is_held, run_starts(signature))
+
+
+def label_name(column: str) -> str:
+    """The owners table has its own `instance`, so the readers move Prometheus' aside."""
+    return "instance" if column == "instance_label" else column
+
+
+def nobody(series: Series) -> Holders:
+    rows = pl.DataFrame(schema={"is_held": pl.Boolean, "sample": pl.Int64})
+    return Holders(rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64))
+
+
+def nearest_samples(series: Series, times_s: np.typing.NDArray[np.float64]) -> tuple[Ints, Bools]:
+    """The sample nearest to each time, and whether it is near enough to be the same poll."""
+    if np.array_equal(series.time_s, times_s):
+        return np.arange(len(series)), np.ones(len(series), dtype=bool)
+    samples = np.searchsorted((series.time_s[1:] + series.time_s[:-1]) / 2, times_s)
+    return samples, np.abs(series.time_s[samples] - times_s) <= series.interval_s / 2
+
+
+def _without_scrape_jobs(rows: pl.DataFrame, *, is_scraped: bool) -> pl.DataFrame:
+    """To Prometheus, `job` is the scrape's name. In a site's own table it is the workload's."""
+    names = rows[LABEL + "job"].unique().drop_nulls()
+    scrapes = names if is_scraped else names.filter(names.str.contains(_SCRAPE_JOBS))
+    job = pl.col(LABEL + "job")
+    return rows.with_columns(pl.when(~job.is_in(scrapes.implode())).then(job))

@@ -1,0 +1,115 @@
+"""Cuts the input files into pieces that fit in memory, and each piece's rows by host."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.fleet.cuts import Cut, cuts_of, read_cut
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.part import GPU_TABLES, Part
+from gpuwhy.readers.prometheus_client.window import Window
+from gpuwhy.readers.reading import files_in, open_log, read_part
+
+_MOST_GPUS_OF_HOST = 72  # a rack that acts as one machine
+_TABLE_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")  # which Spark and Dask leave beside their Parquet
+_EXTENSION = r"(\.(?!gz|zst)[A-Za-z]\w*(\.\d+)?)?(\.gz|\.zst)?$"
+_SERIAL = (
+    r"(?i)(?<!\d)(20\d\d[-_./]?[01]\d[-_./]?[0-3]\d([T_ -]?\d\d([-_:]?\d\d){1,2}Z?)?|1\d{9})(?!\d)"
+    r"|(?<![a-z])(day|part)[-_=]?\d+|\b\w+="
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file, or some rows of a large one."""
+
+    name: str  # as the user would write it
+    path: Path  # absolute, since workers start elsewhere
+    machine: str  # what its host is called if its rows name none
+    size_bytes: int
+    cut: Cut | None = None
+
+    def read(self, options: ReadOptions, window: Window) -> dict[str | None, Part]:
+        """The rows inside the window, by host."""
+        if self.cut is None:
+            log = open_log(str(self.path))
+            log.name = self.name
+            return by_host(_within(read_part(log, options), window))
+        return by_host(_within(read_cut(self.path, self.cut, self.name, options), window))
+
+
+def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
+    """A file that is named twice, or through a link, is read once."""
+    files: dict[Path, Path] = {}
+    for given in map(Path, inputs):
+        for path in _files_of(given):
+            files.setdefault(path.resolve(), path)
+    machines = _machines([path.absolute() for path in files.values()])
+    return [
+        Piece(str(path), resolved, machine, resolved.stat().st_size // len(cuts), cut)
+        for (resolved, path), machine in zip(files.items(), machines, strict=True)
+        for cuts in [list[Cut | None](cuts_of(resolved)) or [None]]
+        for cut in cuts
+    ]
+
+
+def by_host(part: Part) -> dict[str | None, Part]:
+    members: dict[str | None, list[int]] = defaultdict(list)
+    # A whole cluster in a table with no host column is split by GPU instead.
+    is_one_machine = sum(gpu.host is None for gpu in part.gpus) <= _MOST_GPUS_OF_HOST
+    for position, gpu in enumerate(part.gpus):
+        members[gpu.host or (None if is_one_machine else gpu.uuid)].append(position)
+    shards = [replace(part, gpus=[part.gpus[at] for at in positions], tables={}) for positions in members.values()]
+    shard_of, place_of = np.zeros((2, len(part.gpus)), dtype=np.uint32)
+    for number, positions in enumerate(members.values()):
+        shard_of[positions], place_of[positions] = number, np.arange(len(positions))
+    for name in GPU_TABLES:
+        if name in part.tables:
+            rows = part.tables.pop(name)
+            gpus = rows["gpu"].to_numpy()
+            rows = rows.with_columns(pl.Series("gpu", place_of[gpus]), pl.Series("\0shard", shard_of[gpus]))
+            for (number,), found in rows.partition_by("\0shard", as_dict=True, include_key=False).items():
+                shards[number].tables[name] = found
+    return {host: shard for host, shard in zip(members, shards, strict=True) if shard.tables}
+
+
+def _files_of(given: Path) -> Iterator[Path]:
+    if given.is_dir():
+        found = [path for path in files_in(given) if path.name not in _TABLE_MARKERS]
+        if not found:
+            raise GpuwhyError(f"{given}: this folder holds no files. Give the folder with the logs.")
+        yield from found
+    elif given.is_file():
+        yield given
+    elif str(given) == "-" or given.exists():
+        raise GpuwhyError(f"{given}: a fleet is read in parts, which a pipe does not allow. Save it to a file.")
+    elif re.match("https?:", str(given)):
+        raise GpuwhyError("A server is not a file. Give its address with --prometheus.")
+    else:
+        raise GpuwhyError(f"{given}: no such file or folder. Check the path.")
+
+
+def _machines(paths: Sequence[Path]) -> list[str]:
+    """A name for each file's host: its path without dates, extension and what all of the paths share."""
+    names = [re.sub(_SERIAL, "", re.sub(_EXTENSION, "", path.as_posix(), count=1)) for path in paths]
+    split = [[word for word in (step.strip("-_. ") for step in name.split("/")) if word] or ["host"] for name in names]
+    shortest = min(map(len, split))
+    shared = next((at for at in range(shortest) if len({words[at] for words in split}) > 1), shortest - 1)
+    ends_alike = shortest - shared > 1 and len({words[-1] for words in split}) == 1
+    return ["/".join(words[shared : -1 if ends_alike else None]) for words in split]
+
+
+def _within(part: Part, window: Window) -> Part:
+    if not window.is_bounded:
+        return part
+    if part.clock != "unix":
+        raise GpuwhyError(f"{part.name}: it has no dates, so --since and --until cannot be applied to it.")
+    is_inside = pl.col("time_s").is_between(window.since_s, window.until_s)
+    return replace(part, tables={name: rows.filter(is_inside) for name, rows in part.tables.items()})

@@ -1,0 +1,60 @@
+"""What is asked of every part."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from gpuwhy.analysis.options import Options
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.words import listed
+from gpuwhy.readers.columns import column_named
+from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.prometheus_client.matchers import Matcher, plain_name
+
+# Labels that name a job, the preferred first, and those that name whom to ask about it.
+JOB_LABELS = ("hpc_job", "slurm_job", "slurm_job_id", "job_id", "jobid", "pod", "job_name", "job")
+OWNER_LABELS = ("namespace", "user", "username", "account")
+WORKLOAD_LABELS = ("pod", "namespace", "container", "hpc_job")
+GPU_LABELS = ("host", "model", "gpu", "uuid", "mig_profile")  # gpuwhy's own, whatever the source calls them
+_SYNONYMS = {
+    "slurm_job": "job",
+    "slurm-job": "job",
+    "gpu-model": "model",
+    "GPU_I_PROFILE": "mig_profile",
+    "node": "host",
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    by: tuple[str, ...] = ()  # none: by owner where there are owners, else by host
+    filters: tuple[Matcher, ...] = ()  # applied after a shared GPU's time is split
+    job_label: str | None = None
+    options: Options = field(default_factory=Options)
+
+    @property
+    def job_labels(self) -> tuple[str, ...]:
+        return (self.job_label, *JOB_LABELS) if self.job_label else JOB_LABELS
+
+    @property
+    def named_labels(self) -> list[str]:
+        named = [*self.by, *(plain_name(one.name) for one in self.filters), *filter(None, [self.job_label])]
+        return list(dict.fromkeys(named))
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """The options with which the readers keep every label that was named, even one that they would pass over."""
+        unknown = {name: "label" for name in self.named_labels if name not in GPU_LABELS and not column_named(name)}
+        return replace(options, column_map={**unknown, **options.column_map})
+
+    def check_labels(self, in_source: Collection[str]) -> None:
+        """A workload's usual labels may be absent, as on an empty cluster. Any other is then misspelled."""
+        known = sorted({*GPU_LABELS, *map(plain_name, in_source)} - {"__name__"})
+        if unknown := [name for name in self.named_labels if name not in (*known, *WORKLOAD_LABELS, "job")]:
+            raise GpuwhyError(
+                f"The samples have no label {listed([repr(name) for name in unknown])}. They have: {listed(known, 30)}."
+            )
+
+
+def grouping_of(by: str | Sequence[str] | None) -> tuple[str, ...]:
+    texts = [by] if isinstance(by, str) else by or ()
+    names = (name.strip() for text in texts for name in text.split(","))
+    return tuple(dict.fromkeys(_SYNONYMS.get(name) or plain_name(name) for name in names if name))

@@ -1,0 +1,48 @@
+"""Keeps a piece's rows on disk by host, so that a file with many hosts is parsed once and not once for each part.
+
+The folder is private to one run. It only saves time: where it is full or out of a worker's sight, the file is reread.
+"""
+
+import pickle
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import zstandard
+
+from gpuwhy.readers.part import Part
+
+_FAST = 1  # zstd's level
+
+
+def put(path: Path, shards: Mapping[str, Part]) -> None:
+    compressor = zstandard.ZstdCompressor(_FAST)
+    packed = {host: compressor.compress(pickle.dumps(shard)) for host, shard in shards.items()}
+    # A worker may die while it writes, and the one that takes over may overtake it.
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            pickle.dump({host: len(content) for host, content in packed.items()}, file)
+            file.writelines(packed.values())
+        draft.replace(path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def take(path: Path, hosts: Collection[str]) -> dict[str, Part] | None:
+    """None if the piece is not there."""
+    shards = {}
+    try:
+        with path.open("rb") as file:
+            sizes: dict[str, int] = pickle.load(file)
+            offset = file.tell()
+            for host, size in sizes.items():
+                if host in hosts:
+                    file.seek(offset)
+                    shards[host] = pickle.loads(zstandard.decompress(file.read(size)))
+                offset += size
+    except OSError:
+        return None
+    return shards

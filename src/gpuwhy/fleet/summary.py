@@ -1,0 +1,99 @@
+"""From the merged tally to the answer."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from gpuwhy.analysis.prices import Prices
+from gpuwhy.fleet.advice import findings_on, headline, notes_on
+from gpuwhy.fleet.charges import AMOUNTS
+from gpuwhy.fleet.groups import groups_of
+from gpuwhy.fleet.jobs import ranked_jobs
+from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.result import FleetDiagnosis, Period
+from gpuwhy.fleet.slow_gpus import slow_gpus_of
+from gpuwhy.fleet.stretches import HOUR_S
+from gpuwhy.fleet.tally import Tally, summed_by
+from gpuwhy.fleet.usage import HOUR_US, Meter
+from gpuwhy.fleet.uses import USES
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Named, Note
+from gpuwhy.model.words import duration
+from gpuwhy.readers.prometheus_client.window import Window, utc_text
+
+MOST_PERIODS = 200
+_PERIOD_HOURS = (1, 2, 3, 6, 12, 24, 48, 168)
+_SHORTFALL_S = 600.0  # of a window that was asked for: more than any scrape interval
+
+
+@dataclass(frozen=True)
+class Presentation:
+    source: str
+    window: Window
+    prices: Prices
+    top: int  # jobs and GPUs to list
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise GpuwhyError(f"--top must be 1 or more, not {self.top}.")
+
+
+def summarize(tally: Tally, question: Question, shown: Presentation) -> FleetDiagnosis:
+    rows, gpus = tally.tables["groups"], tally.tables["gpus"]
+    meter = Meter(shown.prices, has_clocks="sm_clock_mhz" in tally.counted("field"))
+    totals = summed_by(rows.select("gpus", *AMOUNTS, everything=True), ["everything"]).row(0, named=True)
+    by, groups = groups_of(rows, question, meter)
+    jobs, model_loaded_jobs = ranked_jobs(tally, meter, shown.top)
+    slow_gpus = slow_gpus_of(gpus)
+    start_s, end_s, missing_us = gpus.select(pl.min("first_s"), pl.max("last_s"), pl.sum("missing_us")).row(0)
+    fleet = FleetDiagnosis(
+        verdict="",
+        complete=not tally.failures,
+        source=shown.source,
+        simulated=tally.counts["hosts", "simulated"] > 0,
+        by=by,
+        start_unix_s=start_s,
+        end_unix_s=end_s,
+        host_count=tally.counts["hosts", "all"],
+        **meter.usage(totals),
+        missing_gpu_hours=missing_us / HOUR_US,
+        unallocated_cost=meter.cost(totals, ("unallocated",)),
+        has_owners=bool(rows["is_held"].any()),
+        groups=groups,
+        job_count=len(tally.tables["jobs"]),
+        jobs=jobs,
+        model_loaded_jobs=model_loaded_jobs,
+        slow_gpu_count=len(slow_gpus),
+        slow_gpus=tuple(slow_gpus[: shown.top]),
+        timeline=_timeline(tally.tables["hours"]),
+        findings=(),
+        failures=tuple(sorted(set(tally.failures), key=lambda failure: (failure.source, failure.message))),
+        notes=(),
+    )
+    notes = (*_shortfall(fleet, shown.window), *notes_on(fleet, tally, totals))
+    return replace(fleet, verdict=headline(fleet), findings=findings_on(fleet, tally), notes=notes)
+
+
+def _timeline(hours: pl.DataFrame) -> tuple[Period, ...]:
+    """Periods without samples are left out."""
+    if hours.is_empty():
+        return ()
+    span = hours.select(pl.max("hour") - pl.min("hour") + 1).item()
+    step = next((step for step in _PERIOD_HOURS if span <= step * MOST_PERIODS), -(-span // MOST_PERIODS))
+    periods = summed_by(hours.with_columns(pl.col("hour") // step * step), ["hour"]).sort("hour")
+    return tuple(
+        Period(
+            float(row["hour"] * HOUR_S),
+            float((row["hour"] + step) * HOUR_S),
+            Named({use: row[f"{use}_us"] / HOUR_US for use in USES}),
+        )
+        for row in periods.iter_rows(named=True)
+    )
+
+
+def _shortfall(fleet: FleetDiagnosis, window: Window) -> list[Note]:
+    """A server that keeps 15 days answers a question about 90 without complaint."""
+    if fleet.start_unix_s is None or not _SHORTFALL_S < (late_s := fleet.start_unix_s - window.since_s) < float("inf"):
+        return []
+    message = f"The first sample is from {utc_text(fleet.start_unix_s)}, {duration(late_s)} after the start asked for."
+    return [Note("short_history", f"{message} The figures cover only the time since.")]

@@ -1,0 +1,122 @@
+"""What a part hands back. Tallies hold whole numbers, so they merge to the same result in any order and grouping."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from gpuwhy.fleet.charges import AMOUNTS, JOB_KEYS, charges_of, gpu_key
+from gpuwhy.fleet.health import HEALTH_COLUMNS, health_of
+from gpuwhy.fleet.holders import LABEL, Owners
+from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.result import Failure
+from gpuwhy.fleet.stretches import GpuAccount, Stretches
+from gpuwhy.fleet.uses import USES
+from gpuwhy.model.telemetry import Telemetry
+
+_MERGE_EVERY = 32  # tallies; merging each as it comes would go over the whole total every time
+
+
+@dataclass
+class Tally:
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # groups, jobs, verdicts, hours and gpus
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # GPUs with a "field", hosts with a "note", ...
+    examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # for each note's code, a host and its message
+    failures: list[Failure] = field(default_factory=list)
+
+    def counted(self, kind: str) -> dict[str, int]:
+        return {name: count for (of_kind, name), count in sorted(self.counts.items()) if of_kind == kind}
+
+
+def tally_host(telemetry: Telemetry, question: Question) -> Tally:
+    tally, owners, start_s = Tally(), Owners(telemetry, question), telemetry.start_unix_s
+    found: list[tuple[int, Stretches]] = []
+    health = []
+    for at, gpu in enumerate(telemetry.gpus):
+        account = GpuAccount(telemetry, at, owners, question.options)
+        found += [(at, stretches) for stretches in account.stretches()]
+        first_s, last_s = (None if start_s is None else start_s + account.board.series.time_s[end] for end in (0, -1))
+        described = {"gpu_key": gpu_key(gpu, at), "host": gpu.host, "id": gpu.id, "name": gpu.name, "uuid": gpu.uuid}
+        health.append(described | {"first_s": first_s, "last_s": last_s} | health_of(account))
+    charges = charges_of(telemetry.gpus, found, question)
+    if charges.is_empty():
+        return tally
+    if start_s is None:
+        charges = charges.with_columns(pl.when(False).then(name).alias(name) for name in ("hour", "first_s", "last_s"))
+    gpus = pl.DataFrame(health, HEALTH_COLUMNS).join(charges, on="gpu_key", how="semi")
+    tally.tables = {name: _summed(name, rows) for name, rows in (_views(charges, question) | {"gpus": gpus}).items()}
+    host = telemetry.gpus[0].host or ""
+    tally.examples = {note.code: (host, note.message) for note in reversed(telemetry.notes)}
+    tally.counts.update(("note", code) for code in tally.examples)
+    tally.counts.update(("field", name) for name in {*telemetry.samples.columns, *telemetry.instances.columns})
+    tally.counts.update([("hosts", "all"), *[("hosts", "simulated")] * telemetry.simulated])
+    return tally
+
+
+def merge(tallies: Iterable[Tally]) -> Tally:
+    """Holds only a few tallies at a time beside the total."""
+    waiting: list[Tally] = []
+    for tally in tallies:
+        waiting.append(tally)
+        if len(waiting) > _MERGE_EVERY:
+            waiting = [_merged(waiting)]
+    return _merged(waiting)
+
+
+def group_keys(question: Question) -> list[str]:
+    """Pods of one name in two namespaces are two pods, and GPU 0 of two hosts two GPUs."""
+    if not question.by:
+        return ["owner_label", "owner", "unowned_host"]
+    wider = {"pod": [LABEL + "namespace"], "gpu": [LABEL + "host"], "job": ["job_namespace"]}
+    return list(dict.fromkeys(key for name in question.by for key in (*wider.get(name, ()), column_of(name))))
+
+
+def column_of(label: str) -> str:
+    return "job_value" if label == "job" else LABEL + label
+
+
+def _views(charges: pl.DataFrame, question: Question) -> dict[str, pl.DataFrame]:
+    unowned_host = pl.when(pl.col("owner").is_null()).then(LABEL + "host")
+    charges = charges.with_columns(
+        unowned_host=unowned_host, gpus="gpu_key", is_held=pl.col("is_held").fill_null(False)
+    )
+    jobs = charges.drop_nulls("job_value")
+    return {
+        "groups": charges.select(*group_keys(question), "is_held", "is_free", "gpus", *AMOUNTS),
+        "jobs": jobs.select(*JOB_KEYS, "owner", "gpus", "first_s", "last_s", *AMOUNTS),
+        "verdicts": jobs.select(*JOB_KEYS, "bottleneck", "confidence", "whole_us"),
+        "hours": charges.drop_nulls("hour").select("hour", *(f"{use}_us" for use in USES)),
+    }
+
+
+def _merged(tallies: Sequence[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
+        total.counts.update(tally.counts)
+        total.failures += tally.failures
+        for code, example in tally.examples.items():
+            total.examples[code] = min(example, total.examples.get(code, example))
+    filled = [tally.tables for tally in tallies if tally.tables]
+    for name in filled[0] if filled else ():
+        total.tables[name] = _summed(name, pl.concat([tables[name] for tables in filled]))
+    return total
+
+
+def _summed(name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each key. The same step serves a host's charges and the fleet's tallies."""
+    if name == "gpus":
+        keys = ["gpu_key"]
+    else:
+        keys = [one for one, kind in rows.schema.items() if kind in (pl.String, pl.Boolean) or one == "hour"]
+    return summed_by(rows, keys)
+
+
+def summed_by(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    def combined(name: str, kind: pl.DataType) -> pl.Expr:
+        column = pl.col(name)
+        if name == "gpus":
+            return (column.explode() if kind == pl.List else column).unique()
+        return column.sum() if kind == pl.Int64 else column.min() if name == "first_s" else column.max()
+
+    return rows.group_by(keys).agg(combined(name, kind) for name, kind in rows.schema.items() if name not in keys)

@@ -1,0 +1,1 @@
+"""Reads a live server that speaks Prometheus' HTTP API."""

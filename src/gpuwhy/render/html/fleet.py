@@ -1,0 +1,31 @@
+"""A fleet's diagnosis as a page."""
+
+from gpuwhy.fleet.result import FleetDiagnosis, Period
+from gpuwhy.fleet.uses import WASTE
+from gpuwhy.render import fleet_words
+from gpuwhy.render.html.page import Page
+
+MOST_ROWS = 200  # of a table; JSON and CSV have all
+_TONES = {"power_wall": "wall", "model_loaded": "accent"}
+
+
+def render(result: FleetDiagnosis) -> Page:
+    context = {
+        "fleet": result,
+        "words": fleet_words,
+        "tones": {use: _TONES.get(use, use) for use in fleet_words.USES},
+        "waste": WASTE,
+        "periods": _with_gaps(result.timeline),
+        "tallest": max((sum(period.gpu_hours.values()) for period in result.timeline), default=0),
+        "most_rows": MOST_ROWS,
+    }
+    return Page("fleet.html", "Fleet", result.verdict, result.source, context, result.simulated)
+
+
+def _with_gaps(periods: tuple[Period, ...]) -> list[Period | None]:
+    """An empty column for each period without samples, so that the axis is even."""
+    if not periods:
+        return []
+    start_s, step_s = periods[0].start_unix_s, periods[0].end_unix_s - periods[0].start_unix_s
+    by_place = {round((period.start_unix_s - start_s) / step_s): period for period in periods}
+    return [by_place.get(place) for place in range(max(by_place) + 1)]

@@ -1,0 +1,110 @@
+"""A fleet's diagnosis: the answer, where the hours went, then who and which."""
+
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+
+from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job
+from gpuwhy.fleet.uses import WASTE
+from gpuwhy.model.words import counted, percent
+from gpuwhy.render.fleet_words import USES, amount, extent, gpu_called, priced, shares_of
+from gpuwhy.render.text.columns import shortened, write_columns
+from gpuwhy.render.text.findings import write_findings, write_notes
+from gpuwhy.render.text.page import Page
+
+_MOST_GROUPS = 20
+_MOST_FAILURES = 10
+_BAR_CELLS = 16
+_LONGEST_NAME = 120
+
+
+def render(result: FleetDiagnosis, width: int) -> RenderableType:
+    page = Page(width)
+    page.paragraph(result.verdict, style="bold")
+    page.paragraph(f"{result.source}{' (simulated)' if result.simulated else ''}: {extent(result)}", style="dim")
+    _write_failures(page, result)
+    _write_budget(page, result)
+    _write_groups(page, result)
+    _write_jobs(page, "Costliest jobs", f"of {result.job_count:,}, by GPU-hours wasted", result.jobs)
+    _write_jobs(page, "Model loaded, little traffic", "not counted as waste", result.model_loaded_jobs)
+    _write_slow_gpus(page, result)
+    write_findings(page, result.findings, name_gpus=False)
+    write_notes(page, result.notes)
+    return page.text()
+
+
+def _write_failures(page: Page, fleet: FleetDiagnosis) -> None:
+    if fleet.failures:
+        page.heading("Not read", "and missing from every figure")
+    for failure in fleet.failures[:_MOST_FAILURES]:
+        page.paragraph(f"{failure.source}: {failure.message}", lead="  ", style="yellow", indent=4)
+    _write_rest(page, len(fleet.failures) - _MOST_FAILURES, "--json has each")
+
+
+def _write_budget(page: Page, fleet: FleetDiagnosis) -> None:
+    totals = [f"{amount(fleet.gpu_hours)} GPU-hours"]
+    totals += [f"{amount(fleet.energy_kwh)} kWh"] if fleet.energy_kwh is not None else []
+    totals += [f"costing {priced(fleet.cost)}"] if fleet.cost is not None else []
+    page.heading("Where the time went", ", ".join(totals))
+    for use, share in shares_of(fleet).items():
+        name, meaning = USES[use]
+        bar = ("█" * round(share * _BAR_CELLS)).ljust(_BAR_CELLS)
+        style = "yellow" if use in WASTE else "green" if use == "working" else "dim"
+        figures = f"  {name:<12} {amount(fleet.hours_of(use)):>10} {percent(share):>5} "
+        page.line(figures, (bar, style), (f" {meaning}"[: page.width - len(figures) - _BAR_CELLS], "dim"))
+    if fleet.wasted_cost is not None:
+        unallocated = f", and unallocated time {priced(fleet.unallocated_cost)}" if fleet.unallocated_cost else ""
+        page.paragraph(f"Waste cost {priced(fleet.wasted_cost)}{unallocated}.", lead="  ")
+
+
+def _write_groups(page: Page, fleet: FleetDiagnosis) -> None:
+    groups = [group for group in fleet.groups if group.name != UNALLOCATED]
+    if not groups:
+        return
+    page.heading(
+        f"By {' and '.join(fleet.by)}", "in GPU-hours" + ("" if fleet.wasted_cost is None else "; lost is in money")
+    )
+    headers = ["allocated", "wasted", "idle", "starved", "waiting", "throttled", "kWh", "lost"]
+    rows = [
+        [
+            *map(amount, (group.allocated_gpu_hours, group.wasted_gpu_hours, *map(group.hours_of, WASTE))),
+            "" if fleet.energy_kwh is None else amount(group.energy_kwh),
+            priced(group.wasted_cost),
+        ]
+        for group in groups[: max(_MOST_GROUPS, len(fleet.jobs))]
+    ]
+    figures_width = sum(2 + max(map(len, column)) for column in zip(headers, *rows, strict=True) if any(column[1:]))
+    room = page.width - 2 - figures_width
+    if room < min(max(len(group.name) for group in groups[: len(rows)]), page.width // 4):
+        headers[0], headers[5], room = "alloc.", "thrott.", room + 4
+    named = ([shortened(group.name, max(room, 10)), *row] for group, row in zip(groups, rows, strict=False))
+    write_columns(page, ["", *headers], named)
+    _write_rest(page, len(groups) - len(rows), "--csv and --json have all")
+
+
+def _write_jobs(page: Page, title: str, aside: str, jobs: Sequence[Job]) -> None:
+    if jobs:
+        page.heading(title, aside)
+    for number, job in enumerate(jobs, start=1):
+        is_resting = job.cause == "model_loaded"
+        hours = job.model_loaded_gpu_hours if is_resting else job.wasted_gpu_hours
+        facts = [f"{amount(hours)} of {amount(job.gpu_hours)} GPU-hours", counted(job.gpu_count, "GPU")]
+        facts += [f"{priced(job.wasted_cost)} lost"] if job.wasted_cost and not is_resting else []
+        owner = f" ({job.owner})" if job.owner and job.owner not in job.labels.values() else ""
+        name = shortened(job.name + owner, _LONGEST_NAME)
+        page.paragraph(f"{name}: {', '.join(facts)}", lead=f"{number:>2}. ")
+        page.paragraph(job.verdict, lead="    ", style="dim")
+
+
+def _write_slow_gpus(page: Page, fleet: FleetDiagnosis) -> None:
+    if fleet.slow_gpus:
+        page.heading("GPUs that throttle or run slow", f"{fleet.slow_gpu_count:,} of {fleet.gpu_count:,}")
+    for number, gpu in enumerate(fleet.slow_gpus, start=1):
+        page.paragraph(gpu_called(gpu) + (f" ({gpu.name})" if gpu.name else ""), lead=f"{number:>2}. ")
+        page.paragraph(gpu.verdict, lead="    ", style="dim")
+    _write_rest(page, fleet.slow_gpu_count - len(fleet.slow_gpus), "raise --top for more")
+
+
+def _write_rest(page: Page, count: int, where: str) -> None:
+    if count > 0:
+        page.line((f"  and {count:,} more; {where}", "dim"))
