@@ -13,6 +13,7 @@ from gpuwhy.readers.csv_header import QUOTED, SAMPLE_LINES, Header, split_line
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.raw import RawLog
+from gpuwhy.readers.threads import prefetched
 from gpuwhy.readers.wide import WideTable
 
 _MOST_HEADERS = 64  # distinct ones in a block; more are noise
@@ -23,7 +24,7 @@ def read_table(log: Log, header: Header, namer: Namer, options: ReadOptions) -> 
     table = WideTable()
     reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
     table.spelling = reader.spelling
-    for names, columns, cells in reader.blocks():
+    for names, columns, cells in prefetched(reader.blocks()) if log.is_large else reader.blocks():
         table.ignore(names, columns)
         table.add(cells, {str(position): column for position, column in enumerate(columns) if column})
     table.skipped_lines = reader.skipped_lines
@@ -83,13 +84,11 @@ class CellReader:
         """The cells of a block in which every line is a whole row; None for any other."""
         if b'"' in block or b"#" in block:
             return None
-        signs = np.frombuffer(block, np.uint8)
-        lines, separators = (np.count_nonzero(signs == ord(sign)) for sign in ("\n", self._separator))
-        if separators != lines * (len(self._names) - 1):
-            return None
         try:
             cells = self._parsed(block, is_checked=False)
         except pl.exceptions.PolarsError:
+            return None
+        if _count(block, self._separator) != cells.height * (len(self._names) - 1):
             return None
         # A header amid the rows has no digit where rows have their time or first reading.
         telling = min(
@@ -136,6 +135,7 @@ class CellReader:
         if lines["line"].str.contains('"', literal=True).any():
             escaped = re.escape(separator)
             lines = lines.with_columns(line.str.replace_all(f'(^|{escaped}) +"', '${1}"'))
+            lines = lines.with_columns(line.str.replace_all(f'{escaped}""({escaped}|$)', separator + "${1}"))
             bare = line.str.replace_all(f"(^|{escaped})(?:{QUOTED})+", "${1}x")
             # Quotes inside an unquoted cell, or left open, would swallow the lines after them.
             lines = lines.with_columns(bare=bare).with_columns(
@@ -170,6 +170,12 @@ class CellReader:
             truncate_ragged_lines=is_checked,
         )
         return cells.slice(1) if is_checked else cells
+
+
+def _count(block: bytes, sign: str) -> int:
+    """Three times as fast as bytes.count; in pieces that stay in the cache."""
+    signs, size = np.frombuffer(block, np.uint8), 1 << 18
+    return sum(int(np.count_nonzero(signs[start : start + size] == ord(sign))) for start in range(0, len(signs), size))
 
 
 def _mostly(flags: list[bool]) -> bool:

@@ -12,7 +12,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.readers import limits
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.part import Identity
-from gpuwhy.readers.polls import codes_of
+from gpuwhy.readers.polls import Integers, codes_of, examples_of
 from gpuwhy.readers.raw import IDENTITY, POLL, RawLog
 from gpuwhy.readers.sweeps import NO_GPU, positions_in_sweep
 
@@ -43,13 +43,12 @@ def identify(raw: RawLog, rows: pl.DataFrame, options: ReadOptions) -> tuple[pl.
     return rows, gpus
 
 
-def _distinct(rows: pl.DataFrame) -> tuple[np.typing.NDArray[np.int64], list[Identity], list[int]]:
+def _distinct(rows: pl.DataFrame) -> tuple[Integers, list[Identity], list[int]]:
     codes = codes_of(rows, IDENTITY)
     counts = np.bincount(codes)
     if len(counts) > limits.MOST_GPUS:
         raise GpuwhyError(f"it names more than the limit of {limits.MOST_GPUS:,} GPUs. Is a column mapped wrongly?")
-    examples = np.empty(len(counts), np.int64)
-    examples[codes] = np.arange(len(codes))
+    examples = examples_of(codes, len(counts))
     cells = [
         rows[name].gather(examples).to_list() if name in rows.columns else [None] * len(counts) for name in IDENTITY
     ]
@@ -84,7 +83,8 @@ def _merged(spellings: list[Identity], counts: list[int]) -> tuple[list[Identity
         key = (found.uuid,) if found.uuid else uuid_at.get(place, place)
         uuid_at.setdefault(place, key)
         groups.setdefault(key, []).append(at)
-    positions, gpus = [NO_GPU] * len(spellings), []
+    positions = [NO_GPU] * len(spellings)
+    gpus: list[Identity] = []
     for members in groups.values():
         for at in members:
             positions[at] = len(gpus)
@@ -127,7 +127,7 @@ def _with_guessed_index(raw: RawLog, rows: pl.DataFrame, has_hosts: bool, option
     return pl.concat(parts, how="diagonal_relaxed").with_columns(pl.col("gpu_index").fill_null(0))
 
 
-def _check_plausible(gpus: list[Identity], counts: np.typing.NDArray[np.float64]) -> None:
+def _check_plausible(gpus: list[Identity], counts: Integers) -> None:
     is_one_host = len({gpu.host for gpu in gpus}) == 1 and not any(gpu.uuid or gpu.bus for gpu in gpus)
     if is_one_host and len(gpus) > _MOST_GPUS_OF_HOST and np.median(counts) * 2 < counts.max():
         raise GpuwhyError(

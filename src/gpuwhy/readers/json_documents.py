@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuwhy.readers import limits
 from gpuwhy.readers.log import Log
@@ -40,7 +41,7 @@ def documents(log: Log) -> Iterator[tuple[bytes, bytes]]:
         previous = last + 1
 
 
-def _brackets(signs: np.typing.NDArray[np.uint8]) -> tuple[np.typing.NDArray[np.intp], np.typing.NDArray[np.int8]]:
+def _brackets(signs: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.int8]]:
     """Where the brackets outside strings are, and whether each opens or closes. No string spans lines."""
     positions = np.flatnonzero(_IS_MARK[signs])
     marks = signs[positions]

@@ -13,7 +13,8 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.readers import limits
 
 HEAD_BYTES = 1 << 17  # what formats are recognised by
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 8 << 20
+_LOOK_AHEAD_BYTES = 1 << 14
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -44,6 +45,10 @@ class Log:
         if not path.is_file():  # a pipe can be read only once
             return cls.from_bytes(path.read_bytes(), str(path))
         return cls(str(path), lambda: path.open("rb"), path.stat().st_size)
+
+    @property
+    def is_large(self) -> bool:
+        return self.size_bytes > BLOCK_BYTES
 
     def refusal(self, cause: str) -> GpuwhyError:
         return GpuwhyError(f"{self.name}: {cause}")
@@ -90,7 +95,7 @@ class Log:
         rest = previous = b""
         for chunk in self._text_chunks(BLOCK_BYTES):
             end = chunk.rfind(b"\n") + 1
-            block = rest + memoryview(chunk)[:end] if end else b""
+            block = rest + chunk[:end] if end else b""
             rest = chunk[end:] if end else rest + chunk
             if len(rest) > limits.MOST_LINE_BYTES or _has_long_line(block):
                 raise self.refusal(
@@ -130,7 +135,7 @@ class Log:
                 for _ in self._decompressed(file, magic, size_bytes):
                     pass
                 file.seek(0)
-            plain = iter(lambda: file.read(size_bytes), b"")
+            plain = iter(lambda: _read_to_line_end(file, size_bytes), b"")
             for chunk in self._decompressed(file, magic, size_bytes) if is_compressed else plain:
                 if size_bytes > HEAD_BYTES:
                     report_progress(f"Reading {self.name}", file.tell(), self.size_bytes)
@@ -164,6 +169,15 @@ class Log:
             if not chunk:
                 return
             yield bytes(chunk)
+
+
+def _read_to_line_end(file: IO[bytes], size_bytes: int) -> bytes:
+    """Looks ahead for the line's end, so that the block need not be copied to be cut there."""
+    start = file.tell()
+    file.seek(start + size_bytes)
+    beyond = file.readline(_LOOK_AHEAD_BYTES)
+    file.seek(start)
+    return file.read(size_bytes + len(beyond))
 
 
 def _decompressor(file: IO[bytes], magic: bytes) -> tuple[io.BufferedIOBase, tuple[type[Exception], ...]]:

@@ -24,8 +24,8 @@ def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
     }
     if "pod" in rows.columns:
         pod = pl.col("pod").cast(pl.String)
-        exporters = rows["pod"].unique().cast(pl.String)
-        exporters = exporters.filter(exporters.str.contains(_EXPORTER_POD)).to_list()
+        pods = rows["pod"].unique().cast(pl.String)
+        exporters = pods.filter(pods.str.contains(_EXPORTER_POD)).to_list()
         for name in moved["pod"]:
             exporters += rows.filter(pl.col(name).is_not_null()).select(pod.unique().drop_nulls())["pod"].to_list()
         is_exporter = pod.is_in(exporters).fill_null(False)

@@ -10,6 +10,7 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _DENSE_TABLE_SIZE = 1 << 22
+_FIRST_ROWS = 10_000
 _SAME_POLL_SHARE = 0.25  # of the usual step: the rows of one poll come much closer together than two polls
 _SAME_POLL_S = 0.1  # where nothing repeats to show the usual step
 
@@ -28,6 +29,16 @@ def codes_of(rows: pl.DataFrame, columns: Sequence[str]) -> Integers:
         own, own_count = dense((column.cast(pl.Int64).fill_null(-1) + 1 if column.has_nulls() else column).to_numpy())
         codes, count = (own, own_count) if count == 1 else dense(codes * own_count + own)
     return codes
+
+
+def examples_of(codes: Integers, count: int) -> Integers:
+    """A row for each code. The first rows mostly have them all."""
+    examples = np.full(count, -1)
+    for end in (_FIRST_ROWS, len(codes)):
+        examples[codes[:end]] = np.arange(len(codes[:end]))
+        if examples.min(initial=0) >= 0:
+            break
+    return examples
 
 
 def stable_order(codes: Integers) -> Integers:

@@ -30,7 +30,7 @@ def read_paths(paths: Sequence[str | os.PathLike[str]], options: ReadOptions) ->
     """A file that is named must be readable. Other files in a folder are passed over, with a note."""
     parts: list[Part] = []
     refusals: list[tuple[str, str]] = []
-    for given in dict.fromkeys(map(os.fspath, paths)):
+    for given in dict.fromkeys(os.fspath(path) for path in paths):
         if given == STANDARD_INPUT or not Path(given).is_dir():
             parts.append(read_part(open_log(given), options))
             continue

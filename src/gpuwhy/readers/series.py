@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import listed
@@ -12,7 +13,7 @@ from gpuwhy.readers import limits
 from gpuwhy.readers.cells import Spelling
 from gpuwhy.readers.columns import Column, column_named, mapped
 from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.polls import Floats, Integers, aligned_times, dense
+from gpuwhy.readers.polls import Floats, Integers, aligned_times, dense, examples_of
 from gpuwhy.readers.raw import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
 from gpuwhy.readers.wide import WideTable
 
@@ -97,8 +98,7 @@ class SeriesSet:
         if POLL not in points.columns and count * len(self.columns) > 1.5 * points.height:
             points = _with_aligned_times(points, self.codes(IDENTITY)[series], series.astype(np.int64))
             row, count = _row_numbers(points, group)
-        examples = np.empty(count, np.int64)
-        examples[row] = np.arange(len(row))
+        examples = examples_of(row, count)
         table = WideTable()
         table.spelling = spelling or table.spelling
         cells = {str(at): _placed(points["value"], row, metric == at, count) for at in range(len(self.columns))}
@@ -147,7 +147,9 @@ class SeriesSet:
 
 def _label_targets(series: Sequence[Labels], options: ReadOptions) -> dict[str, Column]:
     names = [
-        name for name in dict.fromkeys(name for labels in series for name in labels) if name.lower() not in _NOT_OWNERS
+        name
+        for name in dict.fromkeys(name for labels in series for name in labels)
+        if name.lower() not in _NOT_OWNERS or name in options.column_map
     ]
     found = [column_named(name) for name in names]
     found = [
@@ -180,7 +182,7 @@ def _with_aligned_times(points: pl.DataFrame, gpu: Integers, series: Integers) -
     return points.with_columns(pl.Series(name, aligned_times(points[name].to_numpy(), gpu, series)))
 
 
-def _placed(values: pl.Series, row: Integers, is_wanted: np.typing.NDArray[np.bool_], count: int) -> pl.Series:
+def _placed(values: pl.Series, row: Integers, is_wanted: NDArray[np.bool_], count: int) -> pl.Series:
     source = np.full(count, -1)
     wanted = np.flatnonzero(is_wanted)
     source[row[wanted]] = wanted

@@ -56,4 +56,4 @@ def squeezed(block: bytes) -> bytes:
     is_space = signs == _SPACE
     # Of a run of spaces keep the last, if a word follows it; then drop those that start a line.
     is_space[:-1] &= is_space[1:] | (signs[1:] == _NEWLINE)
-    return signs[~is_space].tobytes().replace(b"\n ", b"\n").removeprefix(b" ")
+    return bytes(signs[~is_space].data).replace(b"\n ", b"\n").removeprefix(b" ")

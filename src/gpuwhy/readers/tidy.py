@@ -10,6 +10,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS, Gpu, Telemetry
 from gpuwhy.readers.polls import codes_of
 from gpuwhy.readers.raw import RawLog
+from gpuwhy.readers.timestamps import parse_times
 
 VERSION = 1
 _FIRST_COLUMNS = ("record", "time_s")
@@ -36,12 +37,12 @@ def tidy_table(telemetry: Telemetry) -> pl.DataFrame:
     if identities.is_duplicated().any():
         identities = identities.with_columns(gpu=pl.int_range(pl.len()).cast(pl.String))
     frames = []
-    for record, table in _TABLES.items():
-        rows: pl.DataFrame = getattr(telemetry, table)
+    for record, attribute in _TABLES.items():
+        rows: pl.DataFrame = getattr(telemetry, attribute)
         if rows.height:
             own = rows.drop("gpu", "time_s", strict=False)
             own.columns = [_tidy_name(record, name) for name in own.columns]
-            who = identities[rows["gpu"]] if "gpu" in rows.columns else []
+            who = identities[rows["gpu"]].get_columns() if "gpu" in rows.columns else []
             frames.append(pl.DataFrame([rows["time_s"], *who, *own]).select(pl.lit(record).alias("record"), pl.all()))
     table = pl.concat([*frames, _about(telemetry)], how="diagonal_relaxed")
     if telemetry.start_unix_s is not None:
@@ -90,8 +91,16 @@ def rows_of_tidy(table: pl.DataFrame) -> RawLog:
         setattr(raw, key, number if number is not None and 0 < number < 1e11 else None)
     raw.simulated, raw.local_time = ((about.get(key) or "").lower() == "true" for key in _ABOUT_FLAGS)
     raw.format = about.get("format")
+    if not about and "timestamp" in timed.columns and timed.height:  # a cut from the table, without its last rows
+        raw.start_unix_s, raw.local_time = _start_of(timed)
     raw.skipped_lines = table.filter(~pl.col("record").is_in(["about", "note"]).fill_null(False)).height - timed.height
     return raw
+
+
+def _start_of(rows: pl.DataFrame) -> tuple[float | None, bool]:
+    instant_s, local_s = parse_times(rows["timestamp"].head(1).cast(pl.String), None).row(0)
+    first_s = instant_s or local_s
+    return first_s and round(first_s - rows["time_s"][0], 6), instant_s is None
 
 
 def _tidy_name(record: str, name: str) -> str:

@@ -19,8 +19,10 @@ from gpuwhy.readers.polls import (
     stable_order,
 )
 from gpuwhy.readers.raw import LABEL, POLL, TIMES, RawLog
+from gpuwhy.readers.threads import in_parallel
 from gpuwhy.readers.timestamps import as_seconds, parse_times
 
+_LARGE_ROWS = 500_000
 _HOUR_S = 3600
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
 _CLOCK_CHANGE_HOURS = range(5)
@@ -55,7 +57,7 @@ def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]
         times["time_s"] = as_seconds(times["time_s"])
     time_s = times["time_s"] if "time_s" in times else times["local_s"]
     rows = rows.with_columns(time_s=time_s.fill_null(times["local_s"]) if len(times) > 1 else time_s)
-    if time_s.has_nulls() or not abs(float(time_s.abs().nan_max())) < _LATEST_TIME_S:  # type: ignore[arg-type]
+    if time_s.has_nulls() or not -_LATEST_TIME_S < time_s.nan_min() <= time_s.nan_max() < _LATEST_TIME_S:  # type: ignore[operator]
         rows = rows.filter(pl.col("time_s").is_between(-_LATEST_TIME_S, _LATEST_TIME_S))
         raw.skipped_lines += raw.samples.height - rows.height
     return (rows, raw.local_time) if "time_s" in times else (_without_clock_changes(rows, raw.notes), True)
@@ -85,9 +87,7 @@ def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
         series = codes_of(rows, ["gpu", *keys])
         rows = rows.with_columns(time_s=aligned_times(rows["time_s"].to_numpy(), gpu.astype(np.int64), series))
     if not rows["gpu"].is_sorted():
-        order = pl.Series(stable_order(gpu).astype(np.uint32))
-        # A column at a time, so that only one is held twice.
-        rows = pl.DataFrame([rows.drop_in_place(name).rechunk().gather(order) for name in rows.columns])
+        rows = _reordered(rows, stable_order(gpu))
     steps_s = _steps_s(rows)
     if steps_s.min(initial=1) < 0:
         rows = rows.sort("gpu", "time_s", maintain_order=True)
@@ -96,6 +96,15 @@ def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     if is_shared.any() and (POLL not in rows.columns or np.diff(rows[POLL].to_numpy())[is_shared].any()):
         rows = _spread(rows, keys, steps_s, notes)
     return rows.drop(POLL, strict=False)
+
+
+def _reordered(rows: pl.DataFrame, order: Integers) -> pl.DataFrame:
+    """Empties `rows` a column at a time, so that a large table is never held twice."""
+    if rows.height < _LARGE_ROWS:
+        return rows[order]
+    positions = pl.Series(order, dtype=pl.get_index_type())
+    columns = {name: rows.drop_in_place(name) for name in rows.columns}
+    return pl.DataFrame(in_parallel(lambda name: columns.pop(name).rechunk().gather(positions), list(columns)))
 
 
 def _row_keys(rows: pl.DataFrame) -> list[str]:
@@ -152,6 +161,8 @@ def _resolution_s(time_s: Floats) -> float:
 def _without_clock_changes(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     """Undoes the hour by which local time jumps when summer time starts or ends."""
     jump_s = pl.col("time_s").diff()
+    if (rows.lazy().select(jump_s.abs().max()).collect().item() or 0) < 0.75 * _HOUR_S:
+        return rows
     jumps = rows.select(at=pl.int_range(pl.len()), after_s="time_s", jump_s=jump_s).filter(
         pl.col("jump_s").abs().is_between(0.75 * _HOUR_S, 1.25 * _HOUR_S)
     )

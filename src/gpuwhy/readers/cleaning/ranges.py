@@ -1,5 +1,6 @@
 """Readings that no GPU can give: "no value" markers, garbage, and ratios that turn out to be percentages."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -25,7 +26,7 @@ def within_ranges(rows: pl.DataFrame, unreadable: Mapping[str, int], notes: list
             continue
         values = given = rows[name] if rows[name].dtype == pl.Float64 else rows[name].cast(pl.Float64)
         lowest, highest = FIELDS[name].valid_range
-        if values.nan_max() != values.nan_max():
+        if math.isnan(values.sum()):
             values = values.fill_nan(None)
         if name in _ZERO_MEANS_UNSUPPORTED and values.min() == 0:
             values = values.replace(0, None)

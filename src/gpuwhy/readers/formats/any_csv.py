@@ -1,4 +1,4 @@
-"""Any CSV with columns that the catalogue knows by an alias, `nvidia-smi --query-gpu` and `--query-compute-apps` too."""
+"""Any CSV whose columns the catalogue knows by an alias, as those of `nvidia-smi --query-gpu` and its process list."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""JSON that scripts write: an object for each sample, one to a line or in a list, with keys that the catalogue knows."""
+"""JSON that scripts write: an object for each sample, in lines or in a list, with keys that the catalogue knows."""
 
 import re
 from collections.abc import Iterator

@@ -7,7 +7,7 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.columns import Column
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.polls import codes_of, polls_between_repeats, previous_occurrence
+from gpuwhy.readers.polls import Integers, codes_of, polls_between_repeats, previous_occurrence
 from gpuwhy.readers.raw import POLL, TIMES, RawLog
 from gpuwhy.readers.smi_monitor import header_pattern, read_monitor
 
@@ -39,11 +39,10 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     own = {"gpu_util_pct": "process_util_pct", "mem_used_mib": "process_mem_mib"}
     processes = rows.drop_nulls("pid").rename(own, strict=False).drop(fields, strict=False)
     raw.samples = pl.concat([gpus, processes], how="diagonal_relaxed").sort(POLL, maintain_order=True)
-    raw.ignored_columns = [name for name in raw.ignored_columns if name != "type"]
     return raw
 
 
-def _polls(rows: pl.DataFrame) -> np.typing.NDArray[np.int64]:
+def _polls(rows: pl.DataFrame) -> Integers:
     """A poll lists the GPUs in order, and for each either its processes or one row of dashes."""
     previous = previous_occurrence(codes_of(rows, ("gpu_host", "gpu_index", "pid")))
     index, is_vacant = pl.col("gpu_index").cast(pl.String).cast(pl.Int32), pl.col("pid").is_null()

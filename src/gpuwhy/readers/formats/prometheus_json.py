@@ -76,7 +76,9 @@ def _arrays(results: list[Any], log: Log) -> list[tuple[Labels, Floats, Floats]]
     lines = pl.read_lines(b"\n".join([*(text for text, count in zip(texts, counts, strict=True) if count), b"0\n"]))
     numbers = lines["line"].cast(pl.Float64, strict=False).to_numpy()
     pairs = np.split(numbers[:-1], np.cumsum(counts)[:-1])
-    labels = ({key: str(value) for key, value in (result.metric or {}).items()} for result in results)
+    labels = (
+        {key: str(value) for key, value in (result.metric or {}).items() if value is not None} for result in results
+    )
     return [(found, pair[::2], pair[1::2]) for found, pair in zip(labels, pairs, strict=True)]
 
 
@@ -86,10 +88,10 @@ def _decoder() -> Any:
     import msgspec
 
     series = [
-        ("metric", dict[str, str | int] | None, None),
+        ("metric", dict[str, str | int | None] | None, None),
         *((name, msgspec.Raw, msgspec.Raw()) for name in ("values", "value", "timestamps")),
     ]
-    result = [("result", list[msgspec.defstruct("Series", series)], [])]  # type: ignore[misc]
+    result: list[Any] = [("result", list[msgspec.defstruct("Series", series)], [])]  # type: ignore[misc]
     data = [("data", msgspec.defstruct("Data", result) | None, None), ("error", str, "")]
     answer = msgspec.defstruct("Answer", [*series, *result, *data])
     return msgspec.json.Decoder(answer | list[answer])  # type: ignore[valid-type]

@@ -33,7 +33,8 @@ def locate(log: Log) -> int | None:
 def read(log: Log, options: ReadOptions) -> RawLog:
     rail = next((rail for rail in _RAILS if re.search(rf" {rail} \d+(mW)?/\d", log.head)), None)
     line = pl.col("line")
-    frames, skipped = [], 0
+    frames: list[pl.DataFrame] = []
+    skipped = 0
     for block in log.blocks():
         lines = pl.read_lines(block).filter(line.str.contains(r"\S"))
         is_whole = (line.str.count_matches(_START) == 1) & line.str.contains(r"CPU \[.*\] \S+ \S+ |cpu \[")
