@@ -131,12 +131,12 @@ def write_ranks(folder, compute_us):
 
 
 def test_the_slowest_rank(cli, tmp_path):
-    write_ranks(tmp_path, [5000, 5000, 9000, 5000])
+    write_ranks(tmp_path, [5000, 5000, 9500, 5000])
     diagnosis = cli.json("diagnose", tmp_path)
     assert [gpu["kernels"]["slowest"] for gpu in diagnosis["gpus"]] == [False, False, True, False]
     straggler, communication = diagnosis["findings"][:2]
-    assert (straggler["code"], communication["lost_s"]) == ("straggler", pytest.approx(0.04))
-    assert (straggler["gpus"], straggler["lost_s"]) == (["rank2"], pytest.approx(0.12))
+    assert (straggler["code"], communication["lost_s"]) == ("straggler", pytest.approx(0.015))
+    assert (straggler["gpus"], straggler["lost_s"]) == (["rank2"], pytest.approx(0.135))
     text = cli("diagnose", tmp_path).stdout
     assert "Rank 2 joins collectives last" in text
     assert max(map(len, text.splitlines())) <= 80
@@ -196,6 +196,17 @@ def test_each_kernel_gets_its_clock_and_power(diagnose, tmp_path, ahead_s):
     assert gpu.budget_s.total() == pytest.approx(2)
     assert ("assumed_time_zone" in [note.code for note in diagnosis.notes]) == bool(ahead_s)
     assert "1,590" in str(diagnosis)
+
+
+def test_a_long_log_without_a_zone_needs_one(cli, tmp_path):
+    lines = ["timestamp, utilization.gpu [%], clocks.sm [MHz]"]
+    for second in range(5 * 3600, 10 * 3600, 5):  # its clock rises by 100 MHz an hour
+        stamp = datetime.fromtimestamp(START_UNIX_S + second, UTC)
+        lines.append(f"{stamp:%Y/%m/%d %H:%M:%S}, 100, {second // 3600 * 100}")
+    (tmp_path / "log.csv").write_text("\n".join(lines) + "\n")
+    command = ("diagnose", two_phases().write(tmp_path / "t.json"), tmp_path / "log.csv")
+    assert "TZ=" in cli.refusal(*command, env={"TZ": "UTC"})
+    assert cli.json(*command, env={"TZ": "JST-9"})["gpus"][0]["kernels"]["top"][0]["clock_mhz"] == 900
 
 
 def test_a_renumbered_gpu_is_found_by_its_activity(diagnose, tmp_path):

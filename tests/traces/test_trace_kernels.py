@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.api.kernel_input import as_kernels
+from gpuwhy.api.kernel_input import as_kernels, is_kernel_source
 from tests.traces.writing import ADD, GEMM, NCCL, Program, steady_matmuls
 
 
@@ -91,3 +91,17 @@ def test_a_real_trace_gives_back_its_span(shared_data, name, device):
     path = shared_data / "traces" / name
     span_ms = gpuwhy.diagnose(path).gpus[0].kernels.span_ms
     assert gpuwhy.predict(path, device=device).latency_ms == pytest.approx(span_ms, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("My model\nName;Latency (ms)\nstep;1,5\n", True),
+        ("m\tn\tk\n8\t8\t8\n", True),
+        ("timestamp,name,gpu_util,temp,latency_ms\n1,T4,50,60,3\n", False),
+        ("name,power_w\nT4,60\n", False),
+    ],
+)
+def test_a_kernel_table_is_told_from_a_log(tmp_path, text, expected):
+    (tmp_path / "file.csv").write_text(text)
+    assert is_kernel_source(tmp_path / "file.csv") == expected

@@ -4,11 +4,13 @@ import re
 from os import PathLike, fspath
 from pathlib import Path
 
-from gpuwhy.model.kernels import Kernels
-from gpuwhy.readers.traces.detection import trace_files
+from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.readers.traces.detection import as_text, head_of, trace_files
 
 KernelSource = Kernels | str | PathLike[str]
 
+_MOST_TITLE_LINES = 50
+_TELLING_COLUMNS = {"op", "latency_ms", "flops", "bytes", "k"}
 _MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
 
 
@@ -34,8 +36,11 @@ def is_kernel_source(path: str | PathLike[str]) -> bool:
     """Whether `path` holds kernels rather than a log."""
     if _MODEL_FILE.fullmatch(fspath(path)) or trace_files(Path(path)):
         return True
-    if not Path(path).is_file():
-        return False
-    with Path(path).open("rb") as file:
-        header = file.readline(4096).decode("utf-8-sig", errors="replace")
-    return bool({"op", "latency_ms", "flops"} & {cell.strip(' "\r\n').lower() for cell in header.split(",")})
+    lines = as_text(head_of(Path(path))).lower().splitlines()[:_MOST_TITLE_LINES]
+    return any(map(_is_table_header, lines))
+
+
+def _is_table_header(line: str) -> bool:
+    """A log may have a `name`, a `power_w` and even a `latency_ms`, but not among mostly kernel columns."""
+    names = {"_".join(re.findall(r"[a-z0-9]+", cell)) for cell in re.split(r"[,;\t|]", line)} - {""}
+    return bool(names & _TELLING_COLUMNS) and 2 * len(names & KERNEL_COLUMNS.keys()) > len(names)

@@ -43,7 +43,7 @@ def as_text(content: bytes) -> str:
 
 def trace_format(path: Path) -> TraceFormat | None:
     """None for anything else, and for a pipe, which looking at would consume."""
-    head = _head(path)
+    head = head_of(path)
     if head.startswith(b"SQLite format 3\0"):
         return "nsys-sqlite"
     if head and path.suffix in (".nsys-rep", ".qdrep"):
@@ -62,7 +62,9 @@ def trace_files(path: Path) -> list[Path]:
         formats = {file: trace_format(file) for file in sorted(path.iterdir()) if not file.name.startswith(".")}
     except OSError:
         return []
-    formats = {file: found for file, found in formats.items() if found != "nsys-sqlite" or b"StringIds" in _head(file)}
+    formats = {
+        file: found for file, found in formats.items() if found != "nsys-sqlite" or b"StringIds" in head_of(file)
+    }
     exports = [file for file, found in formats.items() if found not in (None, "nsys-report")]
     # `nsys stats` leaves the database beside the CSV that it makes from it.
     databases = tuple(f"{file.stem}_" for file in exports if formats[file] == "nsys-sqlite")
@@ -70,7 +72,8 @@ def trace_files(path: Path) -> list[Path]:
     return exports or [file for file, found in formats.items() if found]
 
 
-def _head(path: Path) -> bytes:
+def head_of(path: Path) -> bytes:
+    """The start of a regular file, decompressed; empty for anything else."""
     try:
         if not path.is_file():
             return b""
