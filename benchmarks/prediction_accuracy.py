@@ -13,7 +13,7 @@ import polars as pl
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
 import measurements
-import profile_fits
+import replays
 import validation
 
 from gpuwhy.governor.profiles import profile_for
@@ -49,7 +49,7 @@ def clock_against_size() -> None:
     profile, sizes = profile_for("T4"), measurements.cnn_sizes()
     held_out, clock_mhz = sizes["is_validation"].to_numpy() == 1, sizes["sm_clock_MHz"].to_numpy()
     log_flops = np.log(sizes["flops_counted"].to_numpy())
-    predicted = profile_fits.cnn_predictions(profile, sizes.filter(held_out))
+    predicted = replays.cnn_predictions(profile, sizes.filter(held_out))
     for position, column in enumerate(("sm_clock_MHz", "latency_s", "energy_J")):
         measured = sizes[column].to_numpy()
         cubic = np.exp(np.polynomial.Polynomial.fit(log_flops[~held_out], np.log(measured[~held_out]), 3)(log_flops))
@@ -100,6 +100,7 @@ def main() -> None:
     for part in (whole_models, clock_against_size, locked_clocks, power_limits, other_uses):
         part()
     print("off: the governor switched off. Models are a plain sum; elsewhere the clock never leaves the top.")
+    print("The data's notes give 10.7 and 10.3 for a cubic on the CNN's latency and energy, better than the one above.")
     print("NeuSight had seen no L4 kernels; gpuwhy's L4 profile is fitted on them.")
 
 

@@ -1,28 +1,23 @@
 """How each bundled profile is fitted. Whole models enter only where a function takes `leave_out`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 
 import measurements
 import numpy as np
 import polars as pl
 from measurements import table_of
+from replays import cnn_predictions, kernel_misfit, locked_clock_predictions, power_limit_predictions
 from scipy.optimize import brentq
 
-from gpuwhy.governor.burst import burst_clock_mhz
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.costs import Settings
 from gpuwhy.governor.demand import Floats, resting_power_w, voltage_squared
 from gpuwhy.governor.fitting import fit_constants, with_constants
 from gpuwhy.governor.profile import Profile
 from gpuwhy.governor.shapes import Shapes, demand_of
-from gpuwhy.governor.simulation import simulate
 from gpuwhy.governor.specifications import PAPER, profile_from_specifications
 from gpuwhy.model.devices import device_named
-from gpuwhy.model.kernels import Kernels
 
 NEUSIGHT = "fitted on NeuSight's single FP32 kernels (Lee, Phanishayee and Mahajan, ASPLOS 2025)"
-TIMER_MS = 0.015  # what a pair of CUDA events adds to a kernel timed alone, and not to one in a model
 LARGEST_ORDINARY_SIZE = 16384  # past this m or k, libraries fall back on kernels that models seldom meet
 WIDEST_ORDINARY_ROW = 2560  # likewise for softmax and norm, whose width a kernel table does not give
 COMMON_TILE_SHARE = 0.05
@@ -142,20 +137,6 @@ def _settled_at(profile: Profile, kernel: Shapes, clock_mhz: float, energy: str,
     return with_constants(profile, {energy: float(f"{brentq(excess_w, 0, 1000):.4g}")}, source)
 
 
-def kernel_misfit(kernels: pl.DataFrame, *, looped: bool = False) -> Callable[[Profile], Floats]:
-    """A short kernel in the sweep began either at rest or still throttled, so the nearer of the two counts."""
-    shapes, measured_ms = Shapes.of(kernels), kernels["latency_ms"].to_numpy()
-
-    def misfit(profile: Profile) -> Floats:
-        demand = demand_of(shapes, profile)
-        clock_mhz = demand.settled_clock_mhz(profile, profile.power_limit_w)
-        clocks_mhz = clock_mhz, burst_clock_mhz(profile, clock_mhz, measured_ms)
-        as_loop, as_burst = (np.log((demand.latency_ms(profile, mhz) + TIMER_MS) / measured_ms) for mhz in clocks_mhz)
-        return np.where(looped | (abs(as_loop) < abs(as_burst)), as_loop, as_burst)
-
-    return misfit
-
-
 def _fit_streams(profile: Profile) -> Profile:
     ordinary = (pl.col("op") == "elementwise") | (pl.col("width") <= WIDEST_ORDINARY_ROW)
     kernels = measurements.single_kernels(profile.name).filter(pl.col("op") != "matmul", ordinary)
@@ -222,17 +203,6 @@ def _common_tiles(kernels: pl.DataFrame) -> tuple[tuple[int, int], ...]:
     return tuple((int(m), int(n)) for n, m in (name.split("x") for name in names))
 
 
-def cnn_predictions(profile: Profile, sizes: pl.DataFrame) -> Floats:
-    """Clock, latency and energy of a pass at each size, in the steady state that the study measured."""
-    tables = [measurements.cnn_kernels(side, batch).table for side, batch in sizes.select("S", "B").iter_rows()]
-    costs, predictions = cost_kernels(Kernels(pl.concat(tables)), profile), []
-    for rows in np.arange(len(costs)).reshape(len(tables), -1):
-        passes = int(2000 / max(costs.latency_ms[rows].sum(), 2)) + 5
-        run = simulate(costs.take(rows), loops=passes)
-        predictions.append((run.mean_clock_mhz, run.latency_ms / passes / 1e3, run.energy_j / passes))
-    return np.array(predictions)
-
-
 def _fit_convolutions(profile: Profile) -> Profile:
     sizes = measurements.cnn_sizes().filter(pl.col("is_validation") == 0)
     measured = sizes.select("sm_clock_MHz", "latency_s").to_numpy()
@@ -243,17 +213,6 @@ def _fit_convolutions(profile: Profile) -> Profile:
         lambda trial: (np.log(cnn_predictions(trial, sizes)[:, :2] / measured) * (1, CNN_LATENCY_WEIGHT)).ravel(),
         "fitted on the clock and latency of one CNN on a T4, at the 63 sizes of its author's fitting split",
     )
-
-
-def locked_clock_predictions(profile: Profile, runs: pl.DataFrame) -> Floats:
-    """Time and power of each run."""
-    predictions = []
-    for workload, clock_mhz in runs.select("workload", "measured_freq").iter_rows():
-        run = simulate(
-            cost_kernels(measurements.locked_clock_kernels(workload), profile, Settings(lock_clock_mhz=clock_mhz))
-        )
-        predictions.append((run.latency_ms, 1e3 * run.energy_j / run.latency_ms))
-    return np.array(predictions)
 
 
 def _fit_locked_clocks(profile: Profile, leave_out: Collection[str]) -> Profile:
@@ -271,12 +230,15 @@ def _fit_locked_clocks(profile: Profile, leave_out: Collection[str]) -> Profile:
         "pipes.bf16.ramp_k": (32, 256),
         "pipes.bf16.pj_per_flop": (0.2, 3),
     }
+
+    def misfit(trial: Profile) -> Floats:
+        # Lemma 5: a memory-bound kernel holds the top clock, so it must stay within the limit there.
+        stream_w = demand_of(STREAM, trial).power_w(trial, trial.top_clock_mhz)
+        excess = len(runs) * np.maximum(np.log(stream_w / (trial.held_share * trial.power_limit_w)), 0)
+        return np.append(np.log(locked_clock_predictions(trial, runs) / measured), excess)
+
     source = "fitted on six BF16 models at locked clocks, from EnergAIzer's artifact"
-    return _share_with_fp16(
-        fit_constants(
-            profile, bounds, lambda trial: np.log(locked_clock_predictions(trial, runs) / measured).ravel(), source
-        )
-    )
+    return _share_with_fp16(fit_constants(profile, bounds, misfit, source))
 
 
 def _share_with_fp16(profile: Profile) -> Profile:
@@ -285,15 +247,6 @@ def _share_with_fp16(profile: Profile) -> Profile:
     values |= {"pipes.fp16.pj_per_flop": bf16.pj_per_flop, "pipes.tf32.pj_per_flop": 2 * bf16.pj_per_flop}
     values |= {"pipes.fp16.ramp_k": bf16.ramp_k, "pipes.tf32.ramp_k": bf16.ramp_k / 2}
     return with_constants(profile, values, "follows the fitted BF16 pipe")
-
-
-def power_limit_predictions(profile: Profile, runs: pl.DataFrame) -> Floats:
-    """Epoch time under each run's limit, for a job of which only its time and power under the top limit are known."""
-    times = []
-    for (limit_w,), jobs in runs.group_by("power_limit", maintain_order=True):
-        table = table_of(jobs.select(latency_ms=1e3 * pl.col("top_time"), power_w="top_power"))
-        times.append(cost_kernels(Kernels(table), profile, Settings(power_limit_w=limit_w)).latency_ms / 1e3)
-    return np.concatenate(times)
 
 
 def _fit_power_limits(profile: Profile, gpu: str, leave_out: Collection[str]) -> Profile:

@@ -7,6 +7,7 @@ import measurements
 import numpy as np
 import polars as pl
 import profile_fits
+import replays
 from measurements import WholeModel
 
 from gpuwhy.governor.costing import cost_kernels
@@ -55,7 +56,7 @@ def moved_errors(profile_of: ProfileOf, *, with_shapes: bool) -> Floats:
 def kernel_errors(profile: Profile) -> Floats:
     """Single matmuls of every size, as looped timings. The ordinary ones were fitted on, with a few constants."""
     matmuls = measurements.single_kernels(profile.name).filter(pl.col("name") == "linear")
-    return np.expm1(profile_fits.kernel_misfit(matmuls, looped=True)(profile))
+    return np.expm1(replays.kernel_misfit(matmuls, looped=True)(profile))
 
 
 def locked_clock_errors(leave_out: str = "workload") -> pl.DataFrame:
@@ -63,10 +64,8 @@ def locked_clock_errors(leave_out: str = "workload") -> pl.DataFrame:
     parts = []
     for _, runs in measurements.locked_clock_runs().group_by(leave_out, maintain_order=True):
         profile = profile_fits.a100_before_fp32(set(runs["workload"]))
-        time_ms, power_w = profile_fits.locked_clock_predictions(profile, runs).T
-        unlocked_ms, unlocked_w = profile_fits.locked_clock_predictions(
-            profile, runs.with_columns(measured_freq=1410.0)
-        ).T
+        time_ms, power_w = replays.locked_clock_predictions(profile, runs).T
+        unlocked_ms, unlocked_w = replays.locked_clock_predictions(profile, runs.with_columns(measured_freq=1410.0)).T
         parts.append(runs.with_columns(time=time_ms, power=power_w, off_time=unlocked_ms, off_power=unlocked_w))
     return pl.concat(parts)
 
@@ -75,7 +74,5 @@ def power_limit_errors(gpu: str) -> Floats:
     """Each run under a lower limit, by a profile fitted without its network."""
     fit, errors = {"v100": profile_fits.v100, "a40": profile_fits.a40}[gpu], []
     for (network,), runs in measurements.power_limit_runs(gpu).group_by("network", maintain_order=True):
-        errors.append(
-            profile_fits.power_limit_predictions(fit({network}), runs) / runs["time_per_epoch"].to_numpy() - 1
-        )
+        errors.append(replays.power_limit_predictions(fit({network}), runs) / runs["time_per_epoch"].to_numpy() - 1)
     return np.concatenate(errors)

@@ -66,7 +66,7 @@ def profile_notes(profile: Profile) -> Iterator[Note]:
         yield Note(
             "assumed_governor", f"That this GPU's governor is {profile.governor} is assumed; no study has tested it."
         )
-    if profile.windowed and profile.basis != "calibrated":
+    if profile.windowed and not profile.sources.get("tick_ms", "").startswith("measured"):
         yield Note(
             "simulated_governor",
             f"The {profile.tick_ms:g} ms tick and {profile.window_ms:g} ms window are a paper's observation, simulated "

@@ -16,6 +16,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import MULTIPLYING_OPS, Kernels, first_fault
 
 _SHAPES, _MEASURED, _SCALED, _IDLE = (ORIGINS.index(name) for name in ("shapes", "measured", "scaled", "idle"))
+_SHORTEST_CHORD = 1.02
 _SLOWER_THAN_DRAM = 5.0  # a copy this many times too slow went to or from the host, which another GPU does not change
 
 
@@ -114,18 +115,14 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
     clock_mhz = np.where(
         origin == _IDLE, rows.clock_mhz, _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
     )
-    # The simulator's straight line touches the roofline where the kernel will run, which a lock moves.
-    running_mhz = np.minimum(clock_mhz, settings.lock_clock_mhz or np.inf)
-    running_ms, running_share = demand.latency_ms(profile, running_mhz), demand.compute_share(profile, running_mhz)
-    scaling_ms = running_ms * running_share * running_mhz / clock_mhz
-    latency_ms = running_ms * (1 - running_share) + scaling_ms
+    latency_ms, compute_share = _straightened(demand, profile, clock_mhz, settings.lock_clock_mhz)
     launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
     return Costs(
         profile=profile,
         settings=settings,
         latency_ms=latency_ms,
         clock_mhz=clock_mhz,
-        compute_share=np.minimum(scaling_ms / np.maximum(latency_ms, 1e-300), 1.0),
+        compute_share=compute_share,
         power_w=demand.power_w(profile, clock_mhz),
         repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
         launch_ms=np.where(np.isnan(numbers(table, "latency_ms")), launch_ms, 0.0),  # a timing holds its own waits
@@ -135,6 +132,19 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
         plain_ms=latency_ms,
         origin=origin,
     )
+
+
+def _straightened(demand: Demand, profile: Profile, clock_mhz: Floats, lock_mhz: float | None) -> tuple[Floats, Floats]:
+    """Latency and compute share of the simulator's law, which is straight in 1/f where the roofline is curved.
+
+    It is made exact at the kernel's own clock and halfway to the top, where lighter neighbours usually lift it.
+    """
+    low_mhz = np.minimum(clock_mhz, lock_mhz or np.inf)
+    high_mhz = np.maximum((low_mhz + min(profile.top_clock_mhz, lock_mhz or np.inf)) / 2, _SHORTEST_CHORD * low_mhz)
+    low_ms, high_ms = demand.latency_ms(profile, low_mhz), demand.latency_ms(profile, high_mhz)
+    scaling_ms = (low_ms - high_ms) / (1 / low_mhz - 1 / high_mhz) / clock_mhz
+    latency_ms = low_ms - scaling_ms * (clock_mhz / low_mhz - 1)
+    return latency_ms, np.clip(np.round(scaling_ms / np.maximum(latency_ms, 1e-300), 12), 0, 1)
 
 
 def _clock_under(demand: Demand, clock_mhz: Floats, profile: Profile, limit_w: float | None) -> Floats:

@@ -84,13 +84,17 @@ class Costs:
     @classmethod
     def joined(cls, parts: Sequence["Costs"]) -> "Costs":
         """One after another. They must share their profile and settings."""
-        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()}
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()
+        }
         return replace(parts[0], **columns)
 
     def take(self, rows: NDArray[Any], repeat: ArrayLike | None = None) -> "Costs":
         """These rows in this order, and with new repeats if given."""
-        columns = {name: column[rows] for name, column in self._columns().items()}
-        return replace(self, **columns | ({} if repeat is None else {"repeat": np.asarray(repeat, dtype=float)}))
+        columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
+        if repeat is not None:
+            columns["repeat"] = np.asarray(repeat, dtype=float)
+        return replace(self, **columns)
 
     def _columns(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("profile", "settings")}

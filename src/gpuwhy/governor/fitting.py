@@ -46,7 +46,7 @@ def fit_constants(
         bounds=(low - start + 1, high - start + 1),
         loss="soft_l1",
         f_scale=TYPICAL_MISFIT,
-        diff_step=1e-3,
+        diff_step=np.full(len(start), 1e-3),
         ftol=1e-4,
         max_nfev=40,
     )

@@ -98,7 +98,7 @@ def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> d
                 # The faster the pipe, the more steps along k pass while a tile is stored.
                 ramp_k=round(fp32.ramp_k * peak_tflops / fp32_tflops / 2),
                 tile_cost=0.3,
-                tile_energy=0.3,
+                padding_energy=0.1,  # zeros leave a tensor core's multipliers still
                 conv_traffic=2.0,  # tensor cores need the channels reordered on the way in and out
             )
     return pipes

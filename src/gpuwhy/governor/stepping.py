@@ -9,6 +9,7 @@ from numba import njit
 from gpuwhy.governor.demand import Floats
 
 LAUNCH_QUEUE = 1024  # kernels that the host can launch ahead of the GPU
+WINDOWS_OWED = 2  # a load that stays over the limit is held at it, so only a passing excess is carried on
 _SAME_TIME_MS = 1e-9  # a kernel that ends this close to a tick ends on it
 
 
@@ -48,7 +49,7 @@ BIN_MS, BIN_MJ, BIN_MHZ_MS, BIN_BUSY_MS, BIN_DRAM_MJ, BIN_HELD_MS, BIN_FIRST_MHZ
 
 
 def compiled(function: Any) -> Any:
-    options = {"error_model": "numpy", "nogil": True}
+    options: dict[str, Any] = {"error_model": "numpy", "nogil": True}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # nowhere to keep the cache, as in a read-only container
@@ -61,6 +62,14 @@ def _electrics(board: Board, clock_mhz: float) -> tuple[float, float]:
     rise = max(clock_mhz - board.knee_mhz, 0.0) / (board.top_mhz - board.knee_mhz)
     voltage_squared = (board.floor_voltage + (1 - board.floor_voltage) * rise * math.sqrt(rise)) ** 2
     return voltage_squared, board.idle_w + board.clock_w * clock_mhz / board.top_mhz * voltage_squared
+
+
+@compiled
+def _within_limit(board: Board, tick_mj: float, owed_mj: float, tick_ms: float, busy_ms: float) -> tuple[float, float]:
+    """The tick's energy, and what is owed after it. Energy over the limit is drawn in later busy ticks, not lost."""
+    room_mj = board.most_w * tick_ms - tick_mj
+    paid_mj = room_mj if room_mj <= 0 else min(owed_mj, room_mj * busy_ms / tick_ms)
+    return tick_mj + paid_mj, min(owed_mj - paid_mj, WINDOWS_OWED * board.most_w * board.window_ticks * board.tick_ms)
 
 
 @compiled
@@ -89,7 +98,7 @@ def step_through(
     tick = slot = 0
     tick_ms = tick_mj = tick_mhz_ms = tick_busy_ms = tick_dram_mj = tick_held_ms = first_mhz = host_lead_ms = 0.0
     total_ms = total_mj = total_mhz_ms = total_mhz2_ms = total_busy_ms = highest_mhz = last_mhz = 0.0
-    lowest_mhz = math.inf
+    lowest_mhz, owed_mj = math.inf, 0.0
     for _ in range(loops):
         for row in range(len(rows.latency_ms)):
             own_mhz, share, launch_ms = rows.clock_mhz[row], rows.compute_share[row], rows.launch_ms[row]
@@ -132,7 +141,7 @@ def step_through(
 
                 until_tick -= step_ms
                 if until_tick <= _SAME_TIME_MS:
-                    tick_mj = min(tick_mj, board.most_w * tick_ms)
+                    tick_mj, owed_mj = _within_limit(board, tick_mj, owed_mj, tick_ms, tick_busy_ms)
                     sums = (tick_ms, tick_mj, tick_mhz_ms, tick_busy_ms, tick_dram_mj, tick_held_ms)
                     _add_tick(bins, tick // ticks_in_bin, sums, first_mhz)
                     total_ms, total_mj = total_ms + tick_ms, total_mj + tick_mj
@@ -144,7 +153,7 @@ def step_through(
                         voltage_squared, resting_w = _electrics(board, clock)
                     tick, until_tick = tick + 1, board.tick_ms
                     tick_ms = tick_mj = tick_mhz_ms = tick_busy_ms = tick_dram_mj = tick_held_ms = wanted_mhz_ms = 0.0
-    tick_mj = min(tick_mj, board.most_w * tick_ms)
+    tick_mj, _ = _within_limit(board, tick_mj, owed_mj, tick_ms, tick_busy_ms)
     if tick_ms > _SAME_TIME_MS or tick == 0:
         _add_tick(
             bins,

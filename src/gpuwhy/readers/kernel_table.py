@@ -12,12 +12,14 @@ import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
+from gpuwhy.model.result import Note
 from gpuwhy.readers.kernel_cells import BadCellError, as_cells, typed_table
 from gpuwhy.readers.log import Log
 
 _MEASURED_ON = "measured_on"
 _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _DELIMITERS = ",;\t|"
+_TOTAL_LABELS = ("total", "totals", "grand_total")
 _MOST_TITLE_LINES = 50
 _ROWS_AT_ONCE = 50_000
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
@@ -26,7 +28,7 @@ _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,lat
 def read_kernel_table(path: str | Path) -> Kernels:
     text = _text_of(Path(path))
     try:
-        cells = _cells(text)
+        cells, notes = _without_total(_cells(text))
         table = _checked(cells)
     except GpuwhyError as error:
         raise GpuwhyError(f"{path}: {error}") from None
@@ -35,7 +37,7 @@ def read_kernel_table(path: str | Path) -> Kernels:
     devices = _devices_named(cells)
     if len(devices) > 1:
         raise GpuwhyError(f"{path}: column {_MEASURED_ON} names {len(devices)} GPUs. Give each GPU a table of its own.")
-    return Kernels(table, source=str(path), measured_on=next(iter(devices), None))
+    return Kernels(table, source=str(path), measured_on=next(iter(devices), None), notes=notes)
 
 
 def write_kernel_table(kernels: Kernels, path: str | Path) -> None:
@@ -127,6 +129,14 @@ def _rows(lines: io.StringIO, delimiter: str, header: list[str], header_line: in
                 f"line {line} has more cells than the header. Put quotes around a cell that holds {delimiter!r}."
             )
         yield line, (cells + [""] * len(header))[: len(header)]
+
+
+def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]:
+    """A spreadsheet's closing row of sums would count every kernel twice."""
+    last = cells.row(-1, named=True)
+    if len(cells) > 1 and _column_name(last.get("name", "")) in _TOTAL_LABELS and not last.get("op", "").strip():
+        return cells.head(-1), (Note("skipped_lines", f"Line {last['line']} is taken for a total, and left out."),)
+    return cells, ()
 
 
 def _checked(cells: pl.DataFrame) -> pl.DataFrame:

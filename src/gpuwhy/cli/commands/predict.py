@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options
-from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.cli import options, report_options
+from gpuwhy.cli.output import terminal_progress
 
 
 def command(
@@ -39,6 +39,7 @@ def command(
     ] = False,
     timeline: Annotated[bool, typer.Option("--timeline", help="List the clock and power at every tick.")] = False,
     as_json: options.Json = False,
+    html: report_options.Html = None,
 ) -> None:
     """Predict the latency, clock, power and energy of kernels on a GPU.
 
@@ -46,6 +47,7 @@ def command(
     """
     from gpuwhy.api.predicting import predict
 
+    report = report_options.Report(inputs=(kernels, device, measured_on), as_json=as_json, html=html)
     with terminal_progress():
         prediction = predict(
             kernels,
@@ -60,4 +62,4 @@ def command(
             sweep=sweep,
             timeline=timeline,
         )
-    show(prediction, as_json=as_json)
+    report.deliver(prediction)

@@ -21,7 +21,7 @@ def profile_for(device: str | os.PathLike[str] | Profile) -> Profile:
     if isinstance(device, Profile):
         return device
     if not isinstance(device, str) or device.lower().endswith(".json") or os.sep in device or os.path.isfile(device):  # noqa: PTH113 (Path raises on a long name)
-        return load_profile(Path(device))
+        return _with_general_errors(load_profile(Path(device)))
     return profile_of(device_named(device))
 
 
@@ -34,6 +34,10 @@ def profile_of(device: Device) -> Profile:
         profile = profile_from_relative(device, relative)
     else:
         profile = profile_from_specifications(device)
+    return _with_general_errors(profile)
+
+
+def _with_general_errors(profile: Profile) -> Profile:
     return replace(profile, errors=_general_errors() | profile.errors)
 
 
