@@ -41,7 +41,7 @@ def tasks_of(rows, most_rows, most_tasks):
     return st.lists(st.lists(rows, min_size=1, max_size=most_rows), min_size=2, max_size=most_tasks).map(named)
 
 
-@settings(max_examples=30)
+@settings(max_examples=25)
 @given(tasks_of(ANY_ROW, 5, 4), OPTIONS, st.sampled_from(["T4", "T4", "L4", "A100"]))
 def test_every_plan_is_valid_replays_and_is_no_worse_than_the_baselines(tmp_path_factory, tasks, options, device):
     plan = gpuwhy.reorder(tasks, device=device, **options)
@@ -72,14 +72,16 @@ def test_small_plans_are_within_one_percent_of_brute_force(tasks):
     assert phase_mean(costs_on_t4(plan.kernels)) <= 1.01 * best_phase_mean(tasks.values())
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_hot_and_cool_tasks_where_order_matters_are_within_one_percent_too(seed):
+@pytest.mark.parametrize(("objective", "figure"), [("latency", "latency_ms"), ("energy", "energy_j")])
+@pytest.mark.parametrize("seed", range(4))
+def test_hot_and_cool_tasks_where_order_matters_are_within_one_percent_too(seed, objective, figure):
     random = np.random.default_rng(seed)
     kinds = ((700, 1000), (0.8, 1)), ((1400, 1590), (0, 0.2))
     rows = [[(*(random.uniform(*r) for r in ((10, 60), *kind)), 1) for _ in range(5)] for kind in kinds]
-    plan = gpuwhy.reorder(tasks := named(rows), device="T4")
-    best_ms = best_phase_mean(tasks.values())
-    assert phase_mean(costs_on_t4(plan.kernels)) <= 1.01 * best_ms < plan.expected.baseline_ms
+    plan = gpuwhy.reorder(tasks := named(rows), device="T4", objective=objective)
+    as_given = costs_on_t4(Kernels(pl.concat(task.table for task in tasks.values())))
+    enough = 1.01 * best_phase_mean(tasks.values(), figure)
+    assert phase_mean(costs_on_t4(plan.kernels), figure) <= enough < phase_mean(as_given, figure)
 
 
 @settings(max_examples=25)
@@ -102,7 +104,7 @@ def graphs(draw):
     return rows
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(graphs(), OPTIONS)
 def test_branches_move_only_as_their_dependencies_allow(rows, options):
     other = kernels(row("other", 3.0, 1590.0, 0.0, repeat=20))

@@ -57,7 +57,7 @@ def reorder(
         raise GpuwhyError(f"Unknown timing {timed!r}. Use one of: {', '.join(TIMINGS)}.")
     reader = _Reader(None if device is None else profile_for(device), timed, measured_on, keep_order)
     found = _with_unique_names([task for name, source in _named(tasks) for task in reader.tasks(name, source)])
-    if reader.profile is None:
+    if not found or reader.profile is None:
         raise GpuwhyError("There are no tasks. Give two or more kernel tables, traces or modules.")
     if len(found) == 1 and found[0].edges is None:
         raise GpuwhyError(

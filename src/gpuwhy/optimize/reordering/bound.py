@@ -20,9 +20,9 @@ _PRICES = 17
 def lower_bound_ms(workload: Workload) -> float:
     costs, profile = workload.costs, workload.costs.profile
     repeat = np.append(costs.repeat[:-1], len(workload.tasks) - 1)  # the fewest switches
-    host_ms = float(costs.launch_ms @ repeat)
+    host_ms = float((costs.launch_ms * repeat).sum())
     if not profile.windowed:
-        return max(float(costs.latency_ms @ repeat), host_ms)
+        return max(float((costs.latency_ms * repeat).sum()), host_ms)
     own_mhz, top_mhz = costs.clock_mhz, profile.top_clock_mhz
     lowest_mhz, highest_mhz = min(own_mhz.min(), top_mhz), max(own_mhz.max(), top_mhz)
     fixed_ms = costs.latency_ms * (1 - costs.compute_share) * repeat
@@ -34,5 +34,5 @@ def lower_bound_ms(workload: Workload) -> float:
         kept = 1 - price * own_mhz
         best_mhz = np.sqrt(np.maximum(cycles * kept, 0.0) / np.maximum(fixed_ms * price, 1e-100))
         best_mhz = np.clip(best_mhz, lowest_mhz, highest_mhz)
-        bounds_ms.append(float((fixed_ms + cycles / best_mhz) @ (kept + price * best_mhz) - price * surplus))
+        bounds_ms.append(float(((fixed_ms + cycles / best_mhz) * (kept + price * best_mhz)).sum() - price * surplus))
     return max(bounds_ms)

@@ -21,7 +21,7 @@ _SEED = 0
 _SCENARIOS, _FEW_SCENARIOS = 32, 8
 _LONG_RUN_STEPS = 20_000  # rows and ticks; a longer run meets every phase by itself
 _ROUNDING = 1e-12
-_WORTH_A_CHANGE = 1e-4  # a smaller share is no reason to leave the simpler order
+_WORTH_A_CHANGE = 1e-3  # a smaller share of the mean is no reason to leave the given order
 _LAUNCH_PART = 0.25  # of the gain, from which a note says that it is not the clock's
 
 
@@ -46,20 +46,25 @@ def _lateness_ms(workload: Workload, judged: Judged) -> Floats:
 
 
 def _best(workload: Workload, candidates: list[Judged], rivals: list[Judged]) -> Judged:
-    """On time, then no worse than the rivals in the replay, then lowest in the mean. The first wins a near tie."""
+    """On time, then no worse than the rivals in the replay, then lowest in the mean. The first is the given order."""
     objective = workload.rules.objective
+    most_replayed = min((rival.replayed(objective) for rival in rivals), default=np.inf) * (1 + _ROUNDING)
 
-    def faults(candidate: Judged) -> tuple[float, bool, bool]:
-        replayed, mean = candidate.replayed(objective), candidate.in_scenarios(objective).mean()
+    def rank(candidate: Judged) -> tuple[float, bool, bool, float]:
+        is_given = candidate is candidates[0]
         return (
             round(float(_lateness_ms(workload, candidate).sum()), 6),
-            any(replayed > rival.replayed(objective) * (1 + _ROUNDING) for rival in rivals),
-            any(mean > rival.in_scenarios(objective).mean() * (1 + _ROUNDING) for rival in rivals),
+            candidate.replayed(objective) > most_replayed,
+            not is_given and _alike(candidate, candidates[0]),
+            _tidy(candidate.in_scenarios(objective).mean() / (1 + is_given * _WORTH_A_CHANGE)),
         )
 
-    fewest = min(map(faults, candidates))
-    means = {c: float(c.in_scenarios(objective).mean()) for c in candidates if faults(c) == fewest}
-    return next(candidate for candidate, mean in means.items() if mean <= min(means.values()) * (1 + _WORTH_A_CHANGE))
+    return min(candidates, key=rank)
+
+
+def _alike(one: Judged, other: Judged) -> bool:
+    """Orders of like kernels replay alike, and differ in the mean only because the assumed errors tell them apart."""
+    return np.allclose((one.latency_ms, one.energy_j), (other.latency_ms, other.energy_j), rtol=1e-9, atol=0)
 
 
 def _summed_up(workload: Workload, chosen: Judged, baselines: list[Judged], notes: tuple[Note, ...]) -> Plan:
@@ -106,9 +111,18 @@ def _saved(value: float, baseline: float) -> float:
 def _expected(chosen: Judged, baselines: list[Judged], objective: str) -> Expected:
     ours, theirs = chosen.in_scenarios(objective), baselines[0].in_scenarios(objective)
     gains = list(map(_saved, ours, theirs))
-    latencies_ms = (_tidy(order.latencies_ms.mean()) for order in (*baselines, chosen))
-    energies_j = (_tidy(order.energies_j.mean()) for order in (*baselines, chosen))
-    return Expected(len(ours), *latencies_ms, *energies_j, _saved(ours.mean(), theirs.mean()), min(gains), max(gains))
+    return Expected(
+        scenarios=len(ours),
+        baseline_ms=_tidy(baselines[0].latencies_ms.mean()),
+        round_robin_ms=_tidy(baselines[1].latencies_ms.mean()),
+        latency_ms=_tidy(chosen.latencies_ms.mean()),
+        baseline_energy_j=_tidy(baselines[0].energies_j.mean()),
+        round_robin_energy_j=_tidy(baselines[1].energies_j.mean()),
+        energy_j=_tidy(chosen.energies_j.mean()),
+        gain=_saved(ours.mean(), theirs.mean()),
+        least_gain=min(gains),
+        most_gain=max(gains),
+    )
 
 
 def _blocks(workload: Workload, order: Order) -> tuple[tuple[Block, ...], Floats]:
@@ -147,11 +161,7 @@ def _planned_tasks(
 def _notes(workload: Workload, chosen: Judged, baselines: list[Judged]) -> Iterator[Note]:
     baseline, profile, objective = baselines[0], workload.costs.profile, workload.rules.objective
     if profile.windowed:
-        yield Note(
-            "simulated_gain",
-            f"This is a simulation, with a tick of {profile.tick_ms:g} ms and a window of {profile.window_ms:g} ms. "
-            "No reordering gain has been measured on hardware; `Plan.measure` times yours.",
-        )
+        yield Note("simulated_gain", "No reordering gain has been measured on hardware. `Plan.measure` times yours.")
     else:
         yield Note(
             "immediate_governor",
@@ -165,12 +175,11 @@ def _notes(workload: Workload, chosen: Judged, baselines: list[Judged]) -> Itera
             f"{percent(min(hidden_ms / saved_ms, 1))} of the time saved is the host launching short kernels while long "
             "ones run. With CUDA graphs (`--launch-us 0`) that part is not there to be saved.",
         )
-    if any(chosen.replayed(objective) > other.replayed(objective) * (1 + _ROUNDING) for other in baselines):
+    least_mean = min((b.in_scenarios(objective).mean() for b in baselines if not _alike(b, chosen)), default=np.inf)
+    if chosen.replayed(objective) > min(other.replayed(objective) for other in baselines) * (1 + _ROUNDING):
         yield Note("deadlines_cost", "A baseline does better than the plan, but misses a deadline.")
-    elif any(chosen.in_scenarios(objective).mean() > b.in_scenarios(objective).mean() * (1 + 1e-9) for b in baselines):
-        yield Note(
-            "baselines_split", "A baseline has a better mean than the plan, but is late or slower in the replay."
-        )
+    elif chosen.in_scenarios(objective).mean() > least_mean * (1 + _WORTH_A_CHANGE):
+        yield Note("baselines_split", "A baseline has a better mean than the plan, but is late or worse in the replay.")
     if turn_ms(workload) > workload.rules.min_block_ms:
         turn = duration(turn_ms(workload) / 1e3)
         yield Note("coarse_round_robin", f"With so many kernels, round robin takes turns of {turn} or more.")

@@ -47,6 +47,7 @@ def _pulsed(
     done, task, now_ms, block_ms, periods = 0, 0, 0.0, np.inf, 1.0
     while done < count:
         duty = _hot_share(ready, ahead_mhz, heat_left / max(total_ms - now_ms, 1e-9))
+        duty = _paced(duty, graph, ready, ahead_mhz, left_ms, due_ms - now_ms)
         owed_ms[0] += duty * period_ms * periods
         owed_ms[1] += (1 - duty) * period_ms * periods
         periods *= 2  # while nothing fits
@@ -79,6 +80,17 @@ def _hot_share(ready: list[int], ahead_mhz: Floats, mean_mhz: float) -> float:
     for piece in ready:
         hot, cool = max(hot, ahead_mhz[piece]), min(cool, ahead_mhz[piece])
     return 1.0 if hot - cool < _SAME_HEAT_MHZ else min(max((mean_mhz - cool) / (hot - cool), 0.0), 1.0)
+
+
+@compiled
+def _paced(duty: float, graph: Graph, ready: list[int], ahead_mhz: Floats, left_ms: Floats, due_in_ms: Floats) -> float:
+    """The hottest and the coolest task get the share that ends them on time, so that neither runs alone at the end."""
+    hot = graph.task[_next(graph, ready, ahead_mhz, -1, 1, _ANY_TASK)]
+    cool = graph.task[_next(graph, ready, ahead_mhz, -1, -1, _ANY_TASK)]
+    if hot == cool:
+        return duty
+    least, most = left_ms[hot] / max(due_in_ms[hot], 1e-9), 1 - left_ms[cool] / max(due_in_ms[cool], 1e-9)
+    return float(min(max(min(duty, most), least, 0.0), 1.0))
 
 
 @compiled

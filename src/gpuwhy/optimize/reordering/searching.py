@@ -17,9 +17,9 @@ from gpuwhy.optimize.reordering.workload import Order, Workload
 _PERIODS_IN_WINDOWS = (0.1, 0.5, 1.0, 1.25, 1.4, 1.55, 1.7, 1.9, 2.2, 3.0, 5.0, 12.0, 50.0)
 _DEADLINE_ROUNDS = 4  # of moving a draft's due times by how late it came out
 _DEADLINE_MARGIN = 0.003  # for what pieces and stretches leave out
-_STEPS = 2e7  # of the simulator, for all annealing: a few tenths of a second
+_STEPS = 1.2e7  # of the simulator, for all annealing: a few tenths of a second
 _MOVES_PER_SQUARED_PIECE = 30  # more finds nothing new in a short sequence
-_FEWEST_MOVES = 10  # for a stretch; with fewer, drawing them costs more than they find
+_FEWEST_MOVES = 20  # for a stretch; fewer find nothing
 _SHORT_PIECES, _SHORT_WINDOWS = 40, 8.0  # a sequence within either is annealed whole
 _STRETCH_PIECES, _STRETCH_WINDOWS, _CONTEXT_WINDOWS = 8, 5.0, 1.75
 _WHOLE_TEMPERATURE, _STRETCH_TEMPERATURE = 0.01, 0.0005

@@ -105,7 +105,7 @@ def _same(one: Any, other: Any) -> bool | None:
         return None if None in answers else True
     if hasattr(one, "shape") or isinstance(one, float):
         return np.shape(one) == np.shape(other) and _all((one == other) | ((one != one) & (other != other)))
-    if one is not other and type(one).__eq__ is object.__eq__:
+    if one is not other and type(one).__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
         return None
     try:
         return bool(one == other)

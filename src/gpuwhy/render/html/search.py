@@ -1,0 +1,15 @@
+"""The report of an architecture search."""
+
+from gpuwhy.optimize.search.outcome import Search
+from gpuwhy.render import search_parts as parts
+from gpuwhy.render.html.page import Page
+
+
+def render(search: Search) -> Page:
+    context = {
+        "search": search,
+        "parts": parts,
+        "scatters": list(parts.scatters(search)),
+        "rows": [(parts.parameters(candidate), *parts.cells(candidate)) for candidate in search.front],
+    }
+    return Page("search.html", "Search", f"{parts.headline(search)}.", search.study, context, simulated=True)
