@@ -48,7 +48,7 @@ class Side:
     limiters: tuple[str, ...]
     budget_s: Budget  # the mean of a GPU
     is_whole_job: bool  # a trace or a recording of one job, which starts and ends with it
-    paced_by: str | None  # a straggler, whose clock stands for all the GPUs'
+    paced_by: str | None  # a GPU whose clock is well below its peers', and so stands for them all
     diagnosis: Diagnosis = field(metadata=NOT_IN_JSON, repr=False, compare=False)
 
 

@@ -49,7 +49,7 @@ def notes_on(comparison: Comparison) -> Iterator[Note]:
         if missing := _missing_field(side):
             yield Note("missing_fields", f"{name}: {missing}")
         if side.paced_by:
-            message = f"{name}: GPU {side.paced_by} is a straggler, so its clock and cycles stand for the job's."
+            message = f"{name}: GPU {side.paced_by} has the lowest clock, so it is taken to set the job's pace."
             yield Note("paced_by_straggler", message)
         if not side.names and any(other.names for other in sides.values()):
             yield Note("unnamed_gpu", f"{name}: the log names no GPU, so nothing shows that it is the same model.")

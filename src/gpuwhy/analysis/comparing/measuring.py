@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from gpuwhy.analysis.comparison import Side
 from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.options import Scoring
 from gpuwhy.analysis.scores import score
+from gpuwhy.analysis.thresholds import CLOCK_DOWN_RATIO
 
 SCORES = ("score", "mean_pct", "effective_pct", "frac_above")
+_FULL_PART = 0.8  # of the busiest GPU's kernel time: one with less does not hold the others up
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,9 @@ class Measures:
 
 
 def measure(diagnosis: Diagnosis) -> Measures:
-    gpus, straggler = diagnosis.gpus, _straggler(diagnosis)
+    gpus = diagnosis.gpus
     working = [gpu for gpu in gpus if gpu.bottleneck != "idle"] or list(gpus)
+    straggler = _pacesetter(working)
     pacing = [straggler] if straggler else [gpu for gpu in working if gpu.scores]
     # A log can begin and end up to an interval from what it covers; a trace has the exact times.
     edge_s = max(0.0 if gpu.kernels else gpu.interval_s for gpu in gpus)
@@ -91,20 +95,28 @@ def _model(gpu: GpuDiagnosis) -> str | None:
     return gpu.hardware.device.name if gpu.hardware.device else gpu.name
 
 
-def _straggler(diagnosis: Diagnosis) -> GpuDiagnosis | None:
-    """Its peers look busy while they wait for it, so their mean clock would blame the code."""
-    held = {
-        label for f in diagnosis.findings if f.code == "straggler" and "clock_mhz" in f.evidence for label in f.gpus
-    }
-    clocks = [(clock.value, gpu) for gpu in diagnosis.gpus if gpu.label in held and (clock := _clock_mhz(gpu))]
-    return min(clocks, key=lambda pair: pair[0])[1] if clocks else None
+def _pacesetter(working: Sequence[GpuDiagnosis]) -> GpuDiagnosis | None:
+    """A GPU held well below its peers. They look busy while they wait for it, so their clock would blame the code."""
+    if len(working) < 2:
+        return None
+    least_s = _FULL_PART * max(_kernel_time_s(gpu) for gpu in working)
+    clocks = [(clock.value, gpu) for gpu in working if _kernel_time_s(gpu) >= least_s and (clock := _clock_mhz(gpu))]
+    if not clocks:
+        return None
+    lowest_mhz, slowest = min(clocks, key=lambda pair: pair[0])
+    usual_mhz = median(clock_mhz for clock_mhz, gpu in clocks if gpu.name == slowest.name)
+    return slowest if lowest_mhz < CLOCK_DOWN_RATIO * usual_mhz else None
+
+
+def _kernel_time_s(gpu: GpuDiagnosis) -> float:
+    budget = gpu.budget_s
+    return budget.working + budget.throttled + budget.underfilled + budget.transfer
 
 
 def _busy_s(gpu: GpuDiagnosis) -> Estimate:
-    budget = gpu.budget_s
     activity = None if gpu.kernels else mean_estimate(gpu.series.activity_pct, gpu.series.weight_s)
     noise_s = math.hypot(gpu.duration_s * activity.noise / 100, gpu.interval_s) if activity else 0.0
-    return Estimate(budget.working + budget.throttled + budget.underfilled + budget.transfer, noise_s)
+    return Estimate(_kernel_time_s(gpu), noise_s)
 
 
 def _clock_mhz(gpu: GpuDiagnosis) -> Estimate | None:

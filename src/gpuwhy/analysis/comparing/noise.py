@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuwhy.analysis.arrays import Floats, span_means
+from gpuwhy.analysis.arrays import Floats, run_starts, span_means
 
-SIGMAS = 2.0  # about 95%
-_BATCHES = 32  # long enough to span a sensor's window, and enough for their spread to be known
+_SIGMAS = 2.2  # 95%, with the spread itself known only from the batches
+_BATCHES = 20  # long enough to span a sensor's window, and enough for their spread to be known
 _MEAN_STEP_OF_SIGMA = 2 / math.sqrt(math.pi)  # between independent normal values
+_FEWEST_READINGS = 8  # fewer changes are the steps of a few phases
 _PHASE_STEP_MEDIANS = 5.0  # a larger step between batches is a change of phase, not noise
 
 
@@ -25,7 +26,7 @@ class Estimate:
 
 
 def mean_estimate(values: Floats, weights: Floats) -> Estimate | None:
-    """Noise is read from the steps between the means of neighbouring batches, so phases and drift add little."""
+    """Noise is read from the steps between the means of nearby batches, so phases and drift add little."""
     usable = ~np.isnan(values) & (weights > 0)
     if not usable.all():
         values, weights = values[usable], weights[usable]
@@ -34,11 +35,15 @@ def mean_estimate(values: Floats, weights: Floats) -> Estimate | None:
     mean = float(values[0] + np.average(values - values[0], weights=weights))
     if len(values) == 1:
         return Estimate(mean, abs(mean))
-    batches = min(_BATCHES, len(values))
-    steps = np.abs(np.diff(span_means(values, weights, np.arange(batches) * len(values) // batches)))
+    # Polled faster than it refreshes, a sensor repeats itself, and only its changes are new readings.
+    readings = len(run_starts(values))
+    batches = min(_BATCHES, readings if readings >= _FEWEST_READINGS else len(values))
+    means = span_means(values, weights, np.arange(batches) * len(values) // batches)
+    apart = min(2, batches - 1)  # neighbours can share a sensor's reading
+    steps = np.abs(means[apart:] - means[:-apart])
     one_sample = float(np.ptp(values)) / len(values)  # more or less, at either end of the log
     steps = np.minimum(steps, _PHASE_STEP_MEDIANS * max(float(np.median(steps)), one_sample))
-    scatter = SIGMAS * float(steps.mean()) / _MEAN_STEP_OF_SIGMA / math.sqrt(batches)
+    scatter = _SIGMAS * float(steps.mean()) / _MEAN_STEP_OF_SIGMA / math.sqrt(batches)
     return Estimate(mean, math.hypot(scatter, one_sample))
 
 

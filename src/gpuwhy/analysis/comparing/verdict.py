@@ -8,11 +8,12 @@ from gpuwhy.model.words import duration, figure, listed, percent
 _WORTH_NAMING = 0.25  # of the largest part
 _LEAST_PART = 0.02  # of the run: less is not worth a clause where the total stands still
 _CAUSES: tuple[Cause, ...] = ("idle", "clock", "work_per_cycle", "unknown")
+# When it adds time, and when it saves some.
 _CALLED = {
-    "idle": "idle time",
-    "clock": "the clock",
-    "work_per_cycle": "work per cycle",
-    "unknown": "what is not logged",
+    "idle": ("more idle time", "less idle time"),
+    "clock": ("a lower clock", "a higher clock"),
+    "work_per_cycle": ("less work per cycle", "more work per cycle"),
+    "unknown": ("time without samples",) * 2,
 }
 
 
@@ -77,9 +78,9 @@ def _why(comparison: Comparison, is_slower: bool) -> str:
 def _clauses(comparison: Comparison, least_s: float) -> list[str]:
     """Each part that stands out of the noise, the largest first."""
     is_noise = {"clock": comparison.clock_mhz.within_noise, "work_per_cycle": comparison.gigacycles.within_noise}
-    called = _CALLED | ({"unknown": "kernels"} if _lacks_only_clock(comparison) else {})
+    called = _CALLED | ({"unknown": ("longer kernels", "shorter kernels")} if _lacks_only_clock(comparison) else {})
     return [
-        f"{called[part]} {'cost' if seconds > 0 else 'saved'} {duration(abs(seconds))}"
+        f"{called[part][seconds < 0]} {'added' if seconds > 0 else 'saved'} {duration(abs(seconds))}"
         for part, seconds in sorted(comparison.split_s.parts().items(), key=lambda item: -abs(item[1]))
         if abs(seconds) > least_s and not is_noise.get(part)
     ]

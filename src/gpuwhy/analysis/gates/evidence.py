@@ -11,7 +11,14 @@ from gpuwhy.analysis.limiters import loaded_samples
 from gpuwhy.analysis.signs import signs_of
 
 NO_ACTIVITY = "no activity is logged. Record utilization.gpu, or DCGM field 203 or 1001."
-TRACE_CODES = ("launch_bound", "host_waiting", "synchronization", "kernel_overhead", "exposed_communication")
+TRACE_CODES = (
+    "held_back",
+    "launch_bound",
+    "host_waiting",
+    "synchronization",
+    "kernel_overhead",
+    "exposed_communication",
+)
 
 _ALWAYS_KNOWN = ("unknown", "missing_fields")
 _ONLY_IN_LOGS = ("bursty", "coarse_sampling", "idle", "shared_gpu", "unexplained_clock", "unused_gpu")

@@ -67,6 +67,7 @@ OF_PREDICTION: Definitions = [
         "Plain sum",
         "Each kernel's own time, measured or costed alone, added up. It leaves out how kernels share a clock.",
     ),
+    ("Likely range", "The error that nine in ten validation cases of the same kind stayed within."),
     ("Own clock", "Where the clock settles when that kernel runs in a loop by itself."),
     (
         "Governor",

@@ -53,7 +53,9 @@ def render(diagnosis: Diagnosis) -> Page:
         "unknowns": [*_unknowns(diagnosis), *(note.message for note in diagnosis.notes)],
         "definitions": definitions.of_diagnosis(diagnosis),
     }
-    return Page("diagnosis.html", "Diagnosis", diagnosis.verdict, file_names(diagnosis.source), context, diagnosis.simulated)
+    return Page(
+        "diagnosis.html", "Diagnosis", diagnosis.verdict, file_names(diagnosis.source), context, diagnosis.simulated
+    )
 
 
 def _subtitle(diagnosis: Diagnosis) -> str:
@@ -86,10 +88,12 @@ def _stats(diagnosis: Diagnosis) -> Iterator[Stat]:
     if power_w := mean_of(gpu.means.get("power_w") for gpu in gpus):
         limit_w = mean_of(gpu.power_limit_w for gpu in gpus)
         yield "Mean power", f"{figure(power_w)} W", f"of {figure(limit_w)} W" if limit_w else None
+    if longest.kernels and (median_us := longest.kernels.median_kernel_us):
+        yield "Median kernel", duration(median_us / 1e6), f"on {counted(longest.kernels.streams, 'stream')}"
     if budget_j:
         yield "Energy", energy(budget_j.total()), "over all GPUs" if len(gpus) > 1 else None
     if cost := diagnosis.cost:
-        yield "Money lost", money(cost.lost), f"of {money(cost.total)}; {money(cost.lost_per_day)} a day"
+        yield "Money lost", money(cost.lost), f"{money(cost.lost_per_day)} a day at this rate"
 
 
 def _budget(diagnosis: Diagnosis) -> Iterator[BudgetStep]:

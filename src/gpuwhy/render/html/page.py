@@ -23,6 +23,7 @@ _LONGEST_LABEL = 160  # in a chart, which may repeat it many times
 _STYLES = ("theme.css", "page.css", "charts.css")
 _SCRIPTS = ("charts.js", "timeline.js", "heatmap.js", "plane.js")
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|min|h|days|[mk]?J|kWh|W|MHz|C|GB/s|TFLOPS|[MG]iB)\b)")
+_CODE = re.compile(r"`([^`]+)`|(?<![\w-])(--[a-z][a-z-]{1,24})")
 _WORDS = ("figure", "duration", "energy", "percent", "counted", "listed", "gpus_called", "money")
 
 
@@ -99,12 +100,13 @@ def _clean(text: str, longest: int) -> str:
 
 
 def _prose(text: str) -> Markup:
-    """What stands between backticks is set as code, and a number stays on one line with its unit."""
-    parts = _clean(text, LONGEST_TEXT).split("`")
-    parts = parts if len(parts) % 2 else ["`".join(parts)]
-    return Markup().join(
-        Markup("<code>%s</code>") % part if at % 2 else _BEFORE_UNIT.sub("\u00a0", part) for at, part in enumerate(parts)
-    )
+    """Options, and what stands between backticks, are set as code. A number stays on one line with its unit."""
+    parts = _CODE.split(_clean(text, LONGEST_TEXT))
+    pieces = [Markup.escape(_BEFORE_UNIT.sub("\u00a0", parts[0]))]
+    for quoted, option, after in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        code = Markup("<code>%s</code>") % quoted if quoted else Markup('<code class="tight">%s</code>') % option
+        pieces += [code, Markup.escape(_BEFORE_UNIT.sub("\u00a0", after))]
+    return Markup().join(pieces)
 
 
 def _chart_json(chart: object) -> Markup:

@@ -15,7 +15,7 @@ from gpuwhy.render.html.page import called
 
 # Plotly takes 4.7 MB of a file that must stay under 8. These bound the rest at about 2.5 MB.
 MOST_VIEWS, MOST_ROWS = 16, 64
-_STEPS_IN_ALL, _MOST_STEPS = 50_000, 2_500
+_STEPS_IN_ALL, _MOST_STEPS = 70_000, 2_500
 _BANDS_IN_ALL, _MOST_BANDS = 4_000, 1_500
 _HEAT_COLUMNS = 360
 _LINES_IN_A_VIEW = 7
@@ -38,7 +38,9 @@ def timeline_of(gpus: Sequence[GpuDiagnosis], odd: Mapping[str, str]) -> Timelin
     views = []
     for gpu in shown:
         name = f"GPU {gpu.label}" + (f" {_ODD_MARK} {called(odd[gpu.label])}" if gpu.label in odd else "")
-        ribbons = [phase_ribbon(gpu, "Phases", bands // 2, shades="*"), *_held_ribbon(gpu, bands // 8)]
+        # A trace's one phase is its verdict on the whole, which holds at no one moment.
+        ribbons = [] if gpu.kernels else [phase_ribbon(gpu, "Phases", bands // 2, shades="*")]
+        ribbons += _held_ribbon(gpu, bands // 8)
         views.append(View(name, ribbons, list(_Tracks(gpu, steps).all())))
     return Timeline(*span_of(gpus), views) if any(view.tracks for view in views) else None
 

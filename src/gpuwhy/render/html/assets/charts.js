@@ -9,6 +9,8 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const plotlyText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const figureOf = (value) => value.toLocaleString("en-US", { maximumFractionDigits: Math.abs(value) < 100 ? 1 : 0 });
 const withUnit = (value, unit) => figureOf(value) + (unit === "%" ? unit : ` ${unit}`);
+// On a touch screen a drag must scroll the page; the buttons zoom.
+const canDrag = () => !matchMedia("(hover: none) and (pointer: coarse)").matches;
 const rangeOf = (spec) => zoomed ?? [spec.start_s, spec.end_s];
 
 function translucent(hex, opacity) {
@@ -31,8 +33,7 @@ function plot(element, traces, layout) {
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("faint") },
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("rule"), font: { color: colour("ink"), size: 12 } },
     showlegend: false,
-    // On a touch screen a drag must scroll the page; the buttons zoom.
-    dragmode: matchMedia("(hover: none) and (pointer: coarse)").matches ? false : "zoom",
+    dragmode: canDrag() && "zoom",
   };
   element.style.height = `${layout.height}px`;
   Plotly.react(element, traces, { ...base, ...layout }, { displayModeBar: false, showTips: false, doubleClick: false });

@@ -44,12 +44,16 @@ function valueAxis(track) {
 
 function placeBands(holder, bands, spec, labelled) {
   const [from, to] = rangeOf(spec);
+  const pixels = holder.clientWidth;
   holder.replaceChildren();
   for (const band of bands.filter((each) => each.end_s > from && each.start_s < to)) {
     const [left, right] = [Math.max(band.start_s, from), Math.min(band.end_s, to)];
     const element = add(holder, "span", `tone-${band.tone}`);
     element.style.cssText = `left:${(100 * (left - from)) / (to - from)}%;width:${(100 * (right - left)) / (to - from)}%`;
-    if (labelled) add(element, "i", "", (element.title = band.label));
+    if (!labelled) continue;
+    element.title = band.label;
+    // A few letters of a label only clutter.
+    if ((pixels * (right - left)) / (to - from) > Math.min(100, 10 + 6.2 * band.label.length)) add(element, "i", "", band.label);
   }
 }
 
@@ -132,6 +136,7 @@ function addZoomButtons(toolbar, spec) {
 
 function followPointer(rows, spec, hint, read) {
   const cursor = add(rows, "div", "cursor");
+  const advice = canDrag() && rows.clientWidth > 600 ? "Drag to zoom, double-click to reset" : "";
   const show = (event) => {
     const x = event ? event.clientX - rows.getBoundingClientRect().left : -1;
     const share = (x - LANE.left) / (rows.clientWidth - LANE.left - LANE.right);
@@ -139,7 +144,7 @@ function followPointer(rows, spec, hint, read) {
     const time = share >= 0 && share <= 1 ? from + share * (to - from) : null;
     cursor.hidden = time === null;
     cursor.style.left = `${x}px`;
-    hint.textContent = time === null ? "" : timeLabel(time, spec, Math.min((to - from) / 200, 59));
+    hint.textContent = time === null ? advice : timeLabel(time, spec, Math.min((to - from) / 200, 59));
     read(time);
   };
   rows.onpointermove = rows.onpointerdown = show;

@@ -1,0 +1,151 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpuwhy
+from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
+from tests.traces.writing import steady_matmuls
+
+BASE = [Stretch(100)]
+
+
+def compare(before, after, **options):
+    return gpuwhy.compare(telemetry(before, **options), telemetry(after, **options))
+
+
+def codes(notes):
+    return [note.code for note in notes]
+
+
+@pytest.mark.parametrize(
+    ("after", "cause", "words"),
+    [
+        ([hot(125, 1128)], "clock", "the clock, which fell from 1,410 to 1,128 MHz, held down by heat"),
+        ([Stretch(125)], "work_per_cycle", "not the clock: the job took 25% more cycles"),
+        ([Stretch(50), idle(25), Stretch(50)], "idle", "25 s more idle"),
+        ([Stretch(125, gpu_util_pct=80)], "idle", "25 s more idle"),
+        ([Stretch(50), Stretch(25, mem_util_pct=0, power_w=84), Stretch(50)], "idle", "idle or waiting"),
+    ],
+)
+def test_one_cause_gets_the_whole_change(after, cause, words):
+    comparison = compare(BASE, after)
+    assert comparison.run_time_s.change_pct == pytest.approx(25)
+    assert comparison.cause == cause
+    assert comparison.split_s.parts() == pytest.approx(
+        {"idle": 0, "clock": 0, "work_per_cycle": 0, "unknown": 0, cause: 25}
+    )
+    assert comparison.verdict.startswith("Slower: 25% more time.")
+    assert words in comparison.verdict
+
+
+def test_better_code_hidden_by_a_lower_clock_is_told():
+    comparison = compare([*BASE, idle(10)], [hot(100, 1128), idle(10)])
+    assert comparison.cause == "none"
+    assert comparison.split_s.clock == pytest.approx(-comparison.split_s.work_per_cycle)
+    assert "a lower clock added 22.3 s" in comparison.verdict
+    assert "more work per cycle saved 22.3 s" in comparison.verdict
+
+
+stretches = st.builds(
+    Stretch, st.integers(1, 40), st.sampled_from([0, 30, 100]), sm_clock_mhz=st.sampled_from([600, 1005, 1410])
+)
+
+
+@given(st.lists(stretches, min_size=1, max_size=3), st.lists(stretches, min_size=1, max_size=3))
+def test_the_parts_add_up_and_swap_sign_with_the_runs(before, after):
+    forth, back = compare(before, after), compare(after, before)
+    assert sum(forth.split_s.parts().values()) == pytest.approx(forth.run_time_s.change, abs=1e-6)
+    assert forth.split_s.parts() == pytest.approx({part: -s for part, s in back.split_s.parts().items()}, abs=1e-6)
+    assert str(forth).startswith(forth.verdict[:20])
+
+
+def test_one_hot_gpu_is_not_blamed_on_the_code():
+    """Its peers read 100% at full clock while they wait for it."""
+    comparison = gpuwhy.compare(telemetry(*[BASE] * 4), telemetry(*[[Stretch(125)]] * 3, [hot(125, 1128)]))
+    assert (comparison.cause, comparison.after.paced_by) == ("clock", "3")
+    assert comparison.split_s.clock == pytest.approx(25)
+
+
+def test_idle_time_around_the_work_is_not_called_a_slowdown():
+    comparison = compare(BASE, [idle(15), *BASE, idle(15)])
+    assert comparison.split_s.idle == 30
+    assert comparison.verdict.startswith("The work took as long.")
+
+
+def test_windows_of_one_length_are_not_called_better_code():
+    comparison = compare(BASE, [hot(100, 1128)])
+    assert codes(comparison.warnings) == ["fixed_windows"]
+    assert "20% fewer cycles" in comparison.verdict
+
+
+@pytest.mark.parametrize("field", ["sm_clock_mhz", "gpu_util_pct"])
+def test_a_change_that_cannot_be_split_is_unknown(field):
+    comparison = compare(BASE, [Stretch(125)], without=[field])
+    assert (comparison.cause, comparison.split_s.clock, comparison.split_s.unknown) == ("unknown", None, 25)
+    assert "missing_fields" in codes(comparison.notes)
+
+
+def test_different_hardware_is_warned_of():
+    comparison = gpuwhy.compare(telemetry(BASE), telemetry([Stretch(300, power_limit_w=70)], BASE, name="Tesla T4"))
+    assert codes(comparison.warnings) == ["different_gpus", "different_gpu_count", "different_power_limits"]
+    assert codes(compare(BASE, [capped(125, 1128, limit_w=250)]).warnings) == ["different_power_limits"]
+    assert compare(BASE, [Stretch(125)]).warnings == ()
+    assert "the code" not in gpuwhy.compare(telemetry(BASE), telemetry([Stretch(300)], name="NVIDIA A40")).verdict
+
+
+def sampled(random, mean_pct, repeats):
+    """200 polls, each reading repeated as by a sensor that refreshes more slowly."""
+    log = telemetry([Stretch(200)])
+    readings = {"gpu_util_pct": (mean_pct, 8), "sm_clock_mhz": (1200, 40), "power_w": (300, 20)}
+    columns = {name: np.repeat(random.normal(*spread, 200 // repeats), repeats) for name, spread in readings.items()}
+    samples = log.samples.with_columns(**{name: pl.Series(values) for name, values in columns.items()})
+    return replace(log, samples=samples.with_columns(pl.col("gpu_util_pct").clip(0, 100)))
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_noise_covers_most_reruns_and_not_a_real_change(repeats):
+    random = np.random.default_rng(0)
+    runs = [gpuwhy.diagnose(sampled(random, 75, repeats)) for _ in range(61)]
+    reruns = [gpuwhy.compare(before, after) for before, after in pairwise(runs)]
+    alarms = [not c.within_noise for r in reruns for c in (r.scores.mean_pct, r.scores.score, r.clock_mhz, r.power_w)]
+    assert 0 < np.mean(alarms) < 0.1
+    slower = [gpuwhy.compare(run, sampled(random, 68, repeats)) for run in runs[:10]]
+    assert not any(each.scores.mean_pct.within_noise for each in slower)
+
+
+def test_one_more_sample_is_noise():
+    comparison = compare(BASE, [Stretch(101)])
+    assert comparison.run_time_s.within_noise
+    assert "noise" in comparison.verdict
+
+
+def test_the_command_takes_two_formats(cli, tmp_path):
+    before = tmp_path / "before.txt"
+    before.write_text("#Entity GPUTL MCUTL SMCLK POWER\nID W\n" + "GPU 0 100 45 1410 300.0\n" * 100)
+    after = write_csv(tmp_path / "after.csv", telemetry([hot(125, 1128)]))
+    found = cli.json("compare", before, after, "--price-per-kwh", 0.36)
+    assert found["before"]["format"] != found["after"]["format"]
+    assert (found["schema"], found["cause"], found["after"]["limiters"]) == (1, "clock", ["thermal"])
+    assert found["energy_j"]["change"] == pytest.approx(125 * 250 - 100 * 300)
+    assert found["cost"]["before"] == pytest.approx(0.003)
+    assert [warning["code"] for warning in found["warnings"]] == ["assumed_interval"]
+    text = cli("compare", before, after).stdout
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(word in text for word in ("work per cycle", "score", "energy", "bottleneck", "Budget", "Warning"))
+
+
+def test_traces_have_exact_times_and_no_clock(tmp_path):
+    before, after = (steady_matmuls(length=us).write(tmp_path / f"{us}.json") for us in (5000, 5050))
+    comparison = gpuwhy.compare(before, after)
+    assert (comparison.run_time_s.change_pct, comparison.run_time_s.noise) == (pytest.approx(1), 0)
+    assert comparison.cause == "unknown"
+
+
+def test_standard_input_is_only_one_run():
+    with pytest.raises(gpuwhy.GpuwhyError, match="only one"):
+        gpuwhy.compare("-", "-")
