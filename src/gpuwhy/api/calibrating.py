@@ -192,6 +192,9 @@ def _recover(
             f"{telemetry.source or 'The recording'}: none of its clock readings falls within the work of {traces[0]}. "
             f"Trace some seconds, and read the clock often. {_RECORD_BOTH}"
         )
+    if target and not any(kernel.clock_mhz for kernel in gpus[0].kernels):
+        notes.append(Note("no_table", f"{target} was not written, since no kernel's clock was found."))
+        target = None
     if target:
         _write_table(alignment, gpus[0], target)
     return KernelClocks(gpus=tuple(gpus), notes=tuple(dict.fromkeys(notes)), table_file=str(target) if target else None)

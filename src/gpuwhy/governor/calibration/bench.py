@@ -63,7 +63,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     sms: Size
-    capability: tuple[int, int]
+    capability: tuple[Size, Annotated[int, msgspec.Meta(ge=0)]]
     l2_mb: Positive
     free_mb: Positive
     max_clock_mhz: Positive | None = None

@@ -12,7 +12,8 @@ from gpuwhy.governor.calibration.points import Point, clocks_by_kernel, points_o
 from gpuwhy.governor.calibration.profile_fit import HELD_BELOW, can_fit, fitted_profile, fitting_points
 from gpuwhy.governor.calibration.response import Response, response_of
 from gpuwhy.governor.calibration.results import Calibration, FitErrors, Recovery
-from gpuwhy.governor.calibration.separation import Rule, Timeline, separate
+from gpuwhy.governor.calibration.separation import separate
+from gpuwhy.governor.calibration.shares import Rule, Timeline
 from gpuwhy.governor.profile import Profile
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.result import Note
@@ -32,7 +33,7 @@ def calibration_of(measurements: Measurements) -> Calibration:
     profile, errors = None, None
     if can_fit(usable := fitting_points(points)) and not step.outdated_readings:
         where = "a simulated GPU" if card.simulated else f"this card ({(measurements.taken or 'undated')[:10]})"
-        profile, errors = fitted_profile(card, usable, step, f"measured by `gpuwhy calibrate` on {where}")
+        profile, errors = fitted_profile(card, usable, step, f"by `gpuwhy calibrate` on {where}")
     shuffles = measurements.of("shuffle")
     return Calibration(
         device=card.name,

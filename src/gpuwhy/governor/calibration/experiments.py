@@ -38,13 +38,13 @@ _STREAM_ROW = 1024
 _LEAST_STREAM_MB, _STREAM_L2S = 256, 8  # a tensor this large cannot stay in the cache
 _MEMORY_SHARE = 0.15  # of what is free, for one kernel: a mixed sequence holds three, and their outputs
 _LEAST_FREE_MB = 200
-_STEPS = 8
+_STEPS = 12
 _STEP_KERNEL_MS = 4.0  # longer runs would blur the tick
 _STEP_HIDDEN = 256  # from here up a matmul's speed follows the clock
 _TIMED_BLOCK_MS = 2.0
 # Shares of a heavy matmul, a lighter one and ReLU. The first is the paper's 60 ms to 20 ms.
 _MIXES = ((0.75, 0.25, 0.0), (0.25, 0.0, 0.75), (0.5, 0.0, 0.5), (0.75, 0.0, 0.25), (0.2, 0.5, 0.3))
-_MIX_PERIOD_MS, _MIX_MS, _SHUFFLE_MS = 16.0, 1000.0, 4000.0
+_MIX_PERIOD_MS, _MIX_MS, _SHUFFLE_MS = 16.0, 1000.0, 8000.0
 
 
 def planned_trials(card: Card) -> int:
@@ -170,7 +170,7 @@ class _Lab:
         blocks: list[Block] = []
         while sum(block.runs * self._latency_of(block.kernel) for block in blocks) < _SHUFFLE_MS:
             lengths_ms = [self._random.uniform(1, _MIX_PERIOD_MS) for _ in kernels]
-            blocks += [*map(self._block, kernels, lengths_ms)] * self._random.randint(3, 8)
+            blocks += [*map(self._block, kernels, lengths_ms)] * self._random.randint(4, 14)
         return self._trial("shuffle", blocks, _FAST_POLL_MS)
 
     def _block(self, kernel: Kernel, length_ms: float) -> Block:

@@ -1,12 +1,12 @@
 """Fits a device profile to the points measured on one card."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from gpuwhy.governor.calibration.bench import Card
+from gpuwhy.governor.calibration.bench import Card, Kernel
 from gpuwhy.governor.calibration.points import Point
 from gpuwhy.governor.calibration.response import Response
 from gpuwhy.governor.calibration.results import FitErrors
@@ -46,12 +46,25 @@ def can_fit(points: Sequence[Point]) -> bool:
     return matmuls >= 6 and sum(point.kernel.op != "matmul" and point.kernel.m > 1 for point in points) >= 3
 
 
-def fitted_profile(card: Card, points: Sequence[Point], step: Response, source: str) -> tuple[Profile, FitErrors]:
+def fitted_profile(card: Card, points: Sequence[Point], step: Response, origin: str) -> tuple[Profile, FitErrors]:
     """The profile from all points, and the errors of one fitted without every third matmul."""
-    start = _with_governor(_starting_profile(card, points, source), step, source)
+    measured, fitted = f"measured {origin}", f"fitted {origin}"
+    start = _with_governor(_starting_profile(card, points, measured), step, measured)
     left_out = [point for point in points if point.kernel.op == "matmul"][1::_HELD_OUT_EVERY]
-    trial = _fit(start, [point for point in points if point not in left_out], source)
-    return _fit(start, points, source), _errors(trial, left_out)
+    trial = _fit(start, [point for point in points if point not in left_out], fitted)
+    return _with_variants_in_step(start, _fit(start, points, fitted)), _errors(trial, left_out)
+
+
+def _with_variants_in_step(start: Profile, fitted: Profile) -> Profile:
+    """A pipe like `fp32_batched` is not measured, so it moves by as much as `fp32` did."""
+    before, after = constants_of(start), constants_of(fitted)
+    variants = {
+        f"pipes.{name}.{constant}": f"pipes.{name.partition('_')[0]}.{constant}"
+        for name in start.pipes
+        if "_" in name
+        for constant in ("efficiency", "pj_per_flop")
+    }
+    return with_constants(fitted, {name: before[name] * after[main] / before[main] for name, main in variants.items()})
 
 
 def _starting_profile(card: Card, points: Sequence[Point], source: str) -> Profile:
@@ -86,7 +99,7 @@ def _starting_profile(card: Card, points: Sequence[Point], source: str) -> Profi
 
 
 def _device_like(card: Card, points: Sequence[Point], top_mhz: float, limit_w: float) -> Device:
-    architecture, lanes = _FAMILIES[max(since for since in _FAMILIES if since <= max(card.capability, (0, 0)))]
+    architecture, lanes = _FAMILIES[max(since for since in _FAMILIES if since <= card.capability)]
 
     def peak_tflops(dtype: str) -> float | None:
         rates = [p.tflops * top_mhz / p.clock_mhz for p in points if p.tflops and p.kernel.dtype == dtype]
@@ -121,7 +134,7 @@ def _with_governor(profile: Profile, step: Response, source: str) -> Profile:
 
 def _fit(profile: Profile, points: Sequence[Point], source: str) -> Profile:
     """Time first, at the clocks that were measured. Then power, which sets the clocks."""
-    shapes = _shapes(points)
+    shapes = shapes_of(point.kernel for point in points)
     latency_ms, clock_mhz, power_w = _measured(points)
     pipes = [f"pipes.{dtype}." for dtype in profile.pipes if any(p.tflops and p.kernel.dtype == dtype for p in points)]
 
@@ -137,11 +150,14 @@ def _fit(profile: Profile, points: Sequence[Point], source: str) -> Profile:
     timing = {"dram_gb_s": (1.0, 1e5), "kernel_start_ms": (3e-4, 0.05)}
     timing |= dict.fromkeys(("softmax_traffic", "norm_traffic"), (0.8, 4.0))
     timing |= {pipe + "efficiency": (0.05, 1.2) for pipe in pipes} | {pipe + "ramp_k": (0.5, 1000.0) for pipe in pipes}
+    few_waves = [f"pipes.{dtype}." for dtype in profile.pipes if any(p.series == f"{dtype} by waves" for p in points)]
+    timing |= {pipe + "tile_cost": (0.01, 1.0) for pipe in few_waves}  # only few waves call for small tiles
     profile = fit_constants(profile, timing, latency_misfit, source)
     is_held = bool((clock_mhz < HELD_BELOW * profile.top_clock_mhz).any())
     if np.isnan(power_w).all() and not is_held:
         return profile
-    drawn = ["idle_w", "busy_w", "dram_pj_per_byte", *(pipe + "pj_per_flop" for pipe in pipes)]
+    drawn = ["idle_w", "busy_w", "dram_pj_per_byte", "core_pj_per_byte", *(pipe + "pj_per_flop" for pipe in pipes)]
+    drawn += [pipe + "tile_energy" for pipe in few_waves]
     known = constants_of(profile)
     energy = {name: (max(known[name], 0.05) / 5, max(known[name], 0.05) * 5) for name in drawn}
     if is_held:  # only then were there other clocks, to show the voltage
@@ -151,7 +167,7 @@ def _fit(profile: Profile, points: Sequence[Point], source: str) -> Profile:
 
 def _errors(profile: Profile, points: Sequence[Point]) -> FitErrors:
     """From the shapes alone, as `predict` has them."""
-    demand = demand_of(_shapes(points), profile)
+    demand = demand_of(shapes_of(point.kernel for point in points), profile)
     clock_mhz = demand.settled_clock_mhz(profile, profile.power_limit_w)
     predicted = demand.latency_ms(profile, clock_mhz), clock_mhz, demand.power_w(profile, clock_mhz)
     latency, clock, power = np.abs(np.array(predicted) / _measured(points) - 1)
@@ -168,10 +184,10 @@ def _measured(points: Sequence[Point]) -> Floats:
     return np.array([(point.latency_ms, point.clock_mhz, point.power_w) for point in points], dtype=float).T
 
 
-def _shapes(points: Sequence[Point]) -> Shapes:
+def shapes_of(kernels: Iterable[Kernel]) -> Shapes:
     rows = [
         (_OPS.get(k.op, k.op), k.dtype, None, *((k.m, k.n, k.k) if k.flops else (None,) * 3), None, k.bytes)
-        for k in (point.kernel for point in points)
+        for k in kernels
     ]
     schema = {"op": pl.String, "dtype": pl.String} | dict.fromkeys(
         ("batch", "m", "n", "k", "flops", "bytes"), pl.Float64

@@ -9,6 +9,7 @@ from gpuwhy.governor.profile import Profile
 from gpuwhy.model.result import NOT_IN_JSON, Note, Result
 
 Verdict = Literal["holds", "does_not_hold", "cannot_tell"]
+Cause = Literal["run_together", "too_brief", "too_few_readings"]
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Inseparable:
     """Kernels without a clock of their own, and the time-weighted clock of them all."""
 
     kernels: tuple[KernelClock, ...]
-    cause: Literal["run_together", "too_brief"]
+    cause: Cause
     time_share: float
     clock_mhz: float | None
     low_mhz: float
@@ -125,6 +126,7 @@ class GpuClocks:
     top_clock_mhz: float
     readings: int
     misfit_mhz: float  # root mean square
+    poor_fit: bool
     kernels: tuple[KernelClock, ...]  # the longest first
     inseparable: tuple[Inseparable, ...]
 

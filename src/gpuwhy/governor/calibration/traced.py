@@ -6,16 +6,18 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gpuwhy.governor.calibration.results import GpuClocks, Inseparable, KernelClock
-from gpuwhy.governor.calibration.separation import POOR_FIT, Rule, Timeline, separate
+from gpuwhy.governor.calibration.results import Cause, GpuClocks, Inseparable, KernelClock
+from gpuwhy.governor.calibration.separation import Estimate, Separation, separate
+from gpuwhy.governor.calibration.shares import Rule, Timeline
 from gpuwhy.governor.demand import Floats
 from gpuwhy.governor.profile import Profile
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import TracedGpu
-from gpuwhy.model.words import figure
+from gpuwhy.model.words import figure, percent
 
-MOST_KERNELS = 40  # the shorter ones beyond these share one unknown
+MOST_KERNELS = 80  # the shorter ones beyond these share one unknown
+_LARGE_POOL = 0.1  # of the time
 _FEW_READINGS = 30
 _SIZES = (pl.when(pl.col("batch") > 1).then("batch"), "m", "n", "k")
 # One kernel has another clock at another size (Lemma 1).
@@ -61,7 +63,7 @@ def clocks_of_traced_gpu(gpu: TracedGpu, read_ms: Floats, clock_mhz: Floats, pro
     groups = (
         Inseparable(
             kernels=tuple(kernels[number] for number in group.kernels),
-            cause="too_brief" if found.kernels[group.kernels[0]].too_brief else "run_together",
+            cause=_cause(found, group),
             time_share=group.time_share,
             clock_mhz=group.clock_mhz,
             low_mhz=group.low_mhz,
@@ -79,9 +81,16 @@ def clocks_of_traced_gpu(gpu: TracedGpu, read_ms: Floats, clock_mhz: Floats, pro
         top_clock_mhz=rule.top_mhz,
         readings=found.readings,
         misfit_mhz=found.misfit_mhz,
+        poor_fit=found.poor_fit,
         kernels=kernels,
         inseparable=tuple(sorted(groups, key=lambda group: -group.time_share)),
     )
+
+
+def _cause(found: Separation, group: Estimate) -> Cause:
+    if found.too_few_readings:
+        return "too_few_readings"
+    return "too_brief" if found.kernels[group.kernels[0]].too_brief else "run_together"
 
 
 def notes_on_clocks(gpu: GpuClocks, profile: Profile) -> Iterator[Note]:
@@ -91,13 +100,19 @@ def notes_on_clocks(gpu: GpuClocks, profile: Profile) -> Iterator[Note]:
             "These clocks rest on the governor named above, which was not measured on this card. `gpuwhy calibrate` "
             "measures it; give that profile with `--device`.",
         )
-    if gpu.misfit_mhz > POOR_FIT * gpu.top_clock_mhz:
+    if gpu.poor_fit:
         yield Note(
             "poor_fit",
-            f"The readings of GPU {gpu.id} lie {figure(gpu.misfit_mhz)} MHz from the best fit, so the ranges are "
+            f"The readings of GPU {gpu.id} lie {figure(gpu.misfit_mhz)} MHz from the fit, so the ranges are "
             "widened. The governor may be another, the readings stale, or another program may have used the GPU.",
         )
-    if gpu.readings < _FEW_READINGS:
+    if len(gpu.kernels) > MOST_KERNELS and (pool := gpu.kernels[-1]).time_share > _LARGE_POOL:
+        yield Note(
+            "pooled_kernels",
+            f"The {pool.name} of GPU {gpu.id}, {percent(pool.time_share)} of its time, are taken to share one clock. "
+            "If they differ, the other clocks can lie outside their ranges.",
+        )
+    if gpu.readings < _FEW_READINGS or any(group.cause == "too_few_readings" for group in gpu.inseparable):
         yield Note(
             "few_readings",
             "Few clock readings fall within the trace. Profile for some seconds, under "

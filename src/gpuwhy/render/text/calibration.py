@@ -3,14 +3,14 @@
 import shlex
 
 import numpy as np
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from gpuwhy.governor.calibration.response import Response
 from gpuwhy.governor.calibration.results import Calibration
 from gpuwhy.model.words import counted, figure
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.plot import plot
+from gpuwhy.render.text.plot import write_plot
 
 _VERDICTS = {
     "holds": ("holds", "green"),
@@ -21,19 +21,19 @@ _SHOWN_BEFORE_MS, _SHOWN_AFTER_MS = 100, 300
 
 
 def render(result: Calibration, width: int) -> RenderableType:
-    head, tail = Page(width), Page(width)
-    head.paragraph(f"{result.device}: {_governor(result)}", style="bold")
-    head.heading("The paper's lemmas", "Le et al., arXiv:2607.08307")
+    page = Page(width)
+    page.paragraph(f"{result.device}: {_governor(result)}", style="bold")
+    page.heading("The paper's lemmas", "Le et al., arXiv:2607.08307")
     for lemma in result.lemmas:
         verdict, colour = _VERDICTS[lemma.verdict]
-        head.paragraph(lemma.claim, lead=f"  {lemma.number} {verdict:<15}", lead_style=colour)
-        head.paragraph(lemma.evidence, lead=" " * 19, style="dim")
-    chart = _step_chart(head, result.step, width)
-    _write_sweeps(tail, result)
-    _write_recovered(tail, result)
-    _write_files(tail, result)
-    write_notes(tail, result.notes)
-    return Group(head.text(), *chart, tail.text())
+        page.paragraph(lemma.claim, lead=f"  {lemma.number} {verdict:<15}", lead_style=colour)
+        page.paragraph(lemma.evidence, lead=" " * 19, style="dim")
+    _write_step(page, result.step)
+    _write_sweeps(page, result)
+    _write_recovered(page, result)
+    _write_files(page, result)
+    write_notes(page, result.notes)
+    return page.text()
 
 
 def _governor(result: Calibration) -> str:
@@ -43,16 +43,16 @@ def _governor(result: Calibration) -> str:
         return "the measurements do not show the kind of governor"
     if result.window_ms is None:
         return f"windowed governor, whose {'window' if result.tick_ms else 'tick'} could not be resolved"
-    return f"windowed governor, with a {result.tick_ms:g} ms tick and a {result.window_ms:g} ms window"
+    return f"windowed governor, with a tick of {result.tick_ms:g} ms and a window of {result.window_ms:g} ms"
 
 
-def _step_chart(page: Page, step: Response, width: int) -> list[RenderableType]:
+def _write_step(page: Page, step: Response) -> None:
     if step.example is None:
-        return []
+        return
     times_ms, clock_mhz = step.example
     edges_ms = np.append(times_ms, _SHOWN_AFTER_MS).clip(-_SHOWN_BEFORE_MS, _SHOWN_AFTER_MS)
     page.heading("Clock readings", f"{_SHOWN_BEFORE_MS} ms of matmul, then ReLU")
-    return [plot(clock_mhz, np.diff(edges_ms) / 1e3, top=0, unit="MHz", width=width)]
+    write_plot(page, clock_mhz, np.diff(edges_ms) / 1e3, top=0, unit="MHz")
 
 
 def _write_sweeps(page: Page, result: Calibration) -> None:

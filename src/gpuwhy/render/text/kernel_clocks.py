@@ -10,7 +10,11 @@ from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.page import Page
 
 _MOST_NAMED = 6  # in a group; `--json` has them all
-_CAUSES = {"run_together": "Their shares of the time move together", "too_brief": "Too brief to show in the readings"}
+_CAUSES = {
+    "run_together": "Their shares of the time move together",
+    "too_brief": "Too brief to show in the readings",
+    "too_few_readings": "There are too few readings for so many kernels",
+}
 
 
 def render(result: KernelClocks, width: int) -> RenderableType:
@@ -33,8 +37,9 @@ def _write_gpu(page: Page, gpu: GpuClocks) -> None:
         f"{which}, {gpu.device}: found the clocks of {len(found)} of {counted(len(gpu.kernels), 'kernel')}",
         style="bold",
     )
-    rule = f"a {gpu.tick_ms:g} ms tick and a {gpu.window_ms:g} ms window" if gpu.tick_ms else "an immediate governor"
-    page.paragraph(f"{counted(gpu.readings, 'reading')} fit {rule} within {gpu.misfit_mhz:.0f} MHz.", style="dim")
+    rule = f"a window of {gpu.window_ms:g} ms, set every {gpu.tick_ms:g} ms" if gpu.tick_ms else "an immediate governor"
+    fit = f", which they fit within {gpu.misfit_mhz:.0f} MHz" if found else ""
+    page.paragraph(f"From {counted(gpu.readings, 'clock reading')} and {rule}{fit}.", style="dim")
     if found:
         page.line()
         page.line((f"  {'clock':>9}  {'95% range':<14}  of time  kernel", "dim"))
