@@ -40,11 +40,17 @@ def spelling_of(cells: list[str], separator: str) -> Spelling:
 
 def quick_number(cells: pl.Expr, column: Column, example: str | None, spelling: Spelling) -> pl.Expr:
     """Reads the cells that are written like `example`, and leaves the rest null for `careful_numbers`."""
+    if column.target.startswith(REASON):
+        word = cells.str.strip_prefix(" ")
+        return pl.when(word == "Not Active").then(0.0).when(word == "Active").then(1.0).alias(cells.meta.output_name())
+    if column.target == "clock_events" and (prefix := re.match(r" ?0x", example or "")):
+        digits = pl.when(cells.str.starts_with(prefix[0])).then(cells.str.slice(len(prefix[0])))
+        return digits.str.to_integer(base=16, strict=False).cast(pl.Float64)
     found = re.fullmatch(r"( *)-?[\d.]+(?:[eE][-+]?\d+)?(\D*)", example or "0")
     unit = plain_unit(found[2]) if found else ""
     factors = factors_for(column.target)
     points_may_group = spelling.decimal_mark == "," or (spelling.is_continental and not spelling.decimal_mark)
-    if not found or (unit and unit not in factors) or column.target.startswith(REASON):
+    if not found or (unit and unit not in factors):
         return cells.str.head(0).cast(pl.Float64, strict=False)
     if unit:
         cells = cells.str.strip_suffix(found[2])

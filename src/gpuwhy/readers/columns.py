@@ -106,6 +106,7 @@ def dcgm_tag(field_id: str) -> str | None:
     return next((tag for tag in tags if tag.isupper() and "_" not in tag), None)
 
 
+@lru_cache(maxsize=4096)
 def key_of(name: str) -> str:
     """A name without case, punctuation or a bracketed unit."""
     return "".join(_words_and_unit(name)[0])

@@ -210,10 +210,15 @@ def _as_utf8(text: bytes) -> bytes:
     try:
         text.decode()
     except UnicodeDecodeError:
-        # Latin-1 text has single high bytes (° and µ); any other encoding is unknown, so its bytes are replaced.
-        escaped = re.sub("[\udc80-\udcff]{3,}", "\ufffd", text.decode(errors="surrogateescape"))
-        text = escaped.translate({0xDC00 + code: code for code in range(0x80, 0x100)}).encode()
+        text = re.sub("[^\x00-\x7f]+", _repaired, text.decode(errors="surrogateescape")).encode()
     return text.replace(codecs.BOM_UTF8, b"").replace("\u00a0".encode(), b" ").replace("\u202f".encode(), b" ")
+
+
+def _repaired(run: re.Match[str]) -> str:
+    """Latin-1 text has its high bytes alone (° and µ). A run of them is in an encoding that cannot be known."""
+    if not re.search("[\udc80-\udcff]", run[0]):
+        return run[0]
+    return chr(ord(run[0]) - 0xDC00) if len(run[0]) == 1 else "\ufffd"
 
 
 def _has_long_line(block: bytes) -> bool:

@@ -42,7 +42,9 @@ def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]
         return rows, False
     if (texts := times.pop("time_text", None)) is not None:
         for parsed in parse_times(
-            texts.cast(pl.String), options.date_order or ("month-first" if raw.month_first else None)
+            texts.cast(pl.String),
+            options.date_order or ("month-first" if raw.month_first else None),
+            needs_dates=bool(times),
         ):
             if parsed.null_count() < len(parsed):
                 times[parsed.name] = times[parsed.name].fill_null(parsed) if parsed.name in times else parsed

@@ -69,7 +69,7 @@ def as_seconds(numbers: pl.Series) -> pl.Series:
     return numbers
 
 
-def parse_times(texts: pl.Series, date_order: str | None) -> pl.DataFrame:
+def parse_times(texts: pl.Series, date_order: str | None, *, needs_dates: bool = False) -> pl.DataFrame:
     """`time_s` for the texts that fix an instant or are plain numbers, and `local_s` for those without a zone."""
     text = pl.col("text").str.head(_LONGEST_STAMP).str.to_lowercase().str.strip_chars(" \t[]()\"'=")
     distinct = (
@@ -81,7 +81,7 @@ def parse_times(texts: pl.Series, date_order: str | None) -> pl.DataFrame:
     )  # fmt: skip
     day_starts_s = _day_starts_s(distinct["day"].unique(maintain_order=True).to_list(), date_order)
     day_s = pl.col("day").replace_strict(day_starts_s, default=None, return_dtype=pl.Float64)
-    clock_s, has_dates = _clock_s(), any(start is not None for start in day_starts_s.values())
+    clock_s, has_dates = _clock_s(), needs_dates or any(start is not None for start in day_starts_s.values())
     number = (
         pl.col("plain").str.replace(",", ".").str.strip_suffix("s").str.strip_chars().cast(pl.Float64, strict=False)
     )
@@ -89,7 +89,11 @@ def parse_times(texts: pl.Series, date_order: str | None) -> pl.DataFrame:
         # A spreadsheet shows midnight as the date alone.
         wall_s = day_s + pl.when(pl.col("hour").is_null()).then(0).otherwise(clock_s)
     else:
-        wall_s = pl.when(number.is_null()).then(day_s) if has_dates else clock_s
+        wall_s = (
+            pl.when(number.is_null()).then(day_s)
+            if has_dates
+            else pl.when(~pl.col("day").str.contains(r"\d")).then(clock_s)
+        )
     distinct = distinct.select(
         "text",
         time_s=pl.coalesce(wall_s - _zone_s(), pl.when(wall_s.is_null()).then(number)),

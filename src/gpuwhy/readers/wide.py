@@ -168,5 +168,8 @@ def _with_mig_rows(rows: pl.DataFrame) -> pl.DataFrame:
     is_instance = kind.is_in(_MIG_ENTITIES)
     if "gpu_index" in rows.columns and "instance" not in rows.columns and rows.select(is_instance.any()).item():
         index = pl.col("gpu_index")
-        rows = rows.with_columns(instance=pl.when(is_instance).then(index), gpu_index=pl.when(~is_instance).then(index))
+        rows = rows.with_columns(
+            instance=pl.when(is_instance).then(index),
+            gpu_index=pl.when(~is_instance).then(index).forward_fill().backward_fill(),
+        )
     return rows.filter(is_instance | ~kind.str.contains("CI|SWITCH|CPU|LINK|CX").fill_null(False)).drop("entity_type")

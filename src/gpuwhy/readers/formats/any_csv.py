@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuwhy.readers.columns import Column, key_of, mapped, name_columns
-from gpuwhy.readers.csv_header import Header, find_header, given_header
+from gpuwhy.readers.csv_header import Header, find_header, given_header, split_line
 from gpuwhy.readers.delimited import read_table
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
@@ -17,7 +17,15 @@ _SMI_PREFIXES = ("utilization.", "power.", "clocks.", "clocks_", "temperature.",
 
 def locate(log: Log) -> int | None:
     header = _header(log, ReadOptions())
-    return header.start if header else None
+    if header is None:
+        return None
+    # A title such as "GPU power, run 2" has no rows of its own width, and gives way to any format below it.
+    first_row = split_line(log.head[header.first_row :].partition("\n")[0], header.separator)
+    return (
+        header.start
+        if header.first_row and abs(len(first_row) - len(header.names)) * 4 <= len(header.names)
+        else len(log.head)
+    )
 
 
 def read(log: Log, options: ReadOptions) -> RawLog:

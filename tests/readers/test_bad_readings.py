@@ -1,0 +1,200 @@
+"""One test for each kind of fault that users of other tools have reported."""
+
+import pytest
+
+from gpuwhy.model.clock_events import ClockEvent
+from tests.readers import samples
+from tests.readers.checks import notes, values
+from tests.readers.samples import UUIDS, braces, labels, prometheus, stamp
+
+UTIL, POWER, ENERGY = "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"
+
+
+def table(step_s=1, **columns):
+    rows = zip(*columns.values(), strict=True)
+    return f"time,{','.join(columns)}\n" + "".join(
+        f"{n * step_s},{','.join(map(str, row))}\n" for n, row in enumerate(rows)
+    )
+
+
+def scrape(*series):
+    return "".join(f"{metric}{braces(pairs)} {value}\n" for metric, pairs, value in series)
+
+
+def test_blank_markers_are_missing_and_a_large_counter_is_not(read):
+    readings = {
+        UTIL: 2147483633,
+        "DCGM_FI_DEV_GPU_TEMP": 9223372036854775792,
+        "DCGM_FI_PROF_PCIE_RX_BYTES": "1.40737488355328e+14",
+        "DCGM_FI_DEV_POWER_VIOLATION": 9223372036854776000,
+        "DCGM_FI_DEV_THERMAL_VIOLATION": 2**47,
+        ENERGY: 7_000_000_000,
+    }
+    telemetry = read(scrape(*((metric, labels(0), value) for metric, value in readings.items())))
+    assert telemetry.samples.drop("gpu", "time_s").to_dicts() == [
+        {"energy_total_j": 7e6, "thermal_violation_s": 2**47 / 1e9}
+    ]
+    assert "1 of gpu_util_pct" in notes(telemetry)["dropped_values"]
+
+
+def test_garbage_is_dropped_not_clamped(read):
+    telemetry = read("#Entity GPUTL POWER\nGPU 0 5 40\nGPU 0 4294967295 41\nGPU 0 101 42\n")
+    assert (values(telemetry, "gpu_util_pct"), values(telemetry, "power_w")) == ([5, None, None], [40, 41, 42])
+
+
+def test_spellings_of_not_available_are_null_without_a_note(read):
+    telemetry = read(table(util=["[N/A]", "60 %", "[Unknown Error]", "N/A"], power=["[Not Supported]"] * 4))
+    assert values(telemetry, "gpu_util_pct") == [None, 60, None, None]
+    assert ("power_w" in telemetry.samples.columns, notes(telemetry)) == (False, {})
+
+
+def test_mig_power_counts_once_and_its_dead_utilization_goes(read):
+    slices = [labels(0, GPU_I_ID=str(n), GPU_I_PROFILE="1g.10gb") for n in (3, 12)]
+    readings = ((POWER, (150, 150)), (UTIL, (0, 0)), ("DCGM_FI_PROF_GR_ENGINE_ACTIVE", (0.8, 0)))
+    telemetry = read(scrape(*((metric, *pair) for metric, both in readings for pair in zip(slices, both, strict=True))))
+    assert telemetry.samples.drop("gpu", "time_s").to_dicts() == [{"power_w": 150}]
+    assert telemetry.instances.select("instance", "gr_active_pct", "gpu_util_pct").rows() == [
+        ("3", 80, None),
+        ("12", 0, 0),
+    ]
+
+
+def test_a_new_pod_is_not_a_new_gpu(read):
+    exporter = labels(0, pod="metrics-7", namespace="ops", cluster="east")
+    telemetry = read(
+        prometheus(
+            (UTIL, exporter | {"exported_pod": "train", "exported_namespace": "ml"}, [80, None, None]),
+            (UTIL, exporter, [None, 0, None]),
+            (UTIL, exporter | {"exported_pod": "serve", "exported_namespace": "web"}, [None, None, 40]),
+        )
+    )
+    assert (len(telemetry.gpus), values(telemetry, "gpu_util_pct")) == (1, [80, 0, 40])
+    owners = telemetry.owners.select("pod", "namespace", "cluster").rows()
+    assert owners == [("train", "ml", "east"), (None, None, "east"), ("serve", "web", "east")]
+
+
+def test_readings_copied_to_each_pod_count_once(read):
+    telemetry = read(scrape(*((POWER, labels(0, pod=pod), 55) for pod in "abc")) * 2)
+    assert values(telemetry, "power_w") == [55, 55]
+    assert telemetry.owners["pod"].to_list() == list("abcabc")
+
+
+def test_a_counter_reset_is_noted_and_kept(read):
+    telemetry = read(table(TOTEC=[900_000, 950_000, 2000, 52_000]))
+    assert values(telemetry, "energy_total_j") == [900, 950, 2, 52]
+    assert "after 2 s" in notes(telemetry)["counter_reset"]
+
+
+def test_a_stray_counter_reading_is_no_reset(read):
+    telemetry = read(table(TOTEC=[900_000, 0, 1_000_000, 77_000_000, 1_100_000]))
+    assert values(telemetry, "energy_total_j") == [900, None, 1000, None, 1100]
+    assert set(notes(telemetry)) == {"dropped_values"}
+
+
+def test_throttle_reasons_under_both_names(read):
+    text = "".join(
+        f"timestamp, clocks_{name}_reasons.sw_power_cap, clocks_{name}_reasons.hw_slowdown\n{stamp(poll)}, {flags}\n"
+        for poll, (name, flags) in enumerate([("throttle", "Active, Not Active"), ("event", "Not Active, Active")])
+    )
+    assert values(read(text), "clock_events") == [ClockEvent.SW_POWER_CAP, ClockEvent.HW_SLOWDOWN]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "power.draw [W];clocks.sm\n61,500;1.590\n62,25;900\n",
+        'power.draw [W],clocks.sm\n61.5,"1,590"\n62.25,900\n',
+        "power.draw [W], clocks.sm\n61,50 W, 1590 MHz\n62,25 W, 900 MHz\n",
+    ],
+)
+def test_decimal_commas_and_digit_groups(read, text):
+    assert read(text).samples.select("power_w", "sm_clock_mhz").rows() == [(61.5, 1590), (62.25, 900)]
+
+
+def test_a_process_name_in_an_unknown_encoding(read):
+    xml = samples.WHOLE_RUN["nvidia-smi XML"].replace(b"a & b", "C:\\训练\\run.exe".encode("gbk"))
+    assert read(xml).processes["name"][0] == "C:\\\ufffd\\run.exe"
+
+
+def test_a_jobs_gpu_0_is_matched_by_uuid(read):
+    header = "timestamp,index,uuid,utilization.gpu\n"
+    host = header + "".join(f"{stamp(poll)},{gpu},{UUIDS[gpu]},{gpu * 90}\n" for poll in range(2) for gpu in (0, 1))
+    job = header + "".join(f"{stamp(poll)},0,{UUIDS[1]},90\n" for poll in range(2))
+    telemetry = read(job, host)
+    assert [gpu.id for gpu in telemetry.gpus] == ["0", "1"]
+    assert telemetry.samples["gpu_util_pct"].to_list() == [0, 0, 90, 90]
+
+
+def test_host_pids_are_not_claimed_for_or_against_the_job(read):
+    telemetry = read(samples.WHOLE_RUN["Prometheus JSON"], samples.APPS)
+    assert telemetry.processes.select("gpu", "pid", "in_job").unique().rows() == [(1, 2900001, None)]
+    assert values(telemetry, "gpu_util_pct", 1) == samples.UTIL_PCT[1]
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [{"name": ["NVIDIA GB10"] * 3}, {"memory.total": ["[N/A]"] * 3}, {"power": [290] * 3, "power_limit": [300] * 3}],
+)
+def test_dead_memory_utilization(read, evidence):
+    telemetry = read(table(util=[95] * 3, mem_util=[0] * 3, **evidence))
+    assert "mem_util_pct" not in telemetry.samples.columns
+    assert "contradiction" in notes(telemetry)
+
+
+def test_allocated_share_is_not_memory_utilization(read):
+    telemetry = read(table(util=[90] * 3, mem_util=[25.1, 87.5, 87.5], mem_used=[251, 875, 875], mem_total=[1000] * 3))
+    assert "mem_util_pct" not in telemetry.samples.columns
+
+
+def test_a_frozen_exporter(read):
+    readings = {UTIL: [70, 80, 75, 75, 75, 75], POWER: [60.1, 62.2] + [61.3] * 4, ENERGY: [1e6, 3e6] + [5e6] * 4}
+    telemetry = read(prometheus(*((metric, labels(0), found) for metric, found in readings.items()), step_s=30))
+    assert values(telemetry, "gpu_util_pct") == [70, 80, 75, None, None, None]
+    assert "3 samples (90 s)" in notes(telemetry)["frozen_readings"]
+
+
+def test_frozen_without_an_energy_counter(read):
+    telemetry = read(table(30, util=[70, 80, 71] + [75] * 7, power=[60.112, 62.271, 60.903] + [61.337] * 7))
+    assert values(telemetry, "gpu_util_pct")[3:] == [75] + [None] * 6
+
+
+def test_repeats_between_refreshes_and_steady_idling_are_not_frozen(read):
+    refresh = [poll // 15 for poll in range(60)]
+    scraped = table(2, util=[90] * 60, power=[200.123 + n for n in refresh], TOTEC=[6e6 * (n + 1) for n in refresh])
+    idle = table(30, util=[0] * 20, power=[31.11, 32.22, 30.33] + [32.83] * 17)
+    assert notes(read(scraped)) == notes(read(idle)) == {}
+
+
+def test_profiling_fields_stuck_at_zero(read):
+    telemetry = read(table(30, GPUTL=[99] * 6, GRACT=[0.99] * 2 + [0] * 4, DRAMA=[0.4] * 2 + [0] * 4))
+    assert values(telemetry, "dram_active_pct") == [40, 40, None, None, None, None]
+    assert values(telemetry, "gpu_util_pct") == [99] * 6
+    assert "contradiction" in notes(telemetry)
+
+
+@pytest.mark.parametrize("evidence", [{"power_limit": [70] * 4}, {"name": ["Tesla T4"] * 4}, {}])
+def test_the_wake_up_glitch_goes_and_real_overshoot_stays(read, evidence):
+    assert values(read(table(power=[590.01, 86, 590.01, 11], **evidence)), "power_w") == [None, 86, None, 11]
+
+
+def test_dmon_columns_that_a_driver_added(read):
+    old = "# gpu pwr temp sm mem\n# Idx W C % %\n 0 58 62 100 97\n"
+    new = "# gpu pwr gtemp mtemp sm mem jpg\n# Idx W C C % % %\n 0 58 62 - 100 97 -\n"
+    assert read(old + new).samples.drop("gpu", "time_s").rows() == [(100, 97, 58, 62)] * 2
+
+
+def test_a_spinning_kernel_is_believed(read):
+    zeros = [0] * 9
+    telemetry = read(
+        table(util=[100] * 9, mem_util=zeros, DRAMA=zeros, TENSO=zeros, power=[85] * 9, power_limit=[400] * 9)
+    )
+    assert (values(telemetry, "mem_util_pct"), values(telemetry, "dram_active_pct")) == (zeros, zeros)
+    assert notes(telemetry) == {}
+
+
+def test_every_form_of_tegrastats(read):
+    telemetry = read(samples.TEGRASTATS)
+    assert values(telemetry, "gpu_util_pct") == [60, 70, 80, None]
+    assert (values(telemetry, "sm_clock_mhz"), values(telemetry, "power_w")) == ([900] * 4, [4.5] * 4)
+    assert values(telemetry, "temp_c") == [48, 49, 50, None]
+    assert "SoC" in notes(telemetry)["shared_rail"]

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gpuwhy
+from gpuwhy.readers.polls import polls_between_repeats, previous_occurrence
+from gpuwhy.readers.reading import read_bytes
+from tests.readers.checks import assert_is_clean
+from tests.readers.samples import EVERY_FORMAT
+
+SAMPLES = EVERY_FORMAT | {"gpuwhy table": (Path(__file__).with_name("saved") / "table-1.csv").read_bytes()}
+INSERTS = [
+    *(bytes([sign]) for sign in b'\n\0\xff,;"{}[]<>#*^ -.:9'),
+    b"1e999",
+    b"NaN",
+    b"9" * 25,
+    b"\x1b[0m",
+    "٣²".encode(),
+]
+EDITS = st.lists(
+    st.tuples(
+        st.sampled_from(["cut", "drop", "repeat", "insert", "replace"]), st.integers(0, 9999), st.integers(0, 9999)
+    ),
+    min_size=1,
+    max_size=4,
+)
+
+
+def mutated(content, edits):
+    for kind, place, choice in edits:
+        start = place * 7919 % (len(content) + 1)
+        end, insert = start + choice % 200, INSERTS[choice % len(INSERTS)]
+        before, after = {
+            "cut": (content[:start], b""),
+            "drop": (content[:start], content[end:]),
+            "repeat": (content[:end], content[start:]),
+            "insert": (content[:start] + insert, content[start:]),
+            "replace": (content[:start] + insert, content[start + 1 :]),
+        }[kind]
+        content = before + after
+    return content
+
+
+def assert_diagnosed_or_refused(content):
+    try:
+        telemetry = read_bytes(content, "mutant")
+    except gpuwhy.GpuwhyError as error:
+        message = str(error)
+    else:
+        assert_is_clean(telemetry)
+        json.dumps(gpuwhy.diagnose(telemetry).to_dict(), allow_nan=False)
+        return
+    assert message.startswith("mutant: ")
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@settings(max_examples=25)
+@given(edits=EDITS)
+def test_a_damaged_log_is_diagnosed_or_refused(name, edits):
+    assert_diagnosed_or_refused(mutated(SAMPLES[name], edits))
+
+
+@given(st.lists(st.integers(0, 5), max_size=60))
+def test_polls_match_a_plain_loop(codes):
+    expected, seen, poll = [], set(), 0
+    for code in codes:
+        if code in seen:
+            seen, poll = set(), poll + 1
+        seen.add(code)
+        expected.append(poll)
+    assert polls_between_repeats(previous_occurrence(np.array(codes, np.int64))).tolist() == expected
