@@ -92,6 +92,7 @@ def test_every_gpu_must_reach_the_score(gpus, without, least, expected):
         (WELL, [Stretch(105)], "passed"),
         (WELL, [Stretch(60)], "passed"),
         ([Stretch(6)], [Stretch(6)], "passed"),  # one log
+        (WELL, [Stretch(1)], "unjudged"),
         ([Stretch(6)], [Stretch(7)], "unjudged"),
         ([Stretch(6)], [Stretch(12)], "failed"),
         ([Stretch(12)], [Stretch(6)], "passed"),
@@ -108,6 +109,14 @@ def test_idle_time_in_a_recording_of_a_job_is_the_jobs():
     host = pl.DataFrame({"time_s": [1.0], "job_cpu_pct": [100.0]})
     before, after = (replace(telemetry(run), host=host) for run in (WELL, [idle(30), *WELL]))
     assert status(gpuwhy.compare(before, after), fail_if_slower_pct=5) == "failed"
+
+
+def test_a_log_without_timestamps_cannot_pass_against_one_with_them(tmp_path):
+    untimed = tmp_path / "untimed.txt"
+    untimed.write_text("#Entity GPUTL MCUTL\nID\n" + "GPU 0 100 45\n" * 100)
+    assert status(gpuwhy.compare(telemetry(WELL), untimed), fail_if_slower_pct=5) == "unjudged"
+    assert status(gpuwhy.compare(telemetry(WELL), untimed, interval_s=1), fail_if_slower_pct=5) == "passed"
+    assert status(gpuwhy.compare(telemetry([Stretch(50)]), untimed), fail_if_slower_pct=5) == "failed"
 
 
 def test_exit_status_and_reason(cli, tmp_path):

@@ -78,7 +78,7 @@ def _diagnose(
     flat = [one for item in inputs for one in (item if isinstance(item, list | tuple | Iterator) else [item])]
     given = [item for item in flat if isinstance(item, Telemetry)]
     traces = [item for item in flat if isinstance(item, str | os.PathLike) and is_trace(item)]
-    logs = [item for item in flat if not any(item is other for other in (*given, *traces))]
+    logs: list[Any] = [item for item in flat if not any(item is other for other in (*given, *traces))]
     if given and (len(given) > 1 or logs or any(reading.values())):
         raise GpuwhyError("A Telemetry is already read: give it alone, or give files and the options to read them by.")
     if traces:

@@ -87,7 +87,7 @@ def _findings(diagnosis: Diagnosis, title: str) -> Iterator[str]:
 
 
 def _finding(number: int, finding: Finding, name_gpus: bool) -> str:
-    tags = [finding.severity] * (finding.severity != "info")
+    tags: list[str] = [] if finding.severity == "info" else [finding.severity]
     tags += [gpus_called(finding.gpus)] if name_gpus and finding.gpus else []
     tags += [f"cost {money(finding.lost_money)}"] if finding.lost_money else []
     aside = f" ({_text(', '.join(tags))})" if tags else ""

@@ -66,6 +66,11 @@ def has_assumed_interval(side: Side) -> bool:
     return any(note.code == "assumed_interval" for note in side.diagnosis.notes)
 
 
+def has_snapshot(comparison: Comparison) -> bool:
+    runs = (side.diagnosis.gpus for side in comparison.sides().values())
+    return any(all(gpu.samples == 1 and not gpu.kernels for gpu in gpus) for gpus in runs)
+
+
 def are_windows(comparison: Comparison) -> bool:
     """Whether a logger's fixed duration, and not the job, may have set both lengths."""
     is_cut = all(not side.is_whole_job and _ends_in_work(side) for side in comparison.sides().values())

@@ -1,12 +1,13 @@
 """The answer to "did my code change, or the clock?" in a sentence or two."""
 
-from gpuwhy.analysis.comparing.caveats import are_windows
-from gpuwhy.analysis.comparison import Cause, Comparison, Side
+from gpuwhy.analysis.comparing.caveats import are_windows, has_snapshot
+from gpuwhy.analysis.comparison import Cause, Change, Comparison, Side
 from gpuwhy.analysis.vocabulary import limiter_called
 from gpuwhy.model.words import duration, figure, listed, percent
 
 _WORTH_NAMING = 0.25  # of the largest part
 _LEAST_PART = 0.02  # of the run: less is not worth a clause where the total stands still
+_RATIO_FROM, _FRACTION_FROM = 2, 10
 _CAUSES: tuple[Cause, ...] = ("idle", "clock", "work_per_cycle", "unknown")
 # When it adds time, and when it saves some.
 _CALLED = {
@@ -20,6 +21,8 @@ _CALLED = {
 def cause_of(comparison: Comparison) -> Cause:
     """The largest part that pulls the way the run time went."""
     time, parts = comparison.run_time_s, comparison.split_s.parts()
+    if has_snapshot(comparison):
+        return "unknown"
     if time.within_noise:
         return "none"
     return max(_CAUSES, key=lambda cause: parts.get(cause, 0.0) * (time.change or 0))
@@ -33,10 +36,12 @@ def is_only_the_edges(comparison: Comparison) -> bool:
 
 def verdict_on(comparison: Comparison) -> str:
     time = comparison.run_time_s
+    if has_snapshot(comparison):
+        return "Run times cannot be compared. A single sample has none."
     if comparison.cause == "none":
         return _on_no_change(comparison)
     is_slower = (time.change or 0) > 0
-    size = f"{percent(abs(time.change_pct or 0) / 100)} {'more' if is_slower else 'less'} time"
+    size = _times(time, "time", "less")
     if is_only_the_edges(comparison):
         return f"The work took as long. The log covers {size}, all of it idle before or after the work."
     return f"{'Slower' if is_slower else 'Faster'}: {size}. {_why(comparison, is_slower)}"
@@ -45,9 +50,8 @@ def verdict_on(comparison: Comparison) -> str:
 def _on_no_change(comparison: Comparison) -> str:
     time = comparison.run_time_s
     if are_windows(comparison):
-        cycles_pct = comparison.gigacycles.change_pct or 0
-        more = f"{percent(abs(cycles_pct) / 100)} {'more' if cycles_pct > 0 else 'fewer'}"
-        return f"The logs are equally long, but kernels got {more} cycles. They may not hold the same work."
+        cycles = _times(comparison.gigacycles, "cycles", "fewer")
+        return f"The logs are equally long, but kernels got {cycles}. They may not hold the same work."
     verdict = "No change in run time beyond the noise of the samples." if time.noise else "No change in run time."
     clauses = _clauses(comparison, max(time.noise or 0, _LEAST_PART * (time.before or 0)))
     return f"{verdict} But {listed(clauses)}." if len(clauses) > 1 else verdict
@@ -68,11 +72,20 @@ def _why(comparison: Comparison, is_slower: bool) -> str:
         move = f"{'fell' if is_slower else 'rose'} from {figure(clock.before or 0)} to {figure(clock.after or 0)} MHz"
         slower = comparison.after if is_slower else comparison.before
         return f"It was the clock, which {move}{_held_by(slower) if is_slower else ''}."
-    cycles_pct = comparison.gigacycles.change_pct or 0
-    cycles = f"{percent(abs(cycles_pct) / 100)} {'more' if cycles_pct > 0 else 'fewer'} cycles"
+    cycles = _times(comparison.gigacycles, "cycles", "fewer")
     if any(note.code in ("different_gpus", "different_gpu_count") for note in comparison.warnings):
         return f"The job took {cycles}, on different GPUs."
     return f"It was the code or its input, not the clock: the job took {cycles}."
+
+
+def _times(change: Change, noun: str, less: str) -> str:
+    """As in "25% more time", or as a ratio where a percentage would be hard to take in."""
+    ratio = 1 + (change.change_pct or 0) / 100
+    if ratio >= _RATIO_FROM:
+        return f"{figure(ratio)} times the {noun}"
+    if 0 < ratio <= 1 / _FRACTION_FROM:
+        return f"1/{1 / ratio:,.0f} of the {noun}"
+    return f"{percent(abs(ratio - 1))} {'more' if ratio > 1 else less} {noun}"
 
 
 def _clauses(comparison: Comparison, least_s: float) -> list[str]:

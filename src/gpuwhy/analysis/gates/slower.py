@@ -1,6 +1,6 @@
 """--fail-if-slower: the run time may rise by only so much."""
 
-from gpuwhy.analysis.comparing.caveats import are_windows, has_assumed_interval
+from gpuwhy.analysis.comparing.caveats import are_windows, has_assumed_interval, has_snapshot
 from gpuwhy.analysis.comparison import Change, Comparison
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.words import duration, figure
@@ -9,6 +9,14 @@ _RECORD_THE_JOB = "Record just the job, with `gpuwhy run`."
 
 
 def judge_slowdown(comparison: Comparison, most_pct: float) -> Outcome:
+    outcome = _by_the_times(comparison, most_pct)
+    if has_assumed_interval(comparison.before) == has_assumed_interval(comparison.after):
+        return outcome
+    doubt = "But one log has no timestamps, so its length assumes a sample a second. Give --interval."
+    return Outcome(outcome.gate, "failed" if outcome.status == "failed" else "unjudged", f"{outcome.reason} {doubt}")
+
+
+def _by_the_times(comparison: Comparison, most_pct: float) -> Outcome:
     gate, time, work = f"--fail-if-slower {most_pct:g}", comparison.run_time_s, comparison.active_span_s
     is_whole = comparison.before.is_whole_job and comparison.after.is_whole_job
     if doubt := _doubt_on_timing(comparison, most_pct):
@@ -30,8 +38,8 @@ def judge_slowdown(comparison: Comparison, most_pct: float) -> Outcome:
 
 
 def _doubt_on_timing(comparison: Comparison, most_pct: float) -> str | None:
-    if has_assumed_interval(comparison.before) != has_assumed_interval(comparison.after):
-        return "One log has no timestamps, so its length is a guess. Give --interval."
+    if has_snapshot(comparison):
+        return f"A single sample has no run time. {_RECORD_THE_JOB}"
     if are_windows(comparison) and abs(comparison.gigacycles.change_pct or 0) > most_pct:
         return f"Both logs are equally long and stop in mid-work, yet they hold different work. {_RECORD_THE_JOB}"
     return None

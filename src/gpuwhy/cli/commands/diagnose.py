@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options, reading_options, report_options
+from gpuwhy.cli import options, prometheus_options, reading_options, report_options
 from gpuwhy.cli.output import terminal_progress
 
 _SCORES = "Scores"
@@ -10,9 +10,9 @@ _SCORES = "Scores"
 
 def command(
     inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="INPUT...", help="Logs, recordings, traces or folders; `-` is standard input."),
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[INPUT]...", help="Logs, recordings, traces or folders; `-` is standard input."),
+    ] = None,
     device: options.Device = None,
     power_limit: options.PowerLimit = None,
     tflops: Annotated[
@@ -40,6 +40,10 @@ def command(
     column_map: reading_options.Map = None,
     date_order: reading_options.DateOrder = None,
     gpu_count: reading_options.GpuCount = None,
+    prometheus: prometheus_options.Prometheus = None,
+    since: prometheus_options.Since = None,
+    until: prometheus_options.Until = None,
+    labels: prometheus_options.Label = None,
 ) -> None:
     """Say how well each GPU was used, what held it back, what that cost and what to try.
 
@@ -50,12 +54,17 @@ def command(
     from gpuwhy.api.diagnosing import diagnose
 
     report = report_options.Report(
-        inputs=inputs, as_json=as_json, html=html, markdown=markdown, fail_under=fail_under, fail_on=fail_on
+        inputs=(*(inputs or ()), device),
+        as_json=as_json,
+        html=html,
+        markdown=markdown,
+        fail_under=fail_under,
+        fail_on=fail_on,
     )
     reading = reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
     with terminal_progress():
         diagnosis = diagnose(
-            *inputs,
+            *prometheus_options.files_or_server(inputs, prometheus, since, until, labels),
             device=device,
             power_limit_w=power_limit,
             tflops=tflops,

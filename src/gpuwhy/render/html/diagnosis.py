@@ -83,7 +83,7 @@ def _stats(diagnosis: Diagnosis) -> Iterator[Stat]:
         high = mean_of(gpu.scores.frac_above for gpu in gpus if gpu.scores) or 0
         yield "Mean activity", percent(activity_pct / 100), f"high {percent(high)} of the time"
     if clock_mhz := mean_of(gpu.means.get("sm_clock_mhz") for gpu in gpus):
-        top_mhz = mean_of(gpu.top_clock_mhz for gpu in gpus if gpu.hardware.boost_clock_mhz)
+        top_mhz = mean_of(gpu.top_clock_mhz for gpu in gpus)
         yield "Mean clock", f"{figure(clock_mhz)} MHz", f"of {figure(top_mhz)} MHz" if top_mhz else None
     if power_w := mean_of(gpu.means.get("power_w") for gpu in gpus):
         limit_w = mean_of(gpu.power_limit_w for gpu in gpus)
@@ -92,8 +92,10 @@ def _stats(diagnosis: Diagnosis) -> Iterator[Stat]:
         yield "Median kernel", duration(median_us / 1e6), f"on {counted(longest.kernels.streams, 'stream')}"
     if budget_j:
         yield "Energy", energy(budget_j.total()), "over all GPUs" if len(gpus) > 1 else None
-    if cost := diagnosis.cost:
+    if (cost := diagnosis.cost) and cost.lost:
         yield "Money lost", money(cost.lost), f"{money(cost.lost_per_day)} a day at this rate"
+    elif cost:
+        yield "Cost", money(cost.total), "at the prices given"
 
 
 def _budget(diagnosis: Diagnosis) -> Iterator[BudgetStep]:
@@ -147,6 +149,6 @@ def _unknowns(diagnosis: Diagnosis) -> Iterator[str]:
                 if len(lacking.gpus) == len(gpus)
                 else f"On {counted(len(lacking.gpus), 'GPU')}: {consequence}"
             )
-    if not gpus[0].kernels:
+    if not gpus[0].kernels and any(gpu.samples > 1 for gpu in gpus):
         interval_s = max(gpu.interval_s for gpu in gpus)
         yield f"Samples are {duration(interval_s)} apart. Anything shorter is averaged or missed; a trace shows it."

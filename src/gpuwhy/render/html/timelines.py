@@ -121,7 +121,7 @@ class _Tracks:
             memory = next(([self._line(_MEMORY[f], f, is_second=True)] for f in _MEMORY if f in series), [])
             yield Track("Activity", "%", [self._line(_ACTIVITY[series.basis], series.basis), *memory], top=100)
         if "sm_clock_mhz" in series:
-            top = self._level("maximum" if gpu.hardware.boost_clock_mhz else "highest seen", gpu.top_clock_mhz, "MHz")
+            top = self._level("maximum", gpu.top_clock_mhz, "MHz")
             yield Track("Clock", "MHz", [self._line("SM clock", "sm_clock_mhz"), *top])
         if "power_w" in series:
             yield Track("Power", "W", [self._line("draw", "power_w"), *self._power_limit()])
