@@ -198,3 +198,19 @@ def test_every_form_of_tegrastats(read):
     assert (values(telemetry, "sm_clock_mhz"), values(telemetry, "power_w")) == ([900] * 4, [4.5] * 4)
     assert values(telemetry, "temp_c") == [48, 49, 50, None]
     assert "SoC" in notes(telemetry)["shared_rail"]
+
+
+def test_a_spike_at_rest_goes_and_a_burst_of_work_stays(read):
+    assert values(read(table(util=[0] * 4, power=[9, 752, 8, 9])), "power_w") == [9, None, 8, 9]
+    assert values(read(table(util=[0, 0, 100, 0], power=[60, 650, 690, 60])), "power_w") == [60, 650, 690, 60]
+
+
+def test_garbage_in_a_ratio_does_not_change_its_scale(read):
+    telemetry = read("#Entity SMACT\n" + "".join(f"GPU 0 {value}\n" for value in (0.5, 31.8, 44.1, 1.002)))
+    assert values(telemetry, "sm_active_pct") == [50, None, None, 100]
+
+
+@pytest.mark.parametrize("energy_j", [[0] * 8, [5, 4, 6, 3, 7, 2, 8, 1]], ids=["dead", "per interval"])
+def test_energy_that_is_no_running_total(read, energy_j):
+    telemetry = read(table(power=range(50, 58), energy_j=energy_j))
+    assert ("energy_total_j" in telemetry.samples.columns, set(notes(telemetry))) == (False, {"contradiction"})

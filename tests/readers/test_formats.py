@@ -5,7 +5,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.model.clock_events import ClockEvent
-from gpuwhy.readers import log
+from gpuwhy.readers import log, timeline
 from tests.readers import samples
 from tests.readers.checks import assert_is_clean, assert_is_the_run, notes, values
 from tests.readers.samples import DCGMI, ROWS, SMI_CSV, START_S, WHOLE_RUN, braces, labels, lines, polls, stamp
@@ -260,3 +260,36 @@ def test_prometheus_errors_and_unnamed_series(read, refusal):
 def test_simulated_logs_say_so(read):
     assert read("# simulated by a test\n" + SMI_CSV).simulated
     assert not read(SMI_CSV).simulated
+
+
+def test_nvml_units_that_a_script_left_unconverted(read):
+    telemetry = read(f"power,memory_used\n65000,{2**30}\n70500,{2**32}\n")
+    assert telemetry.samples.select("power_w", "mem_used_mib").rows() == [(65, 1024), (70.5, 4096)]
+    assert "assumed_scale" in notes(telemetry)
+
+
+def test_a_utilization_of_0_to_1_is_questioned(read):
+    text = "gpu_util\n0.25\n0.98\n"
+    assert "[ratio]" in notes(read(text))["assumed_scale"]
+    assert values(read(text, column_map={"gpu_util": "gpu_util_pct[ratio]"}), "gpu_util_pct") == [25, 98]
+
+
+def test_date_lines_time_a_csv(read):
+    header = "index, utilization.gpu [%], power.draw [W]"
+    telemetry = read(
+        polls(
+            lambda poll: f"{stamp(poll, '%a %d %b %Y %r UTC')}\n{header}\n", lambda _, n, u, w: f"{n}, {u} %, {w} W\n"
+        )
+    )
+    assert_is_the_run(telemetry)
+    assert telemetry.start_unix_s == START_S
+
+
+def test_a_loop_that_clears_the_screen_is_still_read(read):
+    assert_is_the_run(read(WHOLE_RUN["nvidia-smi table"].replace(b"Fri Mar", b"\x1b[H\x1b[2J\x1b[3JFri Mar")))
+
+
+def test_a_large_log_is_read_in_parallel(read, monkeypatch):
+    monkeypatch.setattr(log, "BLOCK_BYTES", 150)
+    monkeypatch.setattr(timeline, "_LARGE_ROWS", 1)
+    assert_is_the_run(read(SMI_CSV))

@@ -14,6 +14,7 @@ from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.raw import RawLog
 from gpuwhy.readers.threads import prefetched
+from gpuwhy.readers.timestamps import STAMP
 from gpuwhy.readers.wide import WideTable
 
 _MOST_HEADERS = 64  # distinct ones in a block; more are noise
@@ -42,6 +43,8 @@ class CellReader:
         self._use(header.names)
         lines = log.head[header.end :].split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
         lines = [line for line in lines if re.search(r"\d", line) and not line.startswith("#")]
+        self._stamp: str | None = None
+        self._has_stamp_lines = self._is_timed_by_lines(log.head[: header.start].split("\n")[-2:] + lines)
         # "61,50 W, 70,00 W": a comma without a space after it is decimal.
         self._has_bare_decimal_commas = header.separator == "," and _mostly(
             [line.count(",") > line.count(", ") == len(header.names) - 1 > 0 and '"' not in line for line in lines]
@@ -64,12 +67,21 @@ class CellReader:
             block = block[start:] if start else block
             if self._has_bare_decimal_commas:
                 block = re.sub(rb",(?=\d)", b".", block)
-            cells = self._regular_cells(block) if block else None
+            cells = self._regular_cells(block) if block and not self._has_stamp_lines else None
             if cells is not None:
                 yield self._names, self._columns, cells
             elif block:
                 yield from self._irregular_cells(block)
         self.skipped_lines += self._log.torn_lines
+
+    def _is_timed_by_lines(self, lines: list[str]) -> bool:
+        """Whether a loop wrote `date` before each poll, in place of a timestamp column."""
+        if any(column and column.target in ("time", "date") for column in self._columns):
+            return False
+        stamps = [line for line in lines if self._separator not in line and ":" in line and re.match(STAMP, line)]
+        above = self._log.head.split("\n", self._title_lines)[: self._title_lines]
+        self._stamp = next((found[1] for line in reversed(above) if (found := re.match(STAMP, line[:100]))), None)
+        return len(stamps) >= 2
 
     def _use(self, names: Sequence[str]) -> None:
         if len(names) > limits.MOST_COLUMNS:
@@ -105,6 +117,10 @@ class CellReader:
     def _irregular_cells(self, block: bytes) -> Iterator[tuple[Sequence[str], list[Column | None], pl.DataFrame]]:
         line, separator = pl.col("line"), re.escape(self._separator)
         lines = pl.read_lines(block).filter(line.str.contains(rf'[^\s"{separator}]'))
+        if self._has_stamp_lines and lines.height:
+            stamp = line.str.extract(STAMP)
+            lines = lines.with_columns(stamp=stamp.forward_fill().fill_null(pl.lit(self._stamp, pl.String)))
+            self._stamp, lines = lines["stamp"][-1], lines.filter(stamp.is_null())
         lines = lines.with_columns(is_row=line.str.contains(rf'(?:^|{separator})[\s"(=\[]*[-+]?[.,]?\d'))
         headers = self._headers_among(lines.filter(~pl.col("is_row"))["line"].unique(maintain_order=True))
         numbers = {text: number for number, text in enumerate(headers)}
@@ -116,7 +132,13 @@ class CellReader:
         run = pl.col("section").rle_id() if rows["section"].rle_id().n_unique() <= _MOST_HEADERS else pl.col("section")
         for part in rows.with_columns(run=run).partition_by("run"):
             self._use(all_names[part["section"][0]])
-            if (cells := self._whole_rows(part)) is not None:
+            if not (whole := self._whole_rows(part)).height:
+                continue
+            cells = self._parsed(whole["line"].str.join("\n").item().encode(), is_checked=True)
+            if self._has_stamp_lines:
+                cells = cells.with_columns(whole["stamp"].alias(str(len(self._names))))
+                yield [*self._names, "time"], [*self._columns, Column("time")], cells
+            else:
                 yield self._names, self._columns, cells
         if changed:
             self._use(all_names[lines["header"].drop_nulls()[-1]])
@@ -130,7 +152,7 @@ class CellReader:
                 headers[line] = names
         return headers
 
-    def _whole_rows(self, lines: pl.DataFrame) -> pl.DataFrame | None:
+    def _whole_rows(self, lines: pl.DataFrame) -> pl.DataFrame:
         line, separator, last = pl.col("line"), self._separator, len(self._names) - 1
         if lines["line"].str.contains('"', literal=True).any():
             escaped = re.escape(separator)
@@ -153,7 +175,7 @@ class CellReader:
             is_long_enough & (filled_count <= last) & (pl.col("is_row") | (last == 0 or not self.needs_numbers))
         )
         self.skipped_lines += lines.height - whole.height
-        return self._parsed(whole["line"].str.join("\n").item().encode(), is_checked=True) if whole.height else None
+        return whole
 
     def _parsed(self, block: bytes, *, is_checked: bool) -> pl.DataFrame:
         width = len(self._names)

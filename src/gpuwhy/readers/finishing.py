@@ -74,7 +74,11 @@ def _with_samples_for_all(tables: dict[str, pl.DataFrame], gpus: list[Identity])
         if name in tables:
             rows = tables[name].filter(~pl.col("gpu").is_in(samples["gpu"].unique().implode()))
             used = pl.col("mem_used_mib")
-            memory = [pl.when(used.count() > 0).then(used.sum())] * ("mem_used_mib" in rows.columns)
+            memory = [
+                pl.when((used.count() > 0) & used.sum().is_between(*FIELDS["mem_used_mib"].valid_range)).then(
+                    used.sum()
+                )
+            ] * ("mem_used_mib" in rows.columns)
             samples = pl.concat([samples, rows.group_by(*SAMPLE_KEYS).agg(memory)], how="diagonal_relaxed")
     tables["samples"] = samples.sort(*SAMPLE_KEYS)
     kept = samples["gpu"].unique().sort().to_list()

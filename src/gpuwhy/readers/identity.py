@@ -108,6 +108,8 @@ def _with_guessed_index(raw: RawLog, rows: pl.DataFrame, has_hosts: bool, option
     if POLL in rows.columns or "instance" in rows.columns:
         return rows
     if "time_s" in rows.columns and not rows["time_s"].is_sorted():
+        if not options.gpu_count and rows.is_duplicated().all():  # one log, written twice
+            return rows.drop("gpu_index", strict=False)
         rows = rows.sort("time_s", maintain_order=True)
     parts, counts = [], Counter[int]()
     for part in rows.partition_by("gpu_host") if has_hosts else [rows]:

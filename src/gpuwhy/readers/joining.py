@@ -139,6 +139,9 @@ def _put_on_one_clock(parts: list[Part], notes: list[Note]) -> None:
             has_moved |= offset_s > start_s
         if offset_s:
             part.tables = {name: table.with_columns(pl.col("time_s") + offset_s) for name, table in part.tables.items()}
+    if len({part.local_time for part in parts if part.clock == "unix"}) > 1:
+        message = "Some logs have local time and others UTC. Local time was taken as UTC, so they may be hours apart."
+        notes.append(Note("assumed_order", message))
     if has_moved:
         message = (
             "Logs without dates were taken to start together, or in the order given where they repeat a GPU's fields."

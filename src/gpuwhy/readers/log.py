@@ -22,7 +22,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_COLOUR_CODE = rb"\x1b\[[0-9;]*m"
+_COLOUR_OR_CLEAR = rb"\x1b\[(?:[0-9;]*m|H|[23]?J)"
 _TAIL_LINES = 20  # enough to know how wide a line's last value usually is
 
 
@@ -122,7 +122,7 @@ class Log:
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if b"\x1b" in chunk:
-                chunk = re.sub(_COLOUR_CODE, b"", chunk)
+                chunk = re.sub(_COLOUR_OR_CLEAR, b"", chunk)
             yield chunk
 
     def _chunks(self, size_bytes: int) -> Iterator[bytes]:

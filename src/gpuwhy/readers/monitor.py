@@ -14,7 +14,7 @@ _PREFIX_EDGES = " []():|,-"
 
 class MonitorTable(WideTable):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(has_certain_units=True)
         self._others: list[pl.DataFrame] = []
 
     def add_lines(self, rows: pl.DataFrame, columns: dict[str, Column], others: pl.DataFrame) -> None:

@@ -99,7 +99,7 @@ class SeriesSet:
             points = _with_aligned_times(points, self.codes(IDENTITY)[series], series.astype(np.int64))
             row, count = _row_numbers(points, group)
         examples = examples_of(row, count)
-        table = WideTable()
+        table = WideTable(has_certain_units=spelling is None)
         table.spelling = spelling or table.spelling
         cells = {str(at): _placed(points["value"], row, metric == at, count) for at in range(len(self.columns))}
         readings = table.converted(

@@ -96,6 +96,6 @@ def rows_of_report(values: pl.DataFrame) -> RawLog:
     if "mig/gpu instance id" in names:  # compute instances share their GPU instance's memory
         instance = pl.col(names["mig/gpu instance id"])
         cells = cells.filter(instance.is_null() | pl.struct("section", instance).is_first_distinct())
-    table = WideTable()
+    table = WideTable(has_certain_units=True)
     table.add(cells, {name: _COLUMNS[path] for path, name in names.items()})
     return table.finish()

@@ -1,9 +1,12 @@
 """Says what an input is when it cannot be diagnosed, and what to record instead."""
 
 import re
+from collections.abc import Sequence
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.words import listed
+from gpuwhy.readers.columns import column_named
 from gpuwhy.readers.csv_header import find_header
 from gpuwhy.readers.log import Log
 
@@ -26,7 +29,7 @@ _BY_FIRST_BYTES = {
     b":W&B": "it is a Weights & Biases run file. Export the run's system metrics as CSV from its charts.",
     b"NVIDIA Tegra Profiler": "it is an Nsight Systems report. Export it first: nsys export --type sqlite FILE",
 }
-_SCREEN_CODES = rb"\x1b\[(\?1049h|\d*;?\d*H|2J|\d+d)"
+_SCREEN_CODES = rb"\x1b\[(\?1049h|\d+;\d+H|\d+d)|\x1b\[2J[^\n]{0,20}Every \d"
 _BY_TEXT = {
     r"NVIDIA-SMI has failed|Failed to initialize NVML|No devices were found|nvidia-smi: (command )?not found"
     r"|is not a valid field to query|Unable to determine the device handle": "nvidia-smi failed and wrote no samples",
@@ -44,7 +47,6 @@ _OTHER_TOOLS = {
     r"^version https://git-lfs": "a Git LFS pointer, not the file itself (run `git lfs pull`)",
 }
 _KERNEL_COLUMNS = {"latency_ms", "op", "flops", "compute_share"}
-_TIME_COLUMNS = {"timestamp", "time", "time_s", "gpu_util_pct", "gpu_util"}
 
 
 def refuse_if_unusable(log: Log) -> None:
@@ -64,7 +66,7 @@ def refuse_if_unusable(log: Log) -> None:
         raise log.refusal(
             f"it is the screen of {program}, which redraws only the characters that change. {RECORD_ADVICE}"
         )
-    if find_header(log, lambda names: bool(_KERNEL_COLUMNS & set(names)) and not _TIME_COLUMNS & set(names)):
+    if find_header(log, _is_of_kernels):
         raise log.refusal("it is a kernel table, not a log of samples. Give it to `gpuwhy predict`.")
 
 
@@ -101,6 +103,12 @@ def refuse_if_failed(log: Log) -> None:
 
 def no_samples(name: str, format_name: str) -> GpuwhyError:
     return GpuwhyError(f"{name}: it starts as {format_name} but has no samples with a reading. {RECORD_ADVICE}")
+
+
+def _is_of_kernels(names: Sequence[str]) -> bool:
+    if not _KERNEL_COLUMNS & set(names):
+        return False
+    return not {"time", *ACTIVITY_FIELDS} & {column.target for name in names if (column := column_named(name))}
 
 
 def _is_binary(log: Log) -> bool:

@@ -11,6 +11,7 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.cells import Spelling, careful_numbers, quick_number, scaled
 from gpuwhy.readers.columns import Column, key_of
 from gpuwhy.readers.raw import POLL, RawLog
+from gpuwhy.readers.scales import in_likely_scales
 from gpuwhy.readers.timestamps import quick_time
 
 _EXAMPLE_ROWS = 64
@@ -23,7 +24,9 @@ Sources = dict[str, list[tuple[str, Column]]]  # for each target, the table's co
 class WideTable:
     """Collects blocks of cells. Cells are text, or already typed."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_certain_units: bool = False) -> None:
+        self._has_certain_units = has_certain_units
+        self._units: dict[str, str | None] = {}
         self.spelling = Spelling()
         self.skipped_lines = 0
         self._frames: list[pl.DataFrame] = []
@@ -63,12 +66,14 @@ class WideTable:
 
     def finish(self, frames: list[pl.DataFrame] | None = None) -> RawLog:
         frames = [frame for frame in (self._frames if frames is None else frames) if frame.width]
-        return RawLog(
-            pl.concat(frames, how="diagonal_relaxed", rechunk=False) if frames else pl.DataFrame(),
-            skipped_lines=self.skipped_lines,
-            ignored_columns=list(self._ignored),
-            unreadable_cells=dict(+self._unreadable),
-        )
+        rows = pl.concat(frames, how="diagonal_relaxed", rechunk=False) if frames else pl.DataFrame()
+        raw = RawLog(rows, skipped_lines=self.skipped_lines, ignored_columns=list(self._ignored))
+        raw.unreadable_cells = dict(+self._unreadable)
+        if not self._has_certain_units and (
+            units := {name: unit for name, unit in self._units.items() if name in rows.columns}
+        ):
+            raw.samples = in_likely_scales(rows, units, raw.notes)
+        return raw
 
     def _convert(self, cells: pl.DataFrame, sources: Sources) -> dict[str, pl.Series]:
         examples = _examples(cells, [name for found in sources.values() for name, _ in found])
@@ -86,6 +91,9 @@ class WideTable:
         for name, column in careful:
             values = self._completed(result.pop(name), cells[name], column)
             known = result.get(column.target)
+            if column.target in FIELDS and column.rank >= 0:  # what the user has mapped is not second-guessed
+                states_unit = (examples[name] or "0").rstrip()[-1:] not in "0123456789."
+                self._units.setdefault(column.target, "stated" if states_unit else column.unit)
             result[column.target] = values if known is None else known.fill_null(values)
         if stamp is not None and quick is not None and (seconds := result[quick.meta.output_name()]).has_nulls():
             result["time_text"] = cells.select(pl.when(seconds.is_null()).then(stamp)).to_series()

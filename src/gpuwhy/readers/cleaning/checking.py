@@ -11,7 +11,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.words import counted, duration, listed
 from gpuwhy.readers.cleaning import glitches
-from gpuwhy.readers.cleaning.contradictions import CHECKS
+from gpuwhy.readers.cleaning.contradictions import CHECKS, energy_that_is_no_counter
 from gpuwhy.readers.cleaning.frozen import frozen_s
 from gpuwhy.readers.cleaning.ranges import dropped_note
 from gpuwhy.readers.cleaning.readings import Flags, Readings
@@ -31,6 +31,8 @@ class _Findings:
         self.resets: dict[int, tuple[float, list[str]]] = {}  # when the first was, and of which counters
 
     def check(self, gpu: int, readings: Readings) -> None:
+        if found := energy_that_is_no_counter(readings):
+            self.contradictions[found].append(gpu)
         self.dropped.update({field: drop(readings) for field, drop in _GLITCHES.items()})
         if (frozen := frozen_s(readings))[0]:
             self.frozen[gpu] = frozen

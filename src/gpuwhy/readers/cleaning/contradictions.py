@@ -106,6 +106,17 @@ def dead_energy(readings: Readings) -> str | None:
     return "The energy counter stands still while the GPU draws power, so energy comes from power_w"
 
 
+def energy_that_is_no_counter(readings: Readings) -> str | None:
+    """A script's "energy" column may hold each interval's own energy."""
+    if not readings.has("energy_total_j"):
+        return None
+    falls = int((np.diff(readings["energy_total_j"]) < 0).sum())
+    if falls < max(_LEAST_POLLS, readings.count / 5):
+        return None
+    readings.distrust(["energy_total_j"])
+    return "The energy falls too often to be a running total, so it was not used"
+
+
 def _draws_heavily(readings: Readings) -> Flags:
     return readings["power_w"] >= _HEAVY_POWER_OF_LIMIT * readings.power_limit_w()
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from gpuwhy.readers.cleaning.readings import Readings
+from gpuwhy.readers.cleaning.readings import Flags, Readings
 
 # Real overshoot is about 1.25 times the limit, as the T4's 86 W on 70 W; a laptop's wake-up glitch is ten times.
 MOST_POWER_OF_LIMIT = 3
 _MOST_LAPTOP_POWER_W = 400
+_SPIKE_RATIO = 10  # no GPU draws ten times its usual power without running a kernel
 _WAKE_UP_GLITCH_W = 590.01  # what laptop drivers report for a GPU that is waking
 
 
@@ -20,10 +21,25 @@ def impossible_power(readings: Readings) -> int:
     if np.isnan(most_w) and readings.highest("power_w") == _WAKE_UP_GLITCH_W:
         others_w = power_w[power_w < _WAKE_UP_GLITCH_W]
         most_w = MOST_POWER_OF_LIMIT * others_w.max() if len(others_w) else most_w
-    if not readings.highest("power_w") > most_w:
+    if np.isnan(most_w) and readings.highest("power_w") > _MOST_LAPTOP_POWER_W:
+        is_over = _is_spike_at_rest(readings)
+    elif readings.highest("power_w") > most_w:
+        is_over = power_w > most_w
+    else:
         return 0
-    readings.distrust(["power_w"], power_w > most_w)
-    return int((power_w > most_w).sum())
+    if is_over.any():
+        readings.distrust(["power_w"], is_over)
+    return int(is_over.sum())
+
+
+def _is_spike_at_rest(readings: Readings) -> Flags:
+    """With no limit to go by: hundreds of watts on a GPU that is idle then, just before and just after."""
+    power_w, is_idle = readings["power_w"], np.pad(readings["gpu_util_pct"] == 0, 1, constant_values=True)
+    is_at_rest = is_idle[:-2] & is_idle[1:-1] & is_idle[2:]
+    others_w = power_w[power_w <= _MOST_LAPTOP_POWER_W]
+    if not len(others_w) or (power_w[~is_at_rest] > _MOST_LAPTOP_POWER_W).any():
+        return np.zeros(readings.count, bool)
+    return is_at_rest & (power_w > max(_MOST_LAPTOP_POWER_W, _SPIKE_RATIO * float(others_w.mean())))
 
 
 def impossible_memory(readings: Readings) -> int:

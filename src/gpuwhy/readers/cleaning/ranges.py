@@ -1,4 +1,4 @@
-"""Readings that no GPU can give: "no value" markers, garbage, and ratios that turn out to be percentages."""
+"""Readings that no GPU can give: "no value" markers and garbage."""
 
 import math
 from collections import Counter
@@ -11,6 +11,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 
 _ROUNDING_PCT = 105  # DCGM's ratios come from two counters read a moment apart, and can pass 1 by a little
+_OF_PROCESS = {"process_util_pct": "gpu_util_pct", "process_mem_mib": "mem_used_mib"}
 _ZERO_MEANS_UNSUPPORTED = (
     *("mem_temp_c", "slowdown_temp_c", "power_limit_w", "default_power_limit_w", "mem_total_mib"),
     *("max_sm_clock_mhz", "max_mem_clock_mhz", "app_sm_clock_mhz", "pcie_gen", "pcie_width"),
@@ -22,16 +23,18 @@ def within_ranges(rows: pl.DataFrame, unreadable: Mapping[str, int], notes: list
     dropped = Counter(unreadable)
     changed = []
     for name in rows.columns:
-        if name not in FIELDS or rows[name].null_count() == rows.height:
+        field = FIELDS.get(_OF_PROCESS.get(name, name))
+        if field is None or rows[name].null_count() == rows.height:
             continue
         values = given = rows[name] if rows[name].dtype == pl.Float64 else rows[name].cast(pl.Float64)
-        lowest, highest = FIELDS[name].valid_range
+        lowest, highest = field.valid_range
         if math.isnan(values.sum()):
             values = values.fill_nan(None)
         if name in _ZERO_MEANS_UNSUPPORTED and values.min() == 0:
             values = values.replace(0, None)
         if _exceeds(values, lowest, highest):
-            values = _as_percentages(values, notes) if name in PROFILING_FIELDS else values
+            if name in PROFILING_FIELDS:
+                values = values.set(values.is_between(100, _ROUNDING_PCT).fill_null(False), 100.0)
             valid = values.set(~values.is_between(lowest, highest).fill_null(True), None)
             dropped[name] += valid.null_count() - values.null_count()
             values = valid
@@ -50,14 +53,3 @@ def dropped_note(counts: Mapping[str, int], why: str) -> Note:
 def _exceeds(values: pl.Series, lowest: float, highest: float) -> bool:
     least, most = values.min(), values.max()
     return isinstance(least, float) and isinstance(most, float) and (least < lowest or most > highest)
-
-
-def _as_percentages(values: pl.Series, notes: list[Note]) -> pl.Series:
-    """A column that is named as DCGM's 0-1 ratio but runs to 100 was converted already."""
-    working = values.filter((values > 0) & (values <= 100 * 100))
-    if (working > _ROUNDING_PCT).sum() >= max(2, len(working) / 10) or (len(working) and (working > 200).all()):
-        notes.append(
-            Note("assumed_scale", f"{values.name} is documented as 0-1 but runs past 1; it was read as 0-100.")
-        )
-        return values / 100
-    return values.set(values.is_between(100, _ROUNDING_PCT).fill_null(False), 100.0)

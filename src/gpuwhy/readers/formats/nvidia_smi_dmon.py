@@ -9,7 +9,7 @@ from gpuwhy.readers.smi_monitor import header_pattern, read_monitor
 NAME = "nvidia-smi dmon"
 PRIORITY = 50
 
-_HEADER = header_pattern("pwr|sm|mclk|pviol|fb|sbecc|rxpci|g?temp|gract|smutil")
+_HEADER = header_pattern("pwr|sm|mclk|pviol|fb|sbecc|rxpci|g?temp|gract|smutil|gi")
 _OWN_NAMES: dict[str, Column | None] = {
     "mem": Column("mem_util_pct"),
     "pviol": Column("power_violation_pct"),
