@@ -16,7 +16,7 @@ def command(
     inputs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[MEASUREMENTS | TRACE RECORDING]",
+            metavar="FILE",
             help="Saved measurements to fit again, or a trace and a recording to find each kernel's clock from.",
         ),
     ] = None,

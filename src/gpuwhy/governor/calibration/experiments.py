@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from gpuwhy.governor.calibration.bench import IMPLEMENTATIONS, Bench, Block, Card, Kernel, Operation
-from gpuwhy.governor.calibration.measurements import Trial
+from gpuwhy.governor.calibration.measurements import Experiment, Trial
 from gpuwhy.governor.calibration.points import Point, points_of
 from gpuwhy.model.errors import GpuwhyError
 
@@ -141,7 +141,7 @@ class _Lab:
         self._random = random.Random(0)
         self._settle_ms = SETTLE_MS + _AVERAGED_POWER_MS * bench.card.power_is_averaged
 
-    def loop(self, experiment: str, kernel: Kernel, series: str = "") -> Trial:
+    def loop(self, experiment: Experiment, kernel: Kernel, series: str = "") -> Trial:
         while True:
             timed = [self._block(kernel, _MARGIN * POINT_MS / POINT_RUNS)] * POINT_RUNS
             blocks = [self._block(kernel, self._settle_ms), *timed]
@@ -187,7 +187,13 @@ class _Lab:
         return self._latency_ms[kernel]
 
     def _trial(
-        self, experiment: str, blocks: Sequence[Block], poll_ms: float, *, settling_blocks: int = 0, series: str = ""
+        self,
+        experiment: Experiment,
+        blocks: Sequence[Block],
+        poll_ms: float,
+        *,
+        settling_blocks: int = 0,
+        series: str = "",
     ) -> Trial:
         kernels = list(dict.fromkeys(block.kernel for block in blocks))
         return Trial(

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import msgspec
 import numpy as np
@@ -20,11 +20,13 @@ _VERSION_KEY = "gpuwhy_measurements"
 _HEAD_BYTES = 4096
 _BOM = b"\xef\xbb\xbf"
 
+Experiment = Literal["warm_up", "sweep", "memory", "step", "alone", "mix", "shuffle", "implementations"]
+
 
 class Trial(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """One unbroken run. Each block is a position in `kernels` and a count of runs."""
 
-    experiment: str
+    experiment: Experiment
     series: str = ""  # the sweep, or the set of implementations, that it belongs to
     kernels: list[Kernel]
     blocks: list[tuple[int, Size]]
@@ -61,7 +63,7 @@ class Measurements:
     taken: str | None = None  # an ISO date and time
     notes: tuple[Note, ...] = ()
 
-    def of(self, experiment: str) -> list[Trial]:
+    def of(self, experiment: Experiment) -> list[Trial]:
         return [trial for trial in self.trials if trial.experiment == experiment]
 
 

@@ -101,7 +101,7 @@ def _fit(design: Floats, clock_mhz: Floats, rule: Rule) -> _Fit:
     """A faint pull to the mean clock settles what the readings leave open."""
     pull = _ROUNDING_MHZ / rule.top_mhz * np.eye(design.shape[1])
     wanted = np.concatenate((clock_mhz, pull.diagonal() * clock_mhz.mean()))
-    r = np.linalg.qr(np.column_stack((np.vstack((design, pull)), wanted)), mode="r")[: len(pull)]
+    r = np.asarray(np.linalg.qr(np.column_stack((np.vstack((design, pull)), wanted)), mode="r"))[: len(pull)]
     clocks_mhz = lsq_linear(r[:, :-1], r[:, -1], bounds=(rule.lowest_mhz, rule.top_mhz), method="bvls").x
     return _Fit(design, clocks_mhz, clock_mhz - design @ clocks_mhz)
 

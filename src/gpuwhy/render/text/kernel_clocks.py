@@ -51,7 +51,8 @@ def _write_gpu(page: Page, gpu: GpuClocks) -> None:
 
 
 def _write_group(page: Page, group: Inseparable) -> None:
-    page.heading("Cannot be separated", f"{counted(len(group.kernels), 'kernel')}, {percent(group.time_share)} of time")
+    size = f"{counted(len(group.kernels), 'kernel')}, {percent(group.time_share)} of the time"
+    page.heading("Cannot be separated", size)
     span = f"{figure(group.low_mhz)} to {figure(group.high_mhz)} MHz"
     clock = f"{figure(group.clock_mhz)} MHz ({span})" if group.clock_mhz else f"anywhere from {span}"
     alone = len(group.kernels) == 1 and group.cause == "run_together"
