@@ -214,3 +214,15 @@ def test_garbage_in_a_ratio_does_not_change_its_scale(read):
 def test_energy_that_is_no_running_total(read, energy_j):
     telemetry = read(table(power=range(50, 58), energy_j=energy_j))
     assert ("energy_total_j" in telemetry.samples.columns, set(notes(telemetry))) == (False, {"contradiction"})
+
+
+def test_a_memory_utilization_that_ignores_the_work(read):
+    assert "mem_util_pct" not in read(table(util=[0, 99] * 3, mem_util=[87.3] * 6)).samples.columns
+
+
+def test_the_exporters_namespace_owns_nothing(read):
+    exporter = labels(0, namespace="gpu-operator")
+    telemetry = read(
+        prometheus((UTIL, exporter | {"exported_namespace": "ml"}, [80, None]), (UTIL, exporter, [None, 0]))
+    )
+    assert telemetry.owners.select("time_s", "namespace").rows() == [(0, "ml")]

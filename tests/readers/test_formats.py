@@ -293,3 +293,18 @@ def test_a_large_log_is_read_in_parallel(read, monkeypatch):
     monkeypatch.setattr(log, "BLOCK_BYTES", 150)
     monkeypatch.setattr(timeline, "_LARGE_ROWS", 1)
     assert_is_the_run(read(SMI_CSV))
+
+
+def test_a_utilization_called_gpu_makes_no_gpus(read, refusal):
+    text = "time,gpu,power\n0,0,20\n1,35,50\n2,99,70\n3,99,70\n"
+    assert "--map gpu=gpu_util_pct" in refusal(text)
+    assert values(read(text, column_map={"gpu": "gpu_util_pct"}), "gpu_util_pct") == [0, 35, 99, 99]
+
+
+def test_a_spliced_index_makes_no_gpu(read):
+    telemetry = read("gpu,util\n" + "0,50\n" * 10 + "0140,50\n")
+    assert (len(telemetry.gpus), "1 line" in notes(telemetry)["skipped_lines"]) == (1, True)
+
+
+def test_gputil(read):
+    assert read("id,load,memoryUtil\n0,0.5,0.9\n").samples.drop("gpu", "time_s").to_dicts() == [{"gpu_util_pct": 50}]

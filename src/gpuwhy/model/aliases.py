@@ -18,7 +18,8 @@ FIELD_ALIASES = {
     "sm_active_pct": """SMACT[ratio] sm_active[ratio] DCGM_FI_PROF_SM_UTIL_RATIO[ratio] sm_activity[ratio]""",
     "sm_occupancy_pct": "SMOCC[ratio] sm_occupancy[ratio] sm_occ[ratio] occupancy[ratio]",
     "tensor_active_pct": """TENSO[ratio] tensor_active[ratio] pipe_tensor_active[ratio] tensor_util[ratio]
-        tensor_activity[ratio] tensor_core_active[ratio] tensor_pipe_active[ratio] tensor[ratio]""",
+        tensor_activity[ratio] tensor_core_active[ratio] tensor_pipe_active[ratio] tensor[ratio]
+        tensor_pipe_util[ratio]""",
     "dram_active_pct": "DRAMA[ratio] dram_active[ratio] dram_util[ratio] dram_activity[ratio]",
     "fp64_active_pct": "FP64A[ratio] fp64_active[ratio] pipe_fp64_active[ratio] fp64_util[ratio]",
     "fp32_active_pct": "FP32A[ratio] fp32_active[ratio] pipe_fp32_active[ratio] fp32_util[ratio]",
@@ -39,12 +40,12 @@ FIELD_ALIASES = {
     "sm_clock_mhz": """clocks.current.sm clocks.sm SMCLK sm_clock sm_clk clock_sm sm_freq sm_frequency
         clocks.current.graphics clocks.gr clocks.graphics graphics_clock clock_graphics gr_clock core_clock gpu_clock
         gfx_clock gfx_clk gfxclk current_gfxclk pclk sclk clock gpu_freq gpu_frequency sm_mhz
-        clocks.current.sm.clock clocks.current.graphics.clock""",
+        clk_sm sm_clock_current current_sm_clock clocks.current.sm.clock clocks.current.graphics.clock""",
     "max_sm_clock_mhz": """clocks.max.sm SMMAX max_sm_clock sm_max_clock sm_clock_max clocks.max.graphics clocks.max.gr
         max_graphics_clock clocks.max.sm.clock""",
     "app_sm_clock_mhz": "clocks.applications.graphics clocks.applications.gr SACLK app_sm_clock sm_app_clock",
     "mem_clock_mhz": """clocks.current.memory clocks.mem clocks.memory MMCLK mem_clock memory_clock mem_clk clock_mem
-        clock_memory mclk mem_freq mem_mhz clocks.current.memory.clock""",
+        clock_memory mclk mem_freq mem_mhz clk_mem clocks.current.memory.clock""",
     "max_mem_clock_mhz": "clocks.max.memory clocks.max.mem MMMAX max_mem_clock memory_max_clock max_memory_clock",
     "temp_c": """temperature.gpu TMPTR gpu_temp gpu_temperature temp_gpu gtemp temp temperature core_temp
         core_temperature temperature_edge edge_temperature temp_edge hotspot_temperature temperature_hotspot
@@ -87,7 +88,7 @@ KEY_ALIASES = {
         walltime utc time_utc timestamp_utc ts_utc iso_time timestamp_iso time_iso local_time sample_time query_time
         time_unix timestamp_unix time_epoch timestamp_epoch ts_unix ts_epoch t_unix t_wall epoch_s epoch_ms[ms] elapsed
         elapsed_time time_elapsed relative_time rel_time t_rel time_since_start monotonic uptime t seconds sec
-        secs""",
+        secs wall_s""",
     "date": "date day",
     "gpu_host": "hostname host node node_name kubernetes_node machine server",
     "gpu_index": """gpu_index gpu_idx gpu_id gpu gpu_num gpu_number gpu_no NVIDX nvml_index device_index entity_id

@@ -45,6 +45,8 @@ def name_columns(names: Sequence[str]) -> list[Column | None]:
     keys = [key_of(name) for name in names]
     if "sm" in keys and "mem" in keys:  # nvidia-smi dmon's names
         columns[keys.index("mem")] = Column("mem_util_pct")
+    if "load" in keys and "memoryutil" in keys:  # GPUtil's, where the second is the share allocated
+        columns[keys.index("load")], columns[keys.index("memoryutil")] = Column("gpu_util_pct", "ratio"), None
     return columns
 
 

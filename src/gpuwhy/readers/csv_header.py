@@ -27,6 +27,8 @@ class Header:
 
 
 def split_line(line: str, separator: str) -> tuple[str, ...]:
+    if line.startswith('"') and re.search(r'\{\w+="[^"]', line):  # labels whose quotes were not doubled
+        return tuple(line.strip().removeprefix('"').removesuffix('"').split(f'"{separator}"'))
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
     except csv.Error:

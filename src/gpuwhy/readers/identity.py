@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.result import Note
+from gpuwhy.model.words import listed
 from gpuwhy.readers import limits
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.part import Identity
@@ -20,6 +22,8 @@ _NO_VALUE = r"(?i)|-|n/?a|nan|none|null|\[.*\]|<<<.*"
 _MASKED_UUID = r"(?i)(gpu-|0x)?[0x*-]+"  # hidden before a log was shared, so the same for every GPU
 _LONGEST_TEXT = 200
 _MOST_GPUS_OF_HOST = 16
+_UUID_LENGTH = 40
+_LEAST_ROWS_TO_DOUBT = 10
 
 
 def identify(raw: RawLog, rows: pl.DataFrame, options: ReadOptions) -> tuple[pl.DataFrame, list[Identity]]:
@@ -34,7 +38,8 @@ def identify(raw: RawLog, rows: pl.DataFrame, options: ReadOptions) -> tuple[pl.
         if "gpu_index" in rows.columns:
             codes, spellings, counts = _distinct(rows)
     gpus, positions = _merged(spellings, counts)
-    _check_plausible(gpus, np.bincount(np.add(positions, 1), counts)[1:])
+    if not set(ACTIVITY_FIELDS) & set(rows.columns):
+        _check_plausible(gpus)
     gpu = np.array(positions, np.int32)[codes]
     rows = rows.drop(IDENTITY, strict=False).with_columns(pl.Series("gpu", gpu.view(np.uint32)))
     if NO_GPU in positions:
@@ -72,12 +77,14 @@ def _tidy(*cells: object) -> Identity:
 def _merged(spellings: list[Identity], counts: list[int]) -> tuple[list[Identity], list[int]]:
     """The GPUs, and for each spelling its GPU's position, or NO_GPU for what a damaged line left."""
     numbered = sum(count for found, count in zip(spellings, counts, strict=True) if (found.index or "").isdigit())
-    has_numbers = numbered * 2 > sum(counts)
+    has_numbers, most_rows = numbered * 2 > sum(counts), max(counts)
     groups: dict[tuple[str | None, ...], list[int]] = {}
     uuid_at: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
     for at in sorted(range(len(counts)), key=lambda at: (spellings[at].uuid is None, -counts[at])):
         found = spellings[at]
         if has_numbers and not (found.index or "").isdigit() and not (found.uuid and not found.index):
+            continue
+        if _is_stray(found, counts[at], most_rows):
             continue
         place = (found.host, found.index or found.bus)
         key = (found.uuid,) if found.uuid else uuid_at.get(place, place)
@@ -91,6 +98,13 @@ def _merged(spellings: list[Identity], counts: list[int]) -> tuple[list[Identity
         parts = zip(*(astuple(spellings[at]) for at in members), strict=True)
         gpus.append(Identity(*(next(filter(None, values), None) for values in parts)))
     return gpus, positions
+
+
+def _is_stray(found: Identity, count: int, most_rows: int) -> bool:
+    """One row with an index that no machine has, or half a UUID, is a spliced line."""
+    is_odd_index = (found.index or "").isdecimal() and int(found.index or 0) >= _MOST_GPUS_OF_HOST
+    is_odd_uuid = (found.uuid or "").startswith("GPU-") and len(found.uuid or "") != _UUID_LENGTH
+    return count == 1 and most_rows >= _LEAST_ROWS_TO_DOUBT and (is_odd_index or is_odd_uuid)
 
 
 def _index_numbers_rows(rows: pl.DataFrame) -> bool:
@@ -129,10 +143,14 @@ def _with_guessed_index(raw: RawLog, rows: pl.DataFrame, has_hosts: bool, option
     return pl.concat(parts, how="diagonal_relaxed").with_columns(pl.col("gpu_index").fill_null(0))
 
 
-def _check_plausible(gpus: list[Identity], counts: Integers) -> None:
-    is_one_host = len({gpu.host for gpu in gpus}) == 1 and not any(gpu.uuid or gpu.bus for gpu in gpus)
-    if is_one_host and len(gpus) > _MOST_GPUS_OF_HOST and np.median(counts) * 2 < counts.max():
+def _check_plausible(gpus: list[Identity]) -> None:
+    """In a log with no other utilization, a column called "gpu" may be it, and would make a GPU of every value."""
+    if len({gpu.host for gpu in gpus}) > 1 or any(gpu.uuid or gpu.bus for gpu in gpus):
+        return
+    indexes = [gpu.index for gpu in gpus if gpu.index and re.fullmatch(r"[0-9]{1,3}([.,][0-9]+)?", gpu.index)]
+    highest = max((float(index.replace(",", ".")) for index in indexes), default=0)
+    if len(indexes) > 1 and max(_MOST_GPUS_OF_HOST, len(indexes)) <= highest <= 100:
         raise GpuwhyError(
-            f"its GPU column has {len(gpus)} different values, too unevenly used to be indexes. If it is the "
-            "utilization, add --map gpu=gpu_util_pct; if it is something else, --map COLUMN=ignore."
+            f"its GPU column holds {listed(indexes, 4)}, which are no indexes. If it is the utilization, add "
+            "--map gpu=gpu_util_pct; if it is something else, --map gpu=ignore."
         )

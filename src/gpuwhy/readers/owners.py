@@ -6,8 +6,7 @@ from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.readers.raw import LABEL
 
 _WORKLOAD = ("pod", "namespace", "container")
-_EXPORTER_POD = r"(dcgm|gpu|smi)-exporter"
-_EXPORTER_CONTAINERS = ["dcgm-exporter", "nvidia-dcgm-exporter"]
+_EXPORTER = r"(dcgm|gpu|smi)-exporter"
 
 
 def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
@@ -22,18 +21,12 @@ def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
         ]
         for label in _WORKLOAD
     }
-    if "pod" in rows.columns:
-        pod = pl.col("pod").cast(pl.String)
-        pods = rows["pod"].unique().cast(pl.String)
-        exporters = pods.filter(pods.str.contains(_EXPORTER_POD)).to_list()
-        for name in moved["pod"]:
-            exporters += rows.filter(pl.col(name).is_not_null()).select(pod.unique().drop_nulls())["pod"].to_list()
-        is_exporter = pod.is_in(exporters).fill_null(False)
-        if "container" in rows.columns:
-            is_exporter |= pl.col("container").is_in(_EXPORTER_CONTAINERS).fill_null(False)
-        rows = rows.with_columns(
-            pl.when(~is_exporter).then(name).alias(name) for name in _WORKLOAD if name in rows.columns
+    own = [label for label in _WORKLOAD if label in rows.columns]
+    if own:
+        is_exporter = pl.any_horizontal(
+            pl.col(label).is_in(_exporter_values(rows, label, moved[label])) for label in own
         )
+        rows = rows.with_columns(pl.when(~is_exporter.fill_null(False)).then(label).alias(label) for label in own)
     for label, names in moved.items():
         if names:
             rows = rows.with_columns(pl.coalesce(*names, *([label] * (label in rows.columns))).alias(label)).drop(names)
@@ -42,6 +35,15 @@ def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.clear()
     rows = rows.select(*(name for name in OWNER_KEYS if name in rows.columns), *labels)
     return rows.filter(pl.any_horizontal(pl.col(name).is_not_null() for name in labels)).unique(maintain_order=True)
+
+
+def _exporter_values(rows: pl.DataFrame, label: str, moved: list[str]) -> list[str]:
+    """The values of a label that are the exporter's own: by their name, or since the workload's stand beside them."""
+    values = rows[label].unique().cast(pl.String)
+    found = values.filter(values.str.contains(_EXPORTER)).to_list() if label != "namespace" else []
+    for name in moved:
+        found += rows[label].filter(rows[name].is_not_null()).unique().drop_nulls().to_list()
+    return found
 
 
 def _label_name(column: str) -> str:

@@ -12,6 +12,7 @@ _PLAINLY_ACTIVE_PCT = 20
 _HEAVY_POWER_OF_LIMIT = 0.5  # a spinning kernel, which really touches no memory, draws under 0.3 of the limit
 _LEAST_POLLS = 3  # fields are averaged over different windows, so they can disagree for a poll or two
 _LEAST_STUCK_S = 5.0
+_FIRST_POLLS = slice(0, 2000)  # enough to see what a column is
 _SHARED_MEMORY_GPUS = r"\b(GB10|Orin|Thor|Xavier|Tegra)\b"
 
 
@@ -67,21 +68,29 @@ def dead_memory_utilization(readings: Readings) -> str | None:
 
 def capacity_as_utilization(readings: Readings) -> str | None:
     """Many scripts call the share of memory that is allocated "memory utilization"."""
-    if not all(map(readings.has, ("mem_util_pct", "mem_used_mib", "mem_total_mib"))):
-        return None
-    first = slice(0, 2000)
-    share_pct, logged_pct = (
-        100 * readings["mem_used_mib"][first] / readings["mem_total_mib"][first],
-        readings["mem_util_pct"][first],
-    )
-    telling = share_pct > 5
-    if telling.sum() < _LEAST_POLLS or not (np.abs(share_pct - logged_pct)[telling] <= 1).all():
-        return None
-    # NVML's own figure is a whole number, and can match by chance while both stand still.
-    if np.ptp(logged_pct[telling]) < 5 and not (logged_pct[telling] % 1).any():
+    if not readings.has("mem_util_pct") or not (_follows_allocation(readings) or _ignores_activity(readings)):
         return None
     readings.distrust(["mem_util_pct"])
     return "The memory utilization is the share of memory allocated, not of time spent on it, so it was not used"
+
+
+def _follows_allocation(readings: Readings) -> bool:
+    share_pct = 100 * readings["mem_used_mib"][_FIRST_POLLS] / readings["mem_total_mib"][_FIRST_POLLS]
+    telling = share_pct > 5
+    logged_pct = readings["mem_util_pct"][_FIRST_POLLS][telling]
+    if len(logged_pct) < _LEAST_POLLS or not (np.abs(share_pct[telling] - logged_pct) <= 1).all():
+        return False
+    # NVML's own figure is a whole number, and can match by chance while both stand still.
+    return bool(np.ptp(logged_pct) >= 5 or (logged_pct % 1).any())
+
+
+def _ignores_activity(readings: Readings) -> bool:
+    """Whether it stands at one high value both while the GPU works and while it does nothing."""
+    util_pct, logged_pct = readings["gpu_util_pct"][_FIRST_POLLS], readings["mem_util_pct"][_FIRST_POLLS]
+    busy_pct = logged_pct[util_pct >= _BUSY_PCT]
+    if len(busy_pct) < _LEAST_POLLS or not busy_pct.min() >= max(_PLAINLY_ACTIVE_PCT, busy_pct.max() - 1):
+        return False
+    return bool((np.abs(logged_pct[util_pct == 0] - busy_pct[0]) <= 1).sum() >= _LEAST_POLLS and (busy_pct % 1).any())
 
 
 def dead_power(readings: Readings) -> str | None:

@@ -12,7 +12,7 @@ from gpuwhy.readers.raw import RawLog
 NAME = "CSV"
 PRIORITY = 0
 
-_SMI_PREFIXES = ("utilization.", "power.", "clocks.", "clocks_", "temperature.", "memory.")
+_SMI_PREFIXES = ("utilization.", "power.", "clocks.", "clocks_event_", "clocks_throttle_", "temperature.", "memory.")
 
 
 def locate(log: Log) -> int | None:

@@ -23,7 +23,7 @@ _METRIC_NAMES = (
     *("metricname", "metric", "fieldname", "field", "fieldid", "variable", "countername", "counter", "series"),
     *("measurename", "measure", "sensor", "parameter", "tag", "key", "measurement", "name"),
 )
-_VALUE_NAMES = ("value", "metricvalue", "fieldvalue", "measurevalue", "val", "reading")
+_VALUE_NAMES = ("value", "valuea", "metricvalue", "fieldvalue", "measurevalue", "val", "reading")
 _OWN_NAMES = {"labels": "labels", "tags": "labels", "unit": "unit", "units": "unit", "instance": "address"}
 _AS_LABELS = {"gpu_host": "host", "gpu_index": "gpu", "gpu_bus": "bus_id", "instance": "GPU_I_ID"}
 _AS_LABELS |= {"profile": "GPU_I_PROFILE", "address": "instance"}
@@ -92,7 +92,7 @@ def _labels(row: dict[str, str | None], log: Log, options: ReadOptions) -> dict[
 
 def _header(log: Log) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
-        has_value = any(name.lower().endswith(("val", "value", "reading")) for name in names)
+        has_value = any(name.lower().endswith(("val", "value", "reading", "#a")) for name in names)
         return has_value and {"metric", "value"} <= {column.target for column in _columns(names) if column}
 
     return find_header(log, is_header)
