@@ -156,8 +156,8 @@ def _sentences(fleet: FleetDiagnosis) -> Sequence[str]:
         worst = fleet.groups[0]
         cause = max(WASTE, key=lambda use: worst.hours_of(use) or 0)
         sentences.append(f"The largest share is {worst.name}'s: {figure(worst.wasted_gpu_hours or 0)}, mainly {cause}.")
-    if fleet.unallocated_gpu_hours:
-        sentences.append(
-            f"Another {figure(fleet.unallocated_gpu_hours)} GPU-hours were {'unallocated' if fleet.has_owners else 'unused'}."
-        )
+    if fleet.unknown_gpu_hours >= th.LOSS_WORTH_TELLING * allocated:
+        sentences.append(f"Of {figure(fleet.unknown_gpu_hours)} allocated GPU-hours the readings cannot tell.")
+    if free := fleet.unallocated_gpu_hours:
+        sentences.append(f"Another {figure(free)} GPU-hours were {'unallocated' if fleet.has_owners else 'unused'}.")
     return sentences

@@ -7,7 +7,7 @@ import polars as pl
 
 from gpuwhy.analysis.arrays import Bools, Ints, run_starts
 from gpuwhy.analysis.series import Series
-from gpuwhy.fleet.question import GPU_LABELS, OWNER_LABELS, Question
+from gpuwhy.fleet.question import GPU_LABELS, OWNER_LABELS, WORKLOAD_LABELS, Question
 from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
 
 LABEL = "label:"  # sets users' labels apart from gpuwhy's own columns
@@ -46,6 +46,7 @@ class Owners:
             who=rows.select(labels).hash_rows() if labels else pl.lit(0, pl.UInt64),
         )
         self._none = rows.clear()
+        self._of_places = [name for name in labels if name.removeprefix(LABEL) not in (*holding, *WORKLOAD_LABELS)]
         keys = ["gpu", "instance"] if rows["instance"].count() else ["gpu"]
         self._rows = {(*key, None)[:2]: part for key, part in rows.partition_by(keys, as_dict=True).items()}
 
@@ -65,15 +66,18 @@ class Owners:
         np.add.at(signature, rows["sample"].to_numpy(), rows["who"].to_numpy())
         return Holders(rows.drop("who"), is_held, run_starts(signature))
 
+    def nobody(self, gpu: int, series: Series) -> Holders:
+        """For MIG slices in no instance. They have only the labels that all of the board has, such as its cluster."""
+        of_board = pl.concat([self._none, *(rows for (at, _), rows in self._rows.items() if at == gpu)])
+        shared = {name: of_board[name][0] for name in self._of_places if of_board[name].n_unique() == 1}
+        rows = pl.DataFrame({"sample": np.arange(len(series)), "is_held": False})
+        rows = rows.with_columns(pl.lit(value, pl.String).alias(name) for name, value in shared.items())
+        return Holders(rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64))
+
 
 def label_name(column: str) -> str:
     """The owners table has its own `instance`, so the readers move Prometheus' aside."""
     return "instance" if column == "instance_label" else column
-
-
-def nobody(series: Series) -> Holders:
-    rows = pl.DataFrame(schema={"is_held": pl.Boolean, "sample": pl.Int64})
-    return Holders(rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64))
 
 
 def nearest_samples(series: Series, times_s: np.typing.NDArray[np.float64]) -> tuple[Ints, Bools]:

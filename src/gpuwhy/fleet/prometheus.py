@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuwhy.fleet.failures import caught
-from gpuwhy.fleet.question import WORKLOAD_LABELS, Question
+from gpuwhy.fleet.question import Question
 from gpuwhy.fleet.running import Runner
 from gpuwhy.fleet.stacking import stacked
 from gpuwhy.fleet.tally import Tally, merge, tally_host
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import counted
+from gpuwhy.readers.columns import column_named
 from gpuwhy.readers.finishing import finish
 from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.prometheus_client.history import History, fetch_host
-from gpuwhy.readers.prometheus_client.matchers import plain_name
+from gpuwhy.readers.prometheus_client.history import SCRAPE_LABELS, History, fetch_host
+from gpuwhy.readers.prometheus_client.matchers import Matcher
 from gpuwhy.readers.prometheus_client.server import Server
+from gpuwhy.readers.raw import IDENTITY
 
 _MOST_FAILURES_IN_A_ROW = 4  # each has used up its retries, so the server is down
 
@@ -27,10 +29,10 @@ class ServerPart:
 
 
 def tally_server(history: History, hosts: Sequence[str], question: Question, runner: Runner) -> Tally:
-    # A filter on workloads only picks the hosts. Fetched alone, a job would be charged for all of a GPU that it shared.
-    on_workloads = tuple(one for one in history.filters if plain_name(one.name) in WORKLOAD_LABELS)
-    whole_gpus = replace(history, filters=tuple(one for one in history.filters if one not in on_workloads))
-    parts = [ServerPart(whole_gpus, host, replace(question, filters=on_workloads)) for host in hosts]
+    # Any other filter only picks the hosts: fetched alone, a job would be charged for all of a GPU that it shared.
+    whole_gpus = replace(history, filters=tuple(filter(_takes_whole_gpus, history.filters)))
+    question = replace(question, filters=tuple(one for one in history.filters if not _takes_whole_gpus(one)))
+    parts = [ServerPart(whole_gpus, host, question) for host in hosts]
     return merge(_while_answering(runner.run(tally_part, parts, "Fetching and diagnosing hosts")))
 
 
@@ -42,6 +44,11 @@ def tally_part(part: ServerPart) -> Tally:
         if slices:
             return tally_host(finish(list(stacked(slices)), part.history.address, []), part.question)
     return nothing
+
+
+def _takes_whole_gpus(matcher: Matcher) -> bool:
+    column = column_named(matcher.name)
+    return matcher.name in (*SCRAPE_LABELS, "model") or (column is not None and column.target in IDENTITY)
 
 
 def _while_answering(tallies: Iterator[Tally]) -> Iterator[Tally]:

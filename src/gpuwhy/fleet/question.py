@@ -19,7 +19,6 @@ _SYNONYMS = {
     "slurm_job": "job",
     "slurm-job": "job",
     "gpu-model": "model",
-    "GPU_I_PROFILE": "mig_profile",
     "node": "host",
 }
 

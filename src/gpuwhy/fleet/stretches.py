@@ -13,7 +13,7 @@ from gpuwhy.analysis.examination import Examination
 from gpuwhy.analysis.limiters import clock_shortfall, held_share
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.series import Series
-from gpuwhy.fleet.holders import Holders, Owners, nearest_samples, nobody
+from gpuwhy.fleet.holders import Holders, Owners, nearest_samples
 from gpuwhy.fleet.uses import USES, Amounts, Recasting, power_wall_share
 from gpuwhy.model.telemetry import Gpu, Telemetry
 
@@ -110,7 +110,8 @@ class GpuAccount:
         series, power_w = self._series, sample_power_w(self._series)
         free_s = series.weight_s * share
         joules = None if power_w is None else {"unallocated": free_s * power_w}
-        return _Samples(series, nobody(series), {"unallocated": free_s}, joules, free_s, np.ones(len(series), bool))
+        nobody = self._owners.nobody(self._gpu, series)
+        return _Samples(series, nobody, {"unallocated": free_s}, joules, free_s, np.ones(len(series), bool))
 
     def _summed(self, found: _Samples) -> Stretches:
         series, examination = found.series, found.examination

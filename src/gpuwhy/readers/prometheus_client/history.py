@@ -28,7 +28,7 @@ FIRST_SLICE_MS = 12 * 3_600_000  # eight GPUs' default fields at 15 s are half a
 _SHORTEST_SLICE_MS = 1000
 _SLOW_SLICE_MS = 15 * 60_000  # a server that cannot answer for this little in time is unwell, not overasked
 FORMAT = "Prometheus"
-_SCRAPE_LABELS = ("job", "instance", "replica", "prometheus_replica", "__replica__", "prometheus")
+SCRAPE_LABELS = ("job", "instance", "replica", "prometheus_replica", "__replica__", "prometheus")
 _EXPORTERS = Matcher("__name__", "=~", "DCGM_FI_.+|dcgm_.+|nvidia_.+")
 
 Sampled = tuple[dict[str, str], Floats, Floats]  # labels, Unix times, values
@@ -110,7 +110,7 @@ def _parts_of(series: list[Sampled], name: str, options: ReadOptions) -> Iterato
     """One for each scrape. Two replicas of a server poll at different moments, and are overlaid like two logs."""
     by_scrape = defaultdict(list)
     for one in series:
-        by_scrape[tuple(map(one[0].get, _SCRAPE_LABELS))].append(one)
+        by_scrape[tuple(map(one[0].get, SCRAPE_LABELS))].append(one)
     for found in by_scrape.values():
         raw = rows_of_arrays(found, options)
         raw.format = FORMAT
@@ -139,8 +139,10 @@ def _slices(server: Server, text: str, window: Window) -> Iterator[list[Sampled]
 
 def _samples_after(series: _Series, after_ms: int, end_ms: int, address: str) -> Sampled:
     """Prometheus 2 includes a range's left edge and Prometheus 3 does not, so it is cut here."""
+    text = bytes(series.values).translate(None, b'[]" \t\r\n')
     try:
-        numbers = np.fromstring(bytes(series.values).translate(None, b'[]" \n'), sep=",").reshape(-1, 2)
+        # Asking for the exact shape catches a parse that stopped early.
+        numbers = np.fromstring(text, sep=",").reshape((text.count(b",") + 1) // 2, 2)
     except ValueError:
         raise GpuwhyError(f"{address}: its samples are not pairs of a time and a number, as Prometheus' are.") from None
     times_ms = np.rint(numbers[:, 0] * 1000)

@@ -18,6 +18,7 @@ SPELLINGS = {
     "pod": ("exported_pod", "pod_name", "pod"),
     "namespace": ("exported_namespace", "pod_namespace", "namespace"),
     "container": ("exported_container", "container_name", "container"),
+    "mig_profile": ("GPU_I_PROFILE",),
     "hpc_job": ("hpc_job", "slurm_job"),
 }
 _LABELS_OF_THEIR_OWN = ("instance", "node")  # they stand in for a missing host name, but are not another word for it
