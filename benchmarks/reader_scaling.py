@@ -63,7 +63,7 @@ def main() -> None:
                 cost = measure(sys.executable, "-c", READ, log, str(polls * GPUS))
                 costs.append((cost.wall_s - start.wall_s, cost.peak_mb - start.peak_mb))
                 print(
-                    f"{layout:16}{log.stat().st_size / 1e6:6.0f} MB in {costs[-1][0]:5.2f} s with {costs[-1][1]:5.0f} MB"
+                    "{:16}{:6.0f} MB in {:5.2f} s with {:5.0f} MB".format(layout, log.stat().st_size / 1e6, *costs[-1])
                 )
         time, memory = (large / small for small, large in zip(*costs, strict=True))
         print(f"  time grew {against(time, GROWTH)}, memory {against(memory, GROWTH)}")

@@ -240,10 +240,10 @@ def test_times_of_scrapes(read, line):
 
 
 def test_nvidia_gpu_exporter(read):
-    uuid = samples.UUIDS[0].removeprefix("GPU-")
+    uuid = 'uuid="{}"'.format(samples.UUIDS[0].removeprefix("GPU-"))
     telemetry = read(
-        f'nvidia_smi_gpu_info{{name="Tesla T4",uuid="{uuid}"}} 1\nnvidia_smi_utilization_gpu_ratio{{uuid="{uuid}"}} 0.5\n'
-        f'nvidia_smi_clocks_current_sm_clock_hz{{uuid="{uuid}"}} 1.59e+09\n'
+        f'nvidia_smi_gpu_info{{name="Tesla T4",{uuid}}} 1\nnvidia_smi_utilization_gpu_ratio{{{uuid}}} 0.5\n'
+        f"nvidia_smi_clocks_current_sm_clock_hz{{{uuid}}} 1.59e+09\n"
     )
     assert telemetry.samples.select("gpu_util_pct", "sm_clock_mhz").row(0) == (50, 1590)
     assert (telemetry.gpus[0].name, telemetry.gpus[0].uuid) == ("Tesla T4", samples.UUIDS[0])

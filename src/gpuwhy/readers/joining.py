@@ -69,10 +69,11 @@ def _without_copies(parts: list[Part], notes: list[Note]) -> list[Part]:
     kept: dict[object, list[Part]] = defaultdict(list)
     copies = []
     for part in parts:
-        sums = tuple(table.hash_rows().sum() for table in part.tables.values())
-        alike = kept[tuple(part.gpus), tuple(part.tables), sums]
-        # Two scrapes of an idle GPU are equal too.
-        if alike and (part.clock != "polls" or _span_s(part)[1] > 0):
+        alike = kept[tuple(part.gpus), _span_s(part), tuple((name, table.shape) for name, table in part.tables.items())]
+        is_snapshot = part.clock == "polls" and _span_s(part)[1] == 0  # two scrapes of an idle GPU are equal too
+        if not is_snapshot and any(
+            all(map(pl.DataFrame.equals, part.tables.values(), other.tables.values())) for other in alike
+        ):
             copies.append(part)
         else:
             alike.append(part)

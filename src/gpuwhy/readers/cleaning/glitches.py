@@ -35,7 +35,7 @@ def impossible_power(readings: Readings) -> int:
 def _is_spike_at_rest(readings: Readings) -> Flags:
     """With no limit to go by: hundreds of watts on a GPU that is idle then, just before and just after."""
     power_w, is_idle = readings["power_w"], np.pad(readings["gpu_util_pct"] == 0, 1, constant_values=True)
-    is_at_rest = is_idle[:-2] & is_idle[1:-1] & is_idle[2:]
+    is_at_rest: Flags = is_idle[:-2] & is_idle[1:-1] & is_idle[2:]
     others_w = power_w[power_w <= _MOST_LAPTOP_POWER_W]
     if not len(others_w) or (power_w[~is_at_rest] > _MOST_LAPTOP_POWER_W).any():
         return np.zeros(readings.count, bool)
