@@ -88,6 +88,8 @@ def test_a_drag_zooms_every_chart_and_the_ribbons(open_report, reports):
     page.wait_for_function(f"() => {RANGES}.every(([from]) => from > 0)")
     assert page.evaluate(RANGES) == [pytest.approx([100, 150], abs=1)] * 5
     assert page.locator(".ribbon i").all_inner_texts() == ["compute-bound", "heat"]
+    page.get_by_label("Later").click()
+    assert page.evaluate(RANGES) == [pytest.approx([125, 175], abs=1)] * 5
     page.get_by_label("Reset zoom").click()
     assert page.evaluate(RANGES) == [[0, 200]] * 5
 
@@ -117,6 +119,8 @@ def test_dark_on_a_screen_and_light_on_paper(open_report, reports):
     assert line != on_screen[1]
     assert width < 680 < on_screen[2]
     assert page.evaluate(look) == on_screen
+    page.emulate_media(media="print")
+    assert page.evaluate("Math.max(...[...document.querySelectorAll('table')].map((table) => table.clientWidth))") < 640
 
 
 @pytest.mark.parametrize("kind", ["diagnosis", "comparison", "prediction"])

@@ -64,6 +64,13 @@ def test_a_code_passes_only_where_it_could_have_been_seen(code, gpus, without, e
     assert status(gpuwhy.diagnose(telemetry(*gpus, without=without)), fail_on=[code]) == expected
 
 
+def test_a_few_readings_of_activity_pass_nothing():
+    log = telemetry(WELL)
+    samples = log.samples.with_columns(pl.when(pl.col("time_s") < 10).then("gpu_util_pct"))
+    diagnosis = gpuwhy.diagnose(replace(log, samples=samples))
+    assert status(diagnosis, fail_under=0.5) == status(diagnosis, fail_on=["starved"]) == "unjudged"
+
+
 def test_the_codes_of_trace_findings_are_known():
     source = Path(trace_findings.__file__).read_text()
     codes = {*re.findall(r'finding\(\s*"(\w+)"', source), *(code for code, *_ in trace_findings._GAPS.values())}

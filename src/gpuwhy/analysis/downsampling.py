@@ -65,10 +65,11 @@ def outline(starts_s: Floats, ends_s: Floats, values: Floats, most_steps: int) -
 
 
 def joined(starts_s: Floats, ends_s: Floats, most: int) -> tuple[Floats, Floats]:
-    """Ordered stretches with the shortest pauses closed until `most` are left, so that none is dropped."""
+    """Ordered stretches with the shortest pauses closed until at most `most` are left, so that none is dropped."""
     pauses_s = starts_s[1:] - ends_s[:-1]
-    kept = np.sort(np.argsort(-pauses_s, kind="stable")[: most - 1])
-    kept = kept[pauses_s[kept] > 1e-9 * ends_s[-1]]
+    # Equal pauses go together, or those that happen to come first would stand out.
+    longest_closed_s = np.sort(pauses_s)[-most] if len(pauses_s) >= most else 0.0
+    kept = np.flatnonzero(pauses_s > longest_closed_s + 1e-9 * ends_s[-1])
     return starts_s[np.append(0, kept + 1)], ends_s[np.append(kept, len(ends_s) - 1)]
 
 

@@ -16,7 +16,7 @@ from gpuwhy.model.result import Result
 from gpuwhy.model.words import printable
 
 if TYPE_CHECKING:
-    from gpuwhy.analysis.gates import Gates
+    from gpuwhy.analysis.gates import Gates, Outcome
     from gpuwhy.analysis.prices import Prices
 
 _EXIT_STATUS = {"passed": 0, "failed": 1, "unjudged": 2}
@@ -100,19 +100,11 @@ class Report:
 
             result = priced(result, self.prices)
         outcomes = self.gates.judge(result) if self.gates else []
-        if self.html:  # first, since a reader that closes the pipe ends the command
-            from gpuwhy.api.reporting import html_of, save
-
-            with terminal_progress():
-                report_progress("Writing the report")
-                save(html_of(result, outcomes), self.html)
-        if self.markdown:
-            from gpuwhy.api.reporting import markdown_of
-
-            print(markdown_of(result, outcomes), end="", file=sys.stderr if to_stderr else sys.stdout, flush=True)
-        else:
-            show(result, as_json=self.as_json, to_stderr=to_stderr)
-        sys.stdout.flush()
+        # The file comes first, since a closed pipe ends the command; a full disk must not cost the answer either.
+        try:
+            self._write_html(result, outcomes)
+        finally:
+            self._print(result, outcomes, to_stderr)
         # Where the JSON itself is on standard error, nothing that can be left out may follow it.
         is_quiet = to_stderr and self.as_json
         if self.html and not is_quiet:
@@ -121,6 +113,24 @@ class Report:
             if outcome.status != "passed" or not is_quiet:
                 _tell(f"{outcome.gate} {outcome.status_words.lower()}. {outcome.reason}")
         return max((_EXIT_STATUS[outcome.status] for outcome in outcomes), default=0)
+
+    def _write_html(self, result: Result, outcomes: Sequence["Outcome"]) -> None:
+        if self.html:
+            from gpuwhy.api.reporting import html_of, save
+
+            with terminal_progress():
+                report_progress("Writing the report")
+                save(html_of(result, outcomes), self.html)
+
+    def _print(self, result: Result, outcomes: Sequence["Outcome"], to_stderr: bool) -> None:
+        stream = sys.stderr if to_stderr else sys.stdout
+        if self.markdown:
+            from gpuwhy.api.reporting import markdown_of
+
+            print(markdown_of(result, outcomes), end="", file=stream)
+        else:
+            show(result, as_json=self.as_json, to_stderr=to_stderr)
+        print(end="", file=stream, flush=True)  # so that the gates' lines follow it in a CI log
 
 
 def _percentage(text: str) -> float:

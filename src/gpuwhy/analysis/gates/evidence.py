@@ -10,7 +10,7 @@ from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.limiters import loaded_samples
 from gpuwhy.analysis.signs import signs_of
 
-NO_ACTIVITY = "no activity is logged. Record utilization.gpu, or DCGM field 203 or 1001."
+NO_ACTIVITY = "activity is not logged for most of the time. Record utilization.gpu, or DCGM field 203 or 1001."
 TRACE_CODES = (
     "held_back",
     "launch_bound",
@@ -49,9 +49,14 @@ def what_is_lacking(code: str, gpu: GpuDiagnosis, diagnosis: Diagnosis) -> str |
         return None if is_listed else "no processes or pods are listed. Record the job with `gpuwhy run`."
     if code in _ON_THE_BOARD:
         return _ON_THE_BOARD[code](gpu)
-    if not (gpu.scores or any(instance.scores for instance in gpu.instances)):
+    if not (has_activity(gpu) or any(instance.scores for instance in gpu.instances)):
         return NO_ACTIVITY
     return _ON_THE_WORK[code](gpu) if code in _ON_THE_WORK and gpu.bottleneck != "idle" else None
+
+
+def has_activity(gpu: GpuDiagnosis) -> bool:
+    """For most of the log: a few readings say little of the rest."""
+    return gpu.scores is not None and gpu.budget_s.unknown <= th.MOSTLY * gpu.duration_s
 
 
 def _has(gpu: GpuDiagnosis, *fields: str) -> bool:
@@ -98,7 +103,7 @@ def _lacks_for_straggler(gpu: GpuDiagnosis) -> str | None:
         return (
             None if gpu.kernels.slowest is not None else "the traces have no collectives that tie the ranks together."
         )
-    if not gpu.scores:
+    if not has_activity(gpu):
         return NO_ACTIVITY
     if gpu.bottleneck != "idle" and not _has(gpu, "sm_clock_mhz"):
         return "no clock is logged to set against its peers'. Record clocks.sm (DCGM field 100)."

@@ -1,7 +1,7 @@
 """--fail-under: every GPU, or every MIG instance of one, must reach the score."""
 
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.analysis.gates.evidence import NO_ACTIVITY
+from gpuwhy.analysis.gates.evidence import NO_ACTIVITY, has_activity
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.words import gpus_called
 
@@ -24,7 +24,8 @@ def judge_score(diagnosis: Diagnosis, least: float) -> Outcome:
         shown = next(text for digits in range(2, 12) if float(text := f"{scores[worst]:.{digits}f}") < least)
         others = f"{gpus_called(low)} score under {least:g}. " if len(low) > 1 else ""
         return Outcome(gate, "failed", f"{others}GPU {worst} scores {shown} ({scored[worst].bottleneck}).")
-    if unscored := [label for label in scored if label not in scores]:
+    thin = {gpu.label for gpu in diagnosis.gpus if not has_activity(gpu)}
+    if unscored := [label for label in scored if label not in scores or label in thin]:
         return Outcome(gate, "unjudged", f"{gpus_called(unscored)}: {NO_ACTIVITY}")
     worst = min(scores, key=lambda label: scores[label])
     subject = "The lowest score" if len(scores) > 1 else "The score"
