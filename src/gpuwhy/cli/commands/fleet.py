@@ -13,7 +13,7 @@ _STANDARD_OUTPUT = Path("-")
 
 def command(
     inputs: Annotated[
-        list[str] | None, typer.Argument(metavar="[INPUT]...", help="Folders and files of logs or Parquet.")
+        list[str] | None, typer.Argument(metavar="INPUT", help="Folders and files of logs or Parquet.")
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -27,7 +27,9 @@ def command(
     job_label: Annotated[
         str | None, typer.Option(metavar="LABEL", help="The label that names a job, if not `pod` or `hpc_job`.")
     ] = None,
-    device: options.Device = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A model from `gpuwhy devices`, for GPUs that name none.")
+    ] = None,
     as_json: options.Json = False,
     fail_if_incomplete: Annotated[
         bool, typer.Option("--fail-if-incomplete", help="Exit 1 if a file or host could not be read.")
