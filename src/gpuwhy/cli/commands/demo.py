@@ -10,7 +10,7 @@ def command(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[EXAMPLE]", help="Diagnose only this log: t4-matmul, starved-training, hot-straggler, llm-serving."
+            metavar="[EXAMPLE]", help="Only this: t4-matmul, starved-training, hot-straggler, llm-serving or cluster."
         ),
     ] = None,
 ) -> None:
@@ -24,6 +24,11 @@ def command(
     if log == gpuwhy.example("t4-matmul"):
         _announce("diagnose", str(log), "--device", "T4", "--tflops", "2.95")
         show(gpuwhy.diagnose(log, device="T4", tflops=2.95))
+    elif name == "cluster":
+        _announce("fleet", str(log), "--price-per-gpu-hour", "2", "--top", "3")
+        with terminal_progress():
+            fleet = gpuwhy.diagnose_fleet(log, price_per_gpu_hour=2, top=3)
+        show(fleet)
     else:
         _announce("diagnose", str(log))
         show(gpuwhy.diagnose(log))
