@@ -93,6 +93,29 @@ def test_no_order_at_any_phase_beats_the_lower_bound(tasks, phase_ms):
     assert bound_ms <= best_ms * (1 + 1e-9)
 
 
+SIZES, REPEATS = st.sampled_from([1, 64, 2048]), st.sampled_from([1, 1, 0, 40, 900])
+SHAPED_ROW = st.one_of(
+    st.fixed_dictionaries({"op": st.just("matmul"), "m": SIZES, "n": SIZES, "k": SIZES, "repeat": st.integers(1, 30)}),
+    st.fixed_dictionaries({"op": st.just("elementwise"), "bytes": st.floats(1, 1e8), "repeat": REPEATS}),
+    st.fixed_dictionaries({"op": st.just("idle"), "latency_ms": st.floats(0, 30)}),
+)
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(st.lists(SHAPED_ROW, max_size=5), min_size=2, max_size=3),
+    OPTIONS,
+    st.fixed_dictionaries({"power_limit_w": st.sampled_from([None, 50]), "launch_us": st.sampled_from([None, 0, 200])}),
+    st.sampled_from(["T4", "L4"]),
+)
+def test_plans_of_shapes_gaps_and_host_waits_replay_and_keep_the_bound(tasks, options, gpu_settings, device):
+    some_work = {"op": "softmax", "bytes": 1e6}
+    plan = gpuwhy.reorder([kernels(*rows, some_work) for rows in tasks], device=device, **options, **gpu_settings)
+    replay = gpuwhy.predict(plan.kernels, device=device, **gpu_settings)
+    assert (replay.latency_ms, replay.energy_j) == pytest.approx((plan.latency_ms, plan.energy_j), rel=1e-9)
+    assert plan.lower_bound_ms <= min(plan.latency_ms, plan.baseline_ms, plan.round_robin_ms) * (1 + 1e-9)
+
+
 @st.composite
 def graphs(draw):
     rows = []

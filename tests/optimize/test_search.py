@@ -163,6 +163,14 @@ def test_the_same_parameters_are_not_trained_twice():
     assert (sorted(trained), len(search.front), search.counts.evaluated) == ([256, 512], 2, 8)
 
 
+def test_a_mended_space_runs_again_on_the_storage_of_its_failures(space, tmp_path):
+    space.write_text(SPACE.replace("out_features", "typo"))
+    with pytest.raises(GpuwhyError, match="every candidate failed"):
+        gpuwhy.search(space, device="T4", trials=3, storage=tmp_path / "study.db")
+    space.write_text(SPACE)
+    assert gpuwhy.search(space, device="T4", trials=3, storage=tmp_path / "study.db").front
+
+
 def test_a_budget_that_nothing_keeps_says_how_near_it_came(space):
     search = gpuwhy.search(space, device="T4", trials=3, budgets={"latency_ms": 0.001})
     assert not search.front

@@ -1,4 +1,7 @@
-"""Scores a sequence of pieces, or a stretch of it, in compiled code: the search's view of the simulator."""
+"""Scores a sequence of pieces, or a stretch of it, in compiled code: the search's view of the simulator.
+
+Numba's cache does not notice a change to `stepping` in another file: after one, delete this folder's __pycache__.
+"""
 
 from typing import Any, NamedTuple
 

@@ -20,7 +20,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Named, plain_data
 from gpuwhy.optimize.search.figures import Figures
-from gpuwhy.optimize.search.outcome import EVALUATED, OUTCOME, REASON, Candidate
+from gpuwhy.optimize.search.outcome import EVALUATED, FAILED, OUTCOME, REASON, Candidate
 
 _SETTINGS = "gpuwhy"  # the study's user attribute
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -62,17 +62,25 @@ def run_trials(
     study: optuna.Study, objective: Callable[[optuna.Trial], Sequence[float]], trials: int, seed: int
 ) -> bool:
     """Until `trials` have finished in all. False if Ctrl-C came first."""
+    done, failed = _tally(study)
+    trials += done if done == failed else 0  # a space that only failed has been mended since, so it starts afresh
     try:
-        while (done := len(study.get_trials(deepcopy=False, states=_FINISHED))) < trials:
-            report_progress(f"Trial {done + 1} of {trials}", done, trials)
+        while done < trials:
+            report_progress(f"Trial {done + 1} of {trials}" + (f" ({failed} failed)" if failed else ""), done, trials)
             with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
                 # Each draw depends on the finished trials alone, so a resumed search goes on as it would have.
                 study.sampler = optuna.samplers.TPESampler(seed=_mixed(seed, done), constant_liar=False)
             with _seeded(_mixed(seed, done)):
                 study.optimize(objective, n_trials=1)
+            done, failed = _tally(study)
     except KeyboardInterrupt:
         return False
     return True
+
+
+def _tally(study: optuna.Study) -> tuple[int, int]:
+    finished = study.get_trials(deepcopy=False, states=_FINISHED)
+    return len(finished), sum(trial.user_attrs[OUTCOME] == FAILED for trial in finished)
 
 
 def _mixed(seed: int, other: Any) -> int:

@@ -13,11 +13,8 @@ _OUTPUTS = {True: "The outputs are equal.", False: "The outputs differ.", None: 
 
 def render(result: PlanTiming, width: int) -> RenderableType:
     page = Page(width)
-    page.paragraph(
-        f"Measured gain {result.gain:.1%} on {result.ran_on or 'the host'}; "
-        f"predicted {result.predicted_gain:.1%} on {result.planned_for}.",
-        style="bold",
-    )
+    measured = f"Measured gain {result.gain:.1%} on {result.ran_on}" if result.ran_on else "No GPU was timed"
+    page.paragraph(f"{measured}; predicted gain {result.predicted_gain:.1%} on {result.planned_for}.", style="bold")
     page.line()
     rows = (
         ("One after another", result.baseline_ms, result.predicted_baseline_ms),
