@@ -160,3 +160,8 @@ def test_gpus_are_in_numeric_order(read):
 def test_standard_input_and_memory(cli):
     assert [gpu["samples"] for gpu in cli.json("diagnose", "-", input=DCGMI)["gpus"]] == [4, 4]
     assert_is_the_run(read_bytes(DCGMI.encode()))
+
+
+def test_logs_are_joined_by_host_and_index(read):
+    util, power = "time,host,gpu,util\n5,a,0,1\n5,b,0,2\n", "time,host,gpu,power\n5,b,0,20\n5,a,0,10\n5,a,1,30\n"
+    assert read(util, power).samples.drop("time_s").rows() == [(0, 1, 10), (1, None, 30), (2, 2, 20)]

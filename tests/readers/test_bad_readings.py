@@ -32,7 +32,7 @@ def test_blank_markers_are_missing_and_a_large_counter_is_not(read):
     }
     telemetry = read(scrape(*((metric, labels(0), value) for metric, value in readings.items())))
     assert telemetry.samples.drop("gpu", "time_s").to_dicts() == [
-        {"energy_total_j": 7e6, "thermal_violation_s": 2**47 / 1e9}
+        {"energy_total_j": 7e6, "thermal_violation_s": 140737.488355}
     ]
     assert "1 of gpu_util_pct" in notes(telemetry)["dropped_values"]
 

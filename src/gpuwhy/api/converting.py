@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from gpuwhy.model.words import counted
 from gpuwhy.readers.reading import STANDARD_INPUT
 from gpuwhy.readers.tidy import tidy_table, without_formulas
 
+_PRINTED_ROWS = 100_000
 _CSV, _PARQUET = (".csv", ".csv.gz"), (".parquet", ".pq")
 
 
@@ -51,7 +53,10 @@ def _write_telemetry(telemetry: Telemetry, target: str) -> str:
     report_progress(f"Writing {target}")
     table = tidy_table(telemetry)
     if target == STANDARD_INPUT:
-        without_formulas(table).write_csv(sys.stdout.buffer)
+        with suppress(BrokenPipeError):  # as when piped to `head`
+            for start in range(0, table.height, _PRINTED_ROWS):
+                text = without_formulas(table.slice(start, _PRINTED_ROWS)).write_csv(include_header=start == 0)
+                sys.stdout.buffer.write(text.encode())
     elif target.lower().endswith(_PARQUET):
         _replace(Path(target), table.write_parquet)
     else:

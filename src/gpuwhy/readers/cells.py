@@ -15,6 +15,7 @@ _NUMBER_AND_UNIT = r"^[\s(=\"']*(?<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE]
 _MISSING = r"^[^\d]*$|^\s*\[.*\]\s*$|\.\.\.\s*$|^#"  # any words; "..." ends a number that dcgmi cut short
 _FLAGS = {"active": 1.0, "true": 1.0, "yes": 1.0, "1": 1.0, "1.0": 1.0}
 _FLAGS |= {"not active": 0.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
+_DECIMALS = 6
 _WHOLE_NUMBER_UNITS = ("mhz", "mib", "bytes_s", "j", "s")
 _FAHRENHEIT = ("f", "degf", "fahrenheit")
 
@@ -67,9 +68,8 @@ def scaled(numbers: pl.Expr, target: str, unit: str | None) -> pl.Expr:
     factor = factors_for(target).get(unit or "", 1)
     if factor == 1:
         return numbers
-    # Dividing by 1000 is exact where multiplying by 0.001 is not.
-    numbers = numbers / round(1 / factor) if factor <= 1e-3 and "mib" not in target else numbers * factor
-    return numbers + FAHRENHEIT_OFFSET_C if unit in _FAHRENHEIT else numbers
+    offset = FAHRENHEIT_OFFSET_C if unit in _FAHRENHEIT else 0
+    return (numbers * factor + offset).round(_DECIMALS)  # or 0.58 would become 57.99999999999999
 
 
 def careful_numbers(cells: pl.Series, column: Column, spelling: Spelling) -> tuple[pl.Series, int]:

@@ -13,14 +13,13 @@ class Registry:
     def __init__(self) -> None:
         self.gpus: list[Identity] = []
         self._by_uuid: dict[str, int] = {}
-        self._by_place: dict[str, list[int]] = defaultdict(list)
+        self._by_place: dict[str, dict[str | None, set[int]]] = defaultdict(lambda: defaultdict(set))  # and host
 
     def positions(self, found: list[Identity]) -> list[int]:
         """The position of each GPU of one log, which is added if it is new."""
         positions: list[int] = []
         taken: set[int] = set()
-        for gpu in found:
-            known = self._match(gpu, is_alone=len(found) == 1)
+        for gpu, known in zip(found, [self._match(gpu, is_alone=len(found) == 1) for gpu in found], strict=True):
             positions.append(self._enter(gpu, None if known in taken else known))
             taken.add(positions[-1])
         return positions
@@ -35,11 +34,8 @@ class Registry:
         merged = self.gpus[position]
         if merged.uuid:
             self._by_uuid[merged.uuid] = position
-        for place in (
-            {merged.index or "0", merged.bus or "0"} if not (merged.index or merged.bus) else {merged.index, merged.bus}
-        ):
-            if place and position not in self._by_place[place]:
-                self._by_place[place].append(position)
+        for place in [*filter(None, (merged.index, merged.bus))] or ["0"]:
+            self._by_place[place][merged.host].add(position)
         return position
 
     def _match(self, gpu: Identity, *, is_alone: bool) -> int | None:
@@ -48,11 +44,13 @@ class Registry:
         says_no_place = not gpu.index and not gpu.bus
         if is_alone and says_no_place and len(self.gpus) == 1:
             return 0 if _may_be_same(self.gpus[0], gpu) else None
-        for place in filter(None, (gpu.bus, gpu.index, "0" if says_no_place and is_alone and not gpu.uuid else None)):
-            fitting = [at for at in self._by_place.get(place, []) if _may_be_same(self.gpus[at], gpu)]
-            fitting = [at for at in fitting if self.gpus[at].host == gpu.host] or fitting
-            if len(fitting) == 1:
-                return fitting[0]
+        for place in filter(None, (gpu.bus, gpu.index, "0" if says_no_place and not gpu.uuid else None)):
+            by_host = self._by_place[place]
+            others = [by_host.get(None, set())] if gpu.host else by_host.values()
+            for candidates in ([by_host.get(gpu.host, set())], others):
+                fitting = {at for same_host in candidates for at in same_host if _may_be_same(self.gpus[at], gpu)}
+                if len(fitting) == 1:
+                    return fitting.pop()
         return None
 
 
@@ -75,5 +73,7 @@ def _may_be_same(known: Identity, gpu: Identity) -> bool:
         return re.sub(r"nvidia|tesla|geforce|\W", "", (name or "").partition("...")[0].lower())
 
     pairs = ((known.uuid, gpu.uuid), (known.host, gpu.host), (known.bus, gpu.bus))
+    if any(first and second and first != second for first, second in pairs):
+        return False
     shorter, longer = sorted((model(known.name), model(gpu.name)), key=len)
-    return all(not first or not second or first == second for first, second in pairs) and longer.startswith(shorter)
+    return longer.startswith(shorter)

@@ -14,7 +14,7 @@ from gpuwhy.readers.cleaning import glitches
 from gpuwhy.readers.cleaning.contradictions import CHECKS, energy_that_is_no_counter
 from gpuwhy.readers.cleaning.frozen import frozen_s
 from gpuwhy.readers.cleaning.ranges import dropped_note
-from gpuwhy.readers.cleaning.readings import Flags, Readings
+from gpuwhy.readers.cleaning.readings import Arrays, Flags, Readings
 
 _GLITCHES = {
     "power_w": glitches.impossible_power,
@@ -74,24 +74,24 @@ class _Findings:
 def checked(tables: dict[str, pl.DataFrame], gpus: Sequence[Gpu]) -> tuple[dict[str, pl.DataFrame], list[Note]]:
     """The tables, sorted already, with what cannot be trusted set to null."""
     findings = _Findings()
-    tables = dict(tables)
-    for table, keys in (("samples", ["gpu"]), ("instances", ["gpu", "instance"])):
-        if table not in tables:
-            continue
-        rows = tables[table]
-        distrusted: dict[str, Flags] = defaultdict(lambda count=rows.height: np.zeros(count, bool))  # type: ignore[misc]
-        start = 0
-        for count in rows.select(pl.struct(keys) if len(keys) > 1 else keys[0]).to_series().rle().struct.field("len"):
-            gpu = rows["gpu"][start]
-            readings = Readings(rows.slice(start, count), gpus[gpu].name)
-            findings.check(gpu, readings)
-            for field, flags in readings.distrusted.items():
-                distrusted[field][start : start + count] = flags
-            start += count
-        tables[table] = rows.with_columns(
-            rows[field].set(pl.Series(flags), None) for field, flags in distrusted.items()
-        )
-    return tables, findings.notes(gpus)
+    cleaned = {name: _checked(tables[name], gpus, findings) for name in ("samples", "instances") if name in tables}
+    return tables | cleaned, findings.notes(gpus)
+
+
+def _checked(rows: pl.DataFrame, gpus: Sequence[Gpu], findings: _Findings) -> pl.DataFrame:
+    keys = rows.select("gpu", "instance").to_struct() if "instance" in rows.columns else rows["gpu"]
+    table, positions, start = Arrays(rows), rows["gpu"].to_numpy(), 0
+    distrusted: dict[str, Flags] = {}
+    for count in keys.rle().struct.field("len"):
+        gpu, own_rows = int(positions[start]), slice(start, start + count)
+        readings = Readings(table, own_rows, gpus[gpu].name)
+        findings.check(gpu, readings)
+        for field, flags in readings.distrusted.items():
+            if field not in distrusted:
+                distrusted[field] = np.zeros(rows.height, bool)
+            distrusted[field][own_rows] = flags
+        start += count
+    return rows.with_columns(rows[field].set(pl.Series(flags), None) for field, flags in distrusted.items())
 
 
 def _label(gpu: Gpu, position: int) -> str:

@@ -21,7 +21,7 @@ def frozen_s(readings: Readings) -> tuple[int, float]:
     power_w, time_s = readings["power_w"], readings["time_s"]
     repeats = np.append(False, (power_w[1:] == power_w[:-1]) & (power_w[1:] > 0))
     for field in readings.fields:
-        if not repeats.any():
+        if np.count_nonzero(repeats) < _LEAST_REPEATS:
             return 0, 0.0
         values = readings[field]
         repeats[1:] &= (values[1:] == values[:-1]) | np.isnan(values[1:])
