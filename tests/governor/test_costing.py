@@ -78,12 +78,19 @@ def test_lower_precisions_are_faster_only_where_the_gpu_has_units_for_them():
 )
 def test_any_shape_has_a_sound_cost_and_a_lower_limit_never_speeds_it(rows, device, share):
     profile = profile_for(device)
-    free = predict(kernels(*rows), device=device)
-    limited = predict(kernels(*rows), device=device, power_limit_w=share * profile.power_limit_w)
-    assert 0 < free.latency_ms <= limited.latency_ms * 1.01  # the straight law only approximates the roofline
+    loops = int(5000 / predict(kernels(*rows), device=device).latency_ms) + 1  # long enough for the limit to act
+    free = predict(kernels(*rows), device=device, loops=loops)
+    limited = predict(kernels(*rows), device=device, loops=loops, power_limit_w=share * profile.power_limit_w)
+    assert 0 < free.latency_ms <= limited.latency_ms * 1.001
     assert profile.idle_w <= free.mean_power_w <= profile.power_limit_w * 1.0001
     assert profile.lowest_clock_mhz <= limited.mean_clock_mhz <= profile.top_clock_mhz
     assert sum(free.time_shares.values()) == pytest.approx(1)
+
+
+@given(st.floats(35, 70))
+def test_a_throttled_stream_started_from_rest_does_not_outrun_dram(limit_w):
+    latency_ms = predict(kernels(STREAM), device="T4", power_limit_w=limit_w).latency_ms
+    assert STREAM["bytes"] / latency_ms / 1e6 <= profile_for("T4").dram_gb_s
 
 
 def test_a_long_table_costs_as_its_rows_do():

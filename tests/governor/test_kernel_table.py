@@ -10,7 +10,7 @@ from gpuwhy import GpuwhyError
 from gpuwhy.readers.kernel_table import read_kernel_table, write_kernel_table
 from tests.governor.tables import kernels
 
-PLAIN = "name,op,m,n,k,bytes,latency_ms\nGröße,matmul,4096,1024,512,,1.5\nrelu,elementwise,,,,33554432,0.25\n"
+PLAIN = "name,op,m,n,k,bytes,latency_ms\nGélu,matmul,4096,1024,512,,1.5\nrelu,elementwise,,,,33554432,0.25\n"
 
 
 def read(tmp_path, content):
@@ -37,7 +37,7 @@ def read(tmp_path, content):
 )
 def test_tables_read_the_same_however_they_were_saved(content, tmp_path):
     expected = kernels(
-        {"name": "Größe", "op": "matmul", "m": 4096, "n": 1024, "k": 512, "latency_ms": 1.5},
+        {"name": "Gélu", "op": "matmul", "m": 4096, "n": 1024, "k": 512, "latency_ms": 1.5},
         {"name": "relu", "op": "elementwise", "bytes": 33554432, "latency_ms": 0.25},
     )
     assert_frame_equal(read(tmp_path, content), expected.table)

@@ -138,11 +138,15 @@ def _straightened(demand: Demand, profile: Profile, clock_mhz: Floats, lock_mhz:
     """Latency and compute share of the simulator's law, which is straight in 1/f where the roofline is curved.
 
     It is made exact at the kernel's own clock and halfway to the top, where lighter neighbours usually lift it.
+    Its slope is bounded so that no kernel outruns DRAM at the top.
     """
     low_mhz = np.minimum(clock_mhz, lock_mhz or np.inf)
-    high_mhz = np.maximum((low_mhz + min(profile.top_clock_mhz, lock_mhz or np.inf)) / 2, _SHORTEST_CHORD * low_mhz)
+    ceiling_mhz = min(profile.top_clock_mhz, lock_mhz or np.inf)
+    high_mhz = np.maximum((low_mhz + ceiling_mhz) / 2, _SHORTEST_CHORD * low_mhz)
     low_ms, high_ms = demand.latency_ms(profile, low_mhz), demand.latency_ms(profile, high_mhz)
-    scaling_ms = (low_ms - high_ms) / (1 / low_mhz - 1 / high_mhz) / clock_mhz
+    slope = (low_ms - high_ms) / (1 / low_mhz - 1 / high_mhz)
+    steepest = (low_ms - demand.fixed_ms - demand.memory_ms) / (1 / low_mhz - 1 / np.maximum(ceiling_mhz, high_mhz))
+    scaling_ms = np.minimum(slope, steepest) / clock_mhz
     latency_ms = low_ms - scaling_ms * (clock_mhz / low_mhz - 1)
     return latency_ms, np.clip(np.round(scaling_ms / np.maximum(latency_ms, 1e-300), 12), 0, 1)
 
