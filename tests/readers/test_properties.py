@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
+from gpuwhy.readers import log, memo
 from gpuwhy.readers.polls import polls_between_repeats, previous_occurrence
 from gpuwhy.readers.reading import read_bytes
 from tests.readers.checks import assert_is_clean
@@ -73,3 +75,12 @@ def test_polls_match_a_plain_loop(codes):
         seen.add(code)
         expected.append(poll)
     assert polls_between_repeats(previous_occurrence(np.array(codes, np.int64))).tolist() == expected
+
+
+@given(st.lists(st.sampled_from(["5 W", "5.5 W", "70", "900 mW", "[N/A]", "", "x7"]), min_size=1, max_size=60))
+def test_remembered_cells_read_as_parsed_ones(cells):
+    content = ("gpu,power\n0,1 W\n" + "".join(f"0,{cell}\n" for cell in cells)).encode()
+    parsed = read_bytes(content)
+    with patch.object(memo, "LEAST_CELLS", 1), patch.object(log, "BLOCK_BYTES", 60):
+        remembered = read_bytes(content)
+    assert (remembered.samples.rows(), remembered.notes) == (parsed.samples.rows(), parsed.notes)

@@ -3,11 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
 from gpuwhy.model.aliases import UNUSED_COLUMNS
 from gpuwhy.model.fields import FIELDS
+from gpuwhy.readers import memo
 from gpuwhy.readers.cells import Spelling, careful_numbers, quick_number, scaled
 from gpuwhy.readers.columns import Column, key_of
 from gpuwhy.readers.raw import POLL, RawLog
@@ -15,6 +17,7 @@ from gpuwhy.readers.scales import in_likely_scales
 from gpuwhy.readers.timestamps import quick_time
 
 _EXAMPLE_ROWS = 64
+_MOST_MEMOS = 100  # each takes 1 MiB
 _UNUSED = {"", *UNUSED_COLUMNS.replace("_", "").replace(".", "").split()}
 _MIG_ENTITIES = ("GPU-I", "GPU_I", "GPUI", "GI")
 
@@ -26,6 +29,7 @@ class WideTable:
 
     def __init__(self, *, has_certain_units: bool = False) -> None:
         self._has_certain_units = has_certain_units
+        self._memos: dict[Column, memo.NumberMemo] = defaultdict(memo.NumberMemo)
         self._units: dict[str, str | None] = {}
         self.spelling = Spelling()
         self.skipped_lines = 0
@@ -77,19 +81,24 @@ class WideTable:
 
     def _convert(self, cells: pl.DataFrame, sources: Sources) -> dict[str, pl.Series]:
         examples = _examples(cells, [name for found in sources.values() for name, _ in found])
-        expressions, careful = [], []
+        expressions, readings = [], []
+        is_large = cells.height >= memo.LEAST_CELLS and cells.width <= _MOST_MEMOS
         for target, found in sources.items():
             if found[0][1].is_reading:
-                careful += found
-                expressions += [self._quick(cells, name, column, examples[name]) for name, column in found]
+                readings += found
+                quick_ones = [item for item in found if not is_large or cells.schema[item[0]] != pl.String]
+                expressions += [self._quick(cells, name, column, examples[name]) for name, column in quick_ones]
             elif target not in ("time", "date"):
                 name = next((name for name, _ in found if examples[name] is not None), found[0][0])
                 expressions.append(_as_key(pl.col(name), target, cells.schema[name]).alias(target))
         stamp, quick = _time(cells, sources, examples)
         expressions += [quick] if quick is not None else [] if stamp is None else [stamp.alias("time_text")]
         result = {series.name: series for series in cells.select(expressions)}
-        for name, column in careful:
-            values = self._completed(result.pop(name), cells[name], column)
+        for name, column in readings:
+            if name in result:
+                values = self._completed(result.pop(name), cells[name], column)
+            else:
+                values = self._memos[column].numbers(cells[name], partial(self._parsed, column, examples[name]))
             known = result.get(column.target)
             if column.target in FIELDS and column.rank >= 0:  # what the user has mapped is not second-guessed
                 states_unit = (examples[name] or "0").rstrip()[-1:] not in "0123456789."
@@ -103,6 +112,10 @@ class WideTable:
         if cells.schema[name] == pl.String:
             return quick_number(pl.col(name), column, example, self.spelling)
         return scaled(pl.col(name).cast(pl.Float64, strict=False), column.target, column.unit)
+
+    def _parsed(self, column: Column, example: str | None, cells: pl.Series) -> pl.Series:
+        quick = cells.to_frame().select(quick_number(pl.col(cells.name), column, example, self.spelling)).to_series()
+        return self._completed(quick, cells, column)
 
     def _completed(self, values: pl.Series, cells: pl.Series, column: Column) -> pl.Series:
         if values.null_count() == cells.null_count() or cells.dtype != pl.String:
