@@ -8,6 +8,7 @@ from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 if TYPE_CHECKING:
     from gpuwhy.analysis.hardware import Hardware
     from gpuwhy.analysis.series import Series
+    from gpuwhy.analysis.traces.activity import KernelActivity
     from gpuwhy.model.telemetry import Telemetry
 
 Bottleneck = Literal[
@@ -136,7 +137,7 @@ class GpuDiagnosis:
     power_limit_w: float | None
     throughput: Throughput | None = None
     instances: tuple[InstanceDiagnosis, ...] = ()
-    kernels: Any = None
+    kernels: "KernelActivity | None" = None
     series: "Series" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
     hardware: "Hardware" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
 

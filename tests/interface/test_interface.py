@@ -1,0 +1,58 @@
+"""What users' programs depend on stays, is documented, and matches its schema."""
+
+import json
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+import gpuwhy
+from scripts import make_schema, pin_interface
+
+SCHEMA = json.loads(make_schema.PATH.read_text())
+RELEASED = set(pin_interface.PATH.read_text().splitlines())
+LAYER, STARVED, HOT = (gpuwhy.example(name) for name in ("transformer-layer", "starved-training", "hot-straggler"))
+
+
+def test_nothing_that_was_released_is_gone():
+    assert sorted(RELEASED - pin_interface.interface()) == []
+
+
+def test_additions_are_pinned():
+    assert sorted(pin_interface.interface() - RELEASED) == [], "run scripts/pin_interface.py"
+
+
+def test_the_schema_is_current():
+    assert make_schema.build() == SCHEMA, "run scripts/make_schema.py"
+
+
+@pytest.mark.parametrize("name", gpuwhy.__all__)
+def test_each_public_name_is_documented(name):
+    assert getattr(gpuwhy, name).__doc__
+    assert f"`{name}" in (pin_interface.ROOT / "docs" / "python-api.md").read_text()
+
+
+def test_importing_the_package_loads_nothing():
+    code = "import sys, gpuwhy; print(*(name for name in sys.modules if name.startswith(('gpuwhy.', 'numpy'))))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("diagnose", gpuwhy.example("t4-matmul"), "--device", "T4", "--tflops", 3),
+        ("diagnose", HOT, "--price-per-kwh", 0.2),
+        ("compare", STARVED, HOT),
+        ("fleet", gpuwhy.example("cluster"), "--workers", 1),
+        ("predict", LAYER, "--device", "T4", "--sweep", "--timeline"),
+        ("reorder", LAYER, LAYER, "--device", "T4"),
+        ("calibrate", "--simulate", "immediate"),
+        ("devices",),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_output_matches_the_schema(cli, tmp_path, arguments):
+    output = cli.json(*arguments, cwd=tmp_path)
+    jsonschema.validate(output, {"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{arguments[0]}"})
+    assert output.keys() == SCHEMA["$defs"][arguments[0]]["properties"].keys()
