@@ -53,7 +53,7 @@ def write_log(layout: str, polls: int, path: str) -> None:
 
 def main() -> None:
     start = measure(sys.executable, "-c", "import gpuwhy; gpuwhy.read")
-    print(f"Beyond start-up ({start.wall_s:.2f} s, {start.peak_mb:.0f} MB), for {GPUS} simulated GPUs:")
+    print(f"CPU time and memory beyond start-up ({start.cpu_s:.2f} s, {start.peak_mb:.0f} MB), {GPUS} simulated GPUs:")
     for layout, usual in USUAL_POLLS.items():
         costs = []
         for polls in (usual, usual * GROWTH):
@@ -61,7 +61,7 @@ def main() -> None:
                 log = Path(folder) / "gpu.log"
                 subprocess.run([sys.executable, __file__, layout, str(polls), log], check=True)
                 cost = measure(sys.executable, "-c", READ, log, str(polls * GPUS))
-                costs.append((cost.wall_s - start.wall_s, cost.peak_mb - start.peak_mb))
+                costs.append((cost.cpu_s - start.cpu_s, cost.peak_mb - start.peak_mb))
                 print(
                     "{:16}{:6.0f} MB in {:5.2f} s with {:5.0f} MB".format(layout, log.stat().st_size / 1e6, *costs[-1])
                 )

@@ -165,3 +165,7 @@ def test_standard_input_and_memory(cli):
 def test_logs_are_joined_by_host_and_index(read):
     util, power = "time,host,gpu,util\n5,a,0,1\n5,b,0,2\n", "time,host,gpu,power\n5,b,0,20\n5,a,0,10\n5,a,1,30\n"
     assert read(util, power).samples.drop("time_s").rows() == [(0, 1, 10), (1, None, 30), (2, 2, 20)]
+
+
+def test_western_letters_in_a_windows_encoding(read):
+    assert read("phase,util\nGröße €,5\n".encode("cp1252")).marks["name"].to_list() == ["Größe €"]

@@ -15,6 +15,7 @@ from gpuwhy.readers import limits
 HEAD_BYTES = 1 << 17  # what formats are recognised by
 BLOCK_BYTES = 8 << 20
 _LOOK_AHEAD_BYTES = 1 << 14
+PARQUET = b"PAR1"
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -60,7 +61,9 @@ class Log:
 
     @cached_property
     def head(self) -> str:
-        """The start of the text, to the end of a line where it has one."""
+        """The start of the text, to the end of a line where it has one. Parquet has no text."""
+        if self.first_bytes.startswith(PARQUET):
+            return ""
         text = b""
         for chunk in self._text_chunks(HEAD_BYTES):
             text += chunk
@@ -215,10 +218,11 @@ def _as_utf8(text: bytes) -> bytes:
 
 
 def _repaired(run: re.Match[str]) -> str:
-    """Latin-1 text has its high bytes alone (° and µ). A run of them is in an encoding that cannot be known."""
+    """Western text has its high bytes alone or in pairs (°, öß). A longer run is in an encoding that is unknown."""
     if not re.search("[\udc80-\udcff]", run[0]):
         return run[0]
-    return chr(ord(run[0]) - 0xDC00) if len(run[0]) == 1 else "\ufffd"
+    signs = run[0].encode(errors="surrogateescape")
+    return signs.decode("cp1252", errors="replace") if len(signs) <= 2 else "\ufffd"
 
 
 def _has_long_line(block: bytes) -> bool:

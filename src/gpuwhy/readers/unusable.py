@@ -61,7 +61,7 @@ def refuse_if_unusable(log: Log) -> None:
             "it is a kernel trace or a database, not a log of samples. Give a trace to `gpuwhy diagnose` on its own, "
             "or to `gpuwhy predict`."
         )
-    if b"\x1b[" in start and not start.startswith(b"PAR1") and not _is_binary(log) and re.search(_SCREEN_CODES, start):
+    if b"\x1b[" in start and log.head and not _is_binary(log) and re.search(_SCREEN_CODES, start):
         program = "`watch nvidia-smi`" if b"Every " in start else "a full-screen program"
         raise log.refusal(
             f"it is the screen of {program}, which redraws only the characters that change. {RECORD_ADVICE}"

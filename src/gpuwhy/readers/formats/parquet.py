@@ -3,7 +3,7 @@
 import polars as pl
 
 from gpuwhy.readers import limits
-from gpuwhy.readers.log import Log
+from gpuwhy.readers.log import PARQUET, Log
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.raw import RawLog
 
@@ -14,7 +14,7 @@ _CELL_BYTES = 8
 
 
 def locate(log: Log) -> int | None:
-    return 0 if log.first_bytes.startswith(b"PAR1") else None
+    return 0 if log.first_bytes.startswith(PARQUET) else None
 
 
 def read(log: Log, options: ReadOptions) -> RawLog:
