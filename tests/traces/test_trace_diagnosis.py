@@ -219,3 +219,14 @@ def test_what_cannot_be_aligned_is_refused(cli, tmp_path):
     assert "do not overlap" in cli.refusal("diagnose", trace, late)
     (tmp_path / "r.csv").write_text(NSYS_CSV)
     assert "does not say when" in cli.refusal("diagnose", tmp_path / "r.csv", late)
+
+
+def test_a_trace_is_not_told_to_take_a_trace(diagnose):
+    program = Program()
+    for start in range(100, 300_000, 10_000):
+        program.matmul(start, 9_900)
+    diagnosis = diagnose(program, tflops=1.0, device="A100")
+    (rate,) = (finding for finding in diagnosis.findings if finding.code == "throughput")
+    assert "trace.json" not in rate.advice
+    assert diagnosis.format == "PyTorch profiler trace"
+    assert "phases" not in str(diagnosis)

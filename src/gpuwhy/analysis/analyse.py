@@ -20,6 +20,7 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Gpu, Telemetry
 
 _SEVERITIES = ("critical", "warning", "info")
+_ABOUT_THE_LOG = ("coarse_sampling",)  # after what the log does show
 _THREADS_FROM_SAMPLES = 50_000  # a GPU: NumPy then runs long enough outside the interpreter's lock
 _MOST_THREADS = 4  # each holds some twenty arrays as long as a series
 
@@ -31,7 +32,7 @@ def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
     case, everything = Case(telemetry, gpus, options), Group(gpus)
     findings = costliest_first(apply_rules(case))
     return Diagnosis(
-        verdict=headline(gpus, findings),
+        verdict=headline(case, findings),
         source=telemetry.source,
         format=telemetry.format,
         simulated=telemetry.simulated,
@@ -46,9 +47,11 @@ def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
 
 def costliest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Faults come before all else, since what they cost is not in the log."""
-    return tuple(
-        sorted(findings, key=lambda f: (f.severity != "critical", -(f.lost_s or 0), _SEVERITIES.index(f.severity)))
-    )
+
+    def rank(f: Finding) -> tuple[bool, float, int, bool]:
+        return f.severity != "critical", -(f.lost_s or 0), _SEVERITIES.index(f.severity), f.code in _ABOUT_THE_LOG
+
+    return tuple(sorted(findings, key=rank))
 
 
 def labels_of(gpus: Sequence[Gpu]) -> list[str]:

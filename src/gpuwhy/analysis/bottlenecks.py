@@ -75,24 +75,28 @@ def _links(signs: Signs, spans: Spans) -> Table:
     ]
 
 
+def _draws_like_a_spin(signs: Signs) -> Bools:
+    """At a low clock real arithmetic draws little too, so the line falls with the clock."""
+    return signs.power < th.SPIN_POWER_PCT * np.fmin(signs.clock / 100, 1.0)
+
+
 def _spins_by_profile(signs: Signs) -> Bools:
     quiet = (signs.pipe < th.UNIT_QUIET_PCT) & (signs.dram < th.UNIT_QUIET_PCT) & ~(signs.power > th.WORK_POWER_PCT)
+    quiet &= ~(signs.mem_util >= th.UNIT_QUIET_PCT)  # latency-bound work keeps memory busy with few bytes
     # With the FP32 pipe unlogged, something else must rule out arithmetic on registers.
-    no_hidden_work = (
-        ~np.isnan(signs.fp32) | (signs.sm_active < th.SM_ACTIVE_HIGH_PCT) | (signs.power < th.SPIN_POWER_PCT)
-    )
+    no_hidden_work = ~np.isnan(signs.fp32) | (signs.sm_active < th.SM_ACTIVE_HIGH_PCT) | _draws_like_a_spin(signs)
     return (signs.activity >= th.SPIN_ACTIVITY_PCT) & quiet & no_hidden_work
 
 
 def _spins_by_pair(signs: Signs) -> Bools:
     quiet = (filled(signs.dram, signs.mem_util) < th.UNIT_QUIET_PCT) & ~(signs.pipe >= th.UNIT_QUIET_PCT)
-    return (signs.activity >= th.SPIN_ACTIVITY_PCT) & quiet & (signs.power < th.SPIN_POWER_PCT)
+    return (signs.activity >= th.SPIN_ACTIVITY_PCT) & quiet & _draws_like_a_spin(signs)
 
 
 def _spinning(signs: Signs) -> Table:
     by_profile, reason = _spins_by_profile(signs), "{activity} active, yet pipes at {pipe} and DRAM at {dram}"
     return [
-        (by_profile & (signs.power < th.SPIN_POWER_PCT), Reading("waiting", "high", reason)),
+        (by_profile & _draws_like_a_spin(signs), Reading("waiting", "high", reason)),
         (by_profile, Reading("waiting", "medium", reason)),
         (
             _spins_by_pair(signs),
@@ -143,6 +147,7 @@ def _arithmetic(signs: Signs) -> Table:
     pipe_may_be_unlogged = np.isnan(signs.fp32) & (signs.pipe < th.IDLE_PCT)
     by_pair = (signs.mem_util >= th.UNIT_QUIET_PCT) & (signs.mem_util < th.MEM_UTIL_HIGH_PCT)
     too_cool = (signs.power < th.COMPUTE_MIN_POWER_PCT) & ~(signs.clock < 100 * th.CLOCK_LOW_RATIO)
+    is_borne_out = (signs.power >= th.COMPUTE_SURE_POWER_PCT) & (signs.mem_util < th.MEM_UTIL_LOW_PCT) & ~profiled
     against_dram, pair = "the {pipe_name} pipe {pipe} busy, DRAM {dram}", "{activity} active, memory {mem_util} busy"
     neither = "{activity} active, but the busiest pipe is at {pipe} and DRAM at {dram}"
     return [
@@ -154,8 +159,8 @@ def _arithmetic(signs: Signs) -> Table:
             by_pair & too_cool,
             Reading("busy", "low", pair + ", but {power} of the power limit is little for arithmetic"),
         ),
-        (by_pair & (profiled | (signs.mem_util >= th.MEM_UTIL_LOW_PCT)), Reading("compute_bound", "low", pair)),
-        (by_pair, Reading("compute_bound", "medium", pair)),
+        (by_pair & is_borne_out, Reading("compute_bound", "medium", pair + ", power at {power} of the limit")),
+        (by_pair, Reading("compute_bound", "low", pair)),
         (profiled, Reading("busy", "low", neither + "; the FP32 pipe is not logged")),
         (
             signs.mem_util < th.UNIT_QUIET_PCT,

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case
+from gpuwhy.analysis.case import Case, is_on_video
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
+from gpuwhy.analysis.what_to_record import has_nvidia_tools
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, duration, figure, listed, percent
@@ -31,7 +32,7 @@ def _gaps(case: Case) -> Iterator[Note]:
 
 
 def _interval(case: Case) -> Iterator[Note]:
-    given_s, implied_s = case.telemetry.interval_s, _implied_interval_s(case.gpus[0])
+    given_s, implied_s = case.telemetry.interval_s, _implied_interval_s(case.every_gpu[0])
     if given_s and implied_s and max(given_s / implied_s, implied_s / given_s) > th.INTERVAL_MISMATCH_RATIO:
         yield Note(
             "interval_mismatch",
@@ -46,17 +47,29 @@ def _implied_interval_s(gpu: GpuDiagnosis) -> float | None:
     return float(steps_j[usable].sum() / power_w[usable].sum()) if usable.sum() >= th.PINNED_MIN_SAMPLES else None
 
 
+def _lacks_limits(gpu: GpuDiagnosis) -> bool:
+    """Whether the catalogue would have added to this GPU's diagnosis."""
+    lacks_power_limit = "power_w" in gpu.series and not gpu.power_limit_w
+    lacks_top_clock = "sm_clock_mhz" in gpu.series and not gpu.top_clock_mhz
+    return (
+        not gpu.hardware.device and gpu.bottleneck not in ("idle", "unknown") and (lacks_power_limit or lacks_top_clock)
+    )
+
+
 def _devices(case: Case) -> Iterator[Note]:
     options = case.options
     in_log = {device.name for gpu in case.telemetry.gpus if (device := device_in_log(gpu.name))}
     if options.device and (others := sorted(in_log - {options.device.name})):
         yield Note("device_in_log", f"The log names {listed(others)}, which is used instead of {options.device.name}.")
-    if unknown := sorted({gpu.name for gpu in case.gpus if gpu.name and not gpu.hardware.device}):
+    unrated = [gpu for gpu in case.gpus if _lacks_limits(gpu) and not is_on_video(gpu) and has_nvidia_tools(case)]
+    if unknown := sorted({gpu.name for gpu in unrated if gpu.name}):
         yield Note(
             "unknown_device",
             f"{listed(unknown)} is not in the catalogue, so only limits in the log are used. "
             "Give --power-limit, or --device with an equal GPU from `gpuwhy devices`.",
         )
+    elif any("sm_clock_mhz" in gpu.series and not gpu.limiters for gpu in unrated):
+        yield Note("unknown_device", "The log does not name the GPU. With --device its clock and power can be judged.")
     if options.tflops and not any(gpu.throughput for gpu in case.gpus):
         device = next((gpu.hardware.device for gpu in case.gpus if gpu.hardware.device), None)
         if device is None:

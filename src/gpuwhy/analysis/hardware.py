@@ -8,6 +8,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, filled
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.series import Series
+from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.devices import Device, device_in_log
 
 _PCIE_LANE_BYTES_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}
@@ -40,6 +41,8 @@ def hardware_of(series: Series, name: str | None, options: Options) -> Hardware:
     boost_mhz = rated_top_mhz and (
         min(device.boost_mhz, rated_top_mhz) if device else rated_top_mhz * th.BOOST_OF_TOP_RATIO
     )
+    if "power_limit_w" not in series and not options.power_limit_w and default_limit_w and boost_mhz:
+        limit_w = series.constant(_lowered_limit_w(series, default_limit_w, boost_mhz) or default_limit_w)
     highest_mhz = max(rated_top_mhz or 0, series.highest("sm_clock_mhz") or 0) or None
     # An idle link drops to a slower generation, so its highest reading is its rate.
     pcie_gen = series.highest("pcie_gen") or (device.pcie_gen if device else None)
@@ -55,6 +58,18 @@ def hardware_of(series: Series, name: str | None, options: Options) -> Hardware:
         pcie_is_known=pcie_gen is not None,
         nvlink_bytes_s=_NVLINK_BYTES_S.get(device.architecture) if device else None,
     )
+
+
+def _lowered_limit_w(series: Series, default_limit_w: float, boost_mhz: float) -> float | None:
+    """The draw of a GPU that the driver caps through most of its load, though it never nears the default limit."""
+    if (series.highest("power_w") or np.inf) >= default_limit_w * th.NEAR_LIMIT_PCT / 100:
+        return None
+    full = series.activity_pct >= th.SPIN_ACTIVITY_PCT
+    capped = full & series.has_event(ClockEvent.SW_POWER_CAP) & (series["power_w"] > 0)
+    capped &= series["sm_clock_mhz"] < th.CLOCK_LOW_RATIO * boost_mhz
+    if capped.sum() < max(th.PINNED_MIN_SAMPLES, th.MOSTLY * full.sum()):
+        return None
+    return float(np.median(series["power_w"][capped]))
 
 
 def _catalogue_limit_w(series: Series, device: Device | None) -> float | None:

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Group, phase_mean, working_phases
+from gpuwhy.analysis.case import Case, Group, is_on_video, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.limiter_findings import is_slowed_by_power_wall
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
 from gpuwhy.model.words import counted, gpus_called, listed, percent
 
 _MOST_CLAUSES = 3
+_IF_ONE_JOB = "If they run one job, the others wait for {gpus}."
 _ALSO = {
     "straggler": "The likely straggler: {gpus}.",
     "gpu_errors": "{gpus} logged errors.",
@@ -17,27 +19,41 @@ _ALSO = {
 }
 
 
-def headline(gpus: Sequence[GpuDiagnosis], findings: Sequence[Finding]) -> str:
+def headline(case: Case, findings: Sequence[Finding]) -> str:
+    gpus, everything = case.gpus, Group(case.gpus)
+    verdict = _clauses(gpus, len(case.every_gpu))
+    idle_share = everything.budget_s.idle / everything.budget_s.total()
+    if everything.is_snapshot:
+        verdict += ". This is only a snapshot"
+    elif idle_share > th.MOSTLY and any(gpu.bottleneck not in ("idle", "unknown") for gpu in gpus):
+        lead = f"idle for {percent(idle_share)} of the {'log' if len(gpus) == 1 else 'GPU time'}."
+        verdict = f"{lead} {'While it ran: ' + verdict if len(gpus) == 1 else _sentence_case(verdict)}"
+    also = [_also(f) for f in findings if f.code in _ALSO and f.severity != "info"]
+    judged = {gpu.label for gpu in gpus}
+    if theirs := [gpu.label for gpu in case.every_gpu if gpu.label not in judged]:
+        also.append(f"{_subject(theirs)} ran only other work.")
+    return " ".join([_sentence_case(verdict) + ".", *list(dict.fromkeys(also))[:_MOST_CLAUSES]])
+
+
+def _also(finding: Finding) -> str:
+    # Replicas of a server with uneven traffic read like ranks with a slow one among them.
+    words = _IF_ONE_JOB if "peer_activity_pct" in finding.evidence else _ALSO[finding.code]
+    return words.format(gpus=_subject(finding.gpus))
+
+
+def _clauses(gpus: Sequence[GpuDiagnosis], gpu_count: int) -> str:
+    """One for each set of GPUs with the same verdict, the largest first and the idle last."""
     alike: dict[tuple[str, str], list[GpuDiagnosis]] = defaultdict(list)
     for gpu in gpus:
         alike[_state(gpu), _limited(gpu)].append(gpu)
     groups = sorted(alike.items(), key=lambda item: (item[1][0].bottleneck == "idle", -len(item[1])))
+    shown = len(groups) if len(groups) == _MOST_CLAUSES + 1 else _MOST_CLAUSES
     clauses = [
-        f"{_whose(group, len(gpus))}{state}{_qualified(Group(tuple(group)))}{limited}"
-        for (state, limited), group in groups[:_MOST_CLAUSES]
+        f"{_whose(group, gpu_count)}{_doubt(group)}{state}{_qualified(Group(tuple(group)))}{limited}"
+        for (state, limited), group in groups[:shown]
     ]
-    others = sum(len(group) for _, group in groups[_MOST_CLAUSES:])
-    verdict = ". ".join([*clauses, counted(others, "other differs", "others differ")] if others else clauses)
-
-    budget_s = Group(tuple(gpus)).budget_s
-    idle_share = budget_s.idle / budget_s.total()
-    if idle_share > th.MOSTLY and any(gpu.bottleneck not in ("idle", "unknown") for gpu in gpus):
-        lead = f"idle for {percent(idle_share)} of the {'log' if len(gpus) == 1 else 'GPU time'}."
-        verdict = f"{lead} {'While it ran: ' + verdict if len(gpus) == 1 else _sentence_case(verdict)}"
-    also = dict.fromkeys(
-        _ALSO[f.code].format(gpus=_subject(f.gpus)) for f in findings if f.code in _ALSO and f.severity != "info"
-    )
-    return " ".join([_sentence_case(verdict) + ".", *list(also)[:_MOST_CLAUSES]])
+    others = sum(len(group) for _, group in groups[shown:])
+    return ". ".join([*clauses, f"{others} others differ"] if others else clauses)
 
 
 def _whose(group: Sequence[GpuDiagnosis], gpu_count: int) -> str:
@@ -48,6 +64,8 @@ def _whose(group: Sequence[GpuDiagnosis], gpu_count: int) -> str:
 
 def _state(gpu: GpuDiagnosis) -> str:
     if gpu.bottleneck == "unknown" and gpu.instances:
+        if not any(instance.scores for instance in gpu.instances):
+            return f"split into {counted(len(gpu.instances), 'MIG instance')}, with no activity logged"
         kinds = [BOTTLENECKS[instance.bottleneck] for instance in gpu.instances]
         counts = [f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds)]
         return f"split into {counted(len(kinds), 'MIG instance')}, {listed(counts)}"
@@ -55,7 +73,12 @@ def _state(gpu: GpuDiagnosis) -> str:
         return "bottleneck unknown (no activity was logged)"
     if gpu.bottleneck == "busy":
         return "busy with video" if is_on_video(gpu) else "busy (the log cannot say on what)"
-    return ("probably " if gpu.confidence == "low" else "") + BOTTLENECKS[gpu.bottleneck]
+    return BOTTLENECKS[gpu.bottleneck]
+
+
+def _doubt(group: Sequence[GpuDiagnosis]) -> str:
+    doubtful = sum(gpu.confidence == "low" and gpu.bottleneck not in ("busy", "unknown") for gpu in group)
+    return "probably " if doubtful >= th.MOSTLY * len(group) else ""
 
 
 def _qualified(group: Group) -> str:
@@ -65,21 +88,22 @@ def _qualified(group: Group) -> str:
         return f" ({percent((phase_mean(group.phases('starved')) or 0) / 100)} active)"
     kinds = {phase.bottleneck for phase in phases} - {overall}
     seconds = {kind: sum(phase.duration_s for phase in group.phases(kind)) for kind in sorted(kinds)}
-    if not seconds:
-        return ""
-    second = max(seconds, key=lambda kind: seconds[kind])
-    share = seconds[second] / sum(phase.duration_s for phase in phases)
-    return f", but {BOTTLENECKS[second]} for {percent(share)} of the run" if share >= th.SECOND_BOTTLENECK_SHARE else ""
+    second = max(seconds, key=lambda kind: seconds[kind], default=None)
+    share = seconds[second] / sum(phase.duration_s for phase in phases) if second else 0
+    if second and share >= th.SECOND_BOTTLENECK_SHARE:
+        return f", but {BOTTLENECKS[second]} for {percent(share)} of the run"
+    if phases and group.severity("starved") == "warning" and not all(map(is_on_video, group.gpus)):
+        return f", but with gaps for {percent(group.budget_s.starved / group.run_s)} of the run"
+    return ""
 
 
 def _limited(gpu: GpuDiagnosis) -> str:
-    limiters = [limiter_called(kind, limiter) for kind, limiter in gpu.limiters.items()]
+    limiters = [
+        limiter_called(kind, limiter)
+        for kind, limiter in gpu.limiters.items()
+        if not limiter.power_wall or is_slowed_by_power_wall(gpu)
+    ]
     return f", with the clock held down by {listed(limiters)}" if limiters else ""
-
-
-def is_on_video(gpu: GpuDiagnosis) -> bool:
-    video_pct = max(gpu.means.get("encoder_util_pct", 0), gpu.means.get("decoder_util_pct", 0))
-    return gpu.scores is not None and video_pct > gpu.scores.mean_pct
 
 
 def _subject(labels: Sequence[str]) -> str:

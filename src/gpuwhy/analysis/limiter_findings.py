@@ -3,8 +3,14 @@
 from typing import Any
 
 from gpuwhy.analysis.case import Group, mean_of, phase_mean
-from gpuwhy.analysis.diagnosis import Phase
+from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
 from gpuwhy.model.words import figure, percent
+
+
+def is_slowed_by_power_wall(gpu: GpuDiagnosis) -> bool:
+    """False where the wall is beside the point: the GPU mostly waits for work, or stayed at its top clock."""
+    limiter = gpu.limiters.get("power")
+    return limiter is not None and limiter.power_wall and gpu.bottleneck != "starved" and limiter.lost_s != 0
 
 
 def limited_phases(group: Group, kind: str) -> list[Phase]:
@@ -18,6 +24,8 @@ def how_held(group: Group, kind: str) -> str:
     if limiter.clock_mhz:
         text += f", at {figure(limiter.clock_mhz)}{f' of {figure(top_mhz)}' if top_mhz else ''} MHz"
     text += f" ({limiter.basis})."
+    if group.is_snapshot:
+        return text
     if limiter.lost_s:
         return f"{text} The top clock would have saved at most {group.time(limiter.lost_s)}."
     if not limiter.clock_mhz:

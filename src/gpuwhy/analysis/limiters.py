@@ -38,13 +38,7 @@ Holds = dict[LimiterKind, Hold]
 
 def loaded_samples(series: Series, signs: Signs) -> Bools:
     """The samples on which a low clock matters."""
-    return signs.active() if series.basis else ~has_event(series, ClockEvent.GPU_IDLE)
-
-
-def has_event(series: Series, events: ClockEvent) -> Bools:
-    if "clock_events" not in series:
-        return np.zeros(len(series), dtype=bool)
-    return (filled(series["clock_events"], 0).astype(np.int64) & int(events)).astype(bool)
+    return signs.active() if series.basis else ~series.has_event(ClockEvent.GPU_IDLE)
 
 
 def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) -> Holds:
@@ -56,6 +50,8 @@ def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) 
         # Some drivers set this bit at the default setting, which holds nothing back.
         below_boost = clock_mhz < th.CLOCK_DOWN_RATIO * hardware.boost_clock_mhz
         reported["clock_setting"] = Hold(setting.share * below_boost, setting.readable, "reported")
+    if (heat := reported.get("thermal")) and hardware.top_clock_mhz:
+        reported["thermal"] = Hold(heat.share * ~(clock_mhz >= hardware.top_clock_mhz), heat.readable, "reported")
     holds = {kind: hold for kind, hold in reported.items() if hold.share[loaded | (kind == "hw_slowdown")].any()}
 
     def infer(kind: LimiterKind, held: Bools) -> None:
@@ -69,6 +65,8 @@ def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) 
         unexplained = loaded & (clock_mhz < th.CLOCK_LOW_RATIO * boost_mhz) & (held_share(holds, series) == 0)
         if unexplained.any():
             hot = _is_hot(series)
+            if hot[unexplained].mean() >= th.LIMITER_MIN_SHARE:  # the clock stays low while the heat swings
+                hot = hot | (series["temp_c"] >= th.WARM_C)
             infer("thermal", unexplained & hot)
             infer("clock_setting", _is_pinned(series, signs, hardware, unexplained & ~hot))
     return holds
@@ -127,7 +125,7 @@ def _reported(series: Series, kind: LimiterKind) -> Hold | None:
     if (percentage := _SHARES.get(kind, "")) in series:
         share = filled(share, series[percentage] / 100)
     if "clock_events" in series:
-        flagged = np.where(np.isnan(series["clock_events"]), np.nan, has_event(series, _EVENTS[kind]))
+        flagged = np.where(np.isnan(series["clock_events"]), np.nan, series.has_event(_EVENTS[kind]))
         # The counters of heat and of hardware slowdown each cover only one of their causes.
         share = filled(share, flagged) if kind == "power" else np.fmax(share, flagged)
     readable = ~np.isnan(share)

@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from gpuwhy.analysis.arrays import Floats, Ints, ratio, weighted_mean
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, ratio, weighted_mean
 from gpuwhy.analysis.thresholds import BASIS_MIN_COVERAGE
 from gpuwhy.analysis.timing import timing_of
+from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.fields import ACTIVITY_FIELDS, FIELDS
 from gpuwhy.model.result import Named
 
@@ -61,6 +62,12 @@ class Series:
     def means(self) -> Named[float]:
         means = {field: self.mean(field) for field in self.fields if FIELDS[field].kind == "gauge"}
         return Named({field: mean for field, mean in means.items() if mean is not None})
+
+    def has_event(self, events: ClockEvent) -> Bools:
+        """The samples in which the driver gave any of these reasons for the clock."""
+        if "clock_events" not in self:
+            return np.zeros(len(self), dtype=bool)
+        return (filled(self["clock_events"], 0).astype(np.int64) & int(events)).astype(bool)
 
     def rate_per_s(self, counter: str) -> Floats:
         """How fast a counter rose up to each sample; NaN at its first reading and across a reset."""

@@ -1,12 +1,13 @@
 """Cuts a log into stretches of work, of idleness and of no readings."""
 
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Bools, Floats, filled, long_runs, run_lengths, run_starts
+from gpuwhy.analysis.arrays import Bools, Floats, filled, long_runs, run_lengths, run_starts, span_means
 from gpuwhy.analysis.series import Series
 from gpuwhy.analysis.signs import Signs
 
@@ -26,7 +27,8 @@ def stretch_states(series: Series, signs: Signs) -> States:
     if (unread := np.isnan(signs.activity)).any():
         states[unread] = State.UNKNOWN
         states = _bridge_unread(states, series)
-    return _drop_blips(_bridge_pauses(states, series.weight_s), active, signs)
+    states = _bridge_pauses(states, series.weight_s)
+    return _drop_blips(_drop_background(states, series, signs), active, signs)
 
 
 def _is_short(seconds: Floats, samples: NDArray[np.int64]) -> Bools:
@@ -52,6 +54,18 @@ def _bridge_pauses(states: States, weight_s: Floats) -> States:
     inner[1:-1] = (runs[1:-1] == State.IDLE) & (runs[:-2] == State.WORK) & (runs[2:] == State.WORK)
     rhythmic = long_runs(seconds <= th.RHYTHM_MAX_S, 2 * th.RHYTHM_MIN_PAUSES + 1)
     return np.repeat(np.where(inner & (_is_short(seconds, lengths) | rhythmic), np.int8(State.WORK), runs), lengths)
+
+
+def _drop_background(states: States, series: Series, signs: Signs) -> States:
+    """A desktop hovers around the idle line. A job with as low a mean has bursts."""
+    starts = run_starts(states)
+    runs = states[starts]
+    faint = (runs == State.WORK) & (np.fmax.reduceat(signs.activity, starts) < th.BLIP_MAX_PCT)
+    if not faint.any():
+        return states
+    faint &= span_means(signs.activity, series.weight_s, starts) < th.IDLE_PCT
+    faint &= ~np.logical_or.reduceat(replace(signs, activity=series.constant(0.0)).active(), starts)
+    return np.repeat(np.where(faint, np.int8(State.IDLE), runs), run_lengths(starts, len(states)))
 
 
 def _drop_blips(states: States, active: Bools, signs: Signs) -> States:

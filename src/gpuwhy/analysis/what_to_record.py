@@ -1,41 +1,140 @@
-"""The line that would record what a log lacks, with the tool that its user already has."""
+"""How to record what a log lacks, with the tools that its user has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from gpuwhy.analysis.case import Case, Group
-from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.logging_commands import dcgm_command, smi_command
+from gpuwhy.model.words import listed
 
 PAIR = ("gpu_util_pct", "mem_util_pct")
 CLOCK_CONTEXT = ("power_w", "power_limit_w", "sm_clock_mhz", "max_sm_clock_mhz", "temp_c", "clock_events")
 PROFILE = ("sm_active_pct", "tensor_active_pct", "fp32_active_pct", "dram_active_pct")
-_OTHER_VENDORS = ("amd", "rocm", "tegra")
+TAKE_A_TRACE = "a PyTorch profiler trace (`gpuwhy diagnose trace.json`)"
+_FINE_INTERVAL_MS = 100
+
+Tool = Literal["nvidia-smi", "dcgmi", "exporter", "amd", "jetson", "windows"]
+# By words in the format's name; the first that fits wins.
+_TOOLS: dict[Tool, tuple[str, ...]] = {
+    "amd": ("amd", "rocm"),
+    "jetson": ("tegra",),
+    "windows": ("gpu-z", "hwinfo"),
+    "exporter": ("exporter", "prometheus", "grafana"),
+    "dcgmi": ("dcgm",),
+}
+_AMD_NAMES = ("amd", "radeon", "instinct")
+_EXPORTER_NAMES = {
+    "gpu_util_pct": "DCGM_FI_DEV_GPU_UTIL",
+    "mem_util_pct": "DCGM_FI_DEV_MEM_COPY_UTIL",
+    "power_w": "DCGM_FI_DEV_POWER_USAGE",
+    "power_limit_w": "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
+    "sm_clock_mhz": "DCGM_FI_DEV_SM_CLOCK",
+    "max_sm_clock_mhz": "DCGM_FI_DEV_MAX_SM_CLOCK",
+    "temp_c": "DCGM_FI_DEV_GPU_TEMP",
+    "clock_events": "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS",
+    "gr_active_pct": "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
+    "sm_active_pct": "DCGM_FI_PROF_SM_ACTIVE",
+    "tensor_active_pct": "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
+    "fp32_active_pct": "DCGM_FI_PROF_PIPE_FP32_ACTIVE",
+    "fp64_active_pct": "DCGM_FI_PROF_PIPE_FP64_ACTIVE",
+    "dram_active_pct": "DCGM_FI_PROF_DRAM_ACTIVE",
+}
+_PLAIN_NAMES = {
+    "gpu_util_pct": "utilization",
+    "mem_util_pct": "memory utilization",
+    "power_w": "power",
+    "power_limit_w": "the power limit",
+    "sm_clock_mhz": "the clock",
+    "max_sm_clock_mhz": "the top clock",
+    "temp_c": "temperature",
+    "clock_events": "the throttle reasons",
+    "gr_active_pct": "engine activity",
+    "sm_active_pct": "SM activity",
+    "tensor_active_pct": "the tensor pipe",
+    "fp32_active_pct": "the FP32 pipe",
+    "fp64_active_pct": "the FP64 pipe",
+    "dram_active_pct": "DRAM activity",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`step` is an imperative clause in lower case, and `command` the line that does it."""
+
+    step: str
+    command: str | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.step[0].upper()}{self.step[1:]}."
+
+
+def tool_of(case: Case) -> Tool:
+    if all(any(word in (gpu.name or "").lower() for word in _AMD_NAMES) for gpu in case.gpus):
+        return "amd"
+    named = (case.telemetry.format or "").lower()
+    return next((tool for tool, words in _TOOLS.items() if any(word in named for word in words)), "nvidia-smi")
 
 
 def has_nvidia_tools(case: Case) -> bool:
-    return not any(vendor in (case.telemetry.format or "").lower() for vendor in _OTHER_VENDORS)
+    """Whether nvidia-smi, DCGM and gpuwhy's recorder can be expected to run where the log was made."""
+    return tool_of(case) in ("nvidia-smi", "dcgmi", "exporter")
 
 
-def basic_command(case: Case) -> str | None:
+def can_be_recorded(case: Case) -> bool:
+    """Whether `gpuwhy run` would show more than this log does."""
+    return has_nvidia_tools(case) and case.telemetry.host.is_empty()
+
+
+def finer_recipe(case: Case) -> Recipe:
+    if tool_of(case) == "jetson":
+        return Recipe("record at 100 ms", f"tegrastats --interval {_FINE_INTERVAL_MS} > gpu.log")
+    if has_nvidia_tools(case) and any(gpu.instances for gpu in case.gpus):
+        return Recipe("record a minute or more", profile_recipe(case, Group(case.gpus)).command)
+    where = " on the node" if tool_of(case) == "exporter" else ""
+    return Recipe(f"record a minute or more at 100 ms{where}", _smi_line() if has_nvidia_tools(case) else None)
+
+
+def basic_recipe(case: Case, missing: Sequence[str]) -> Recipe:
+    """For fields of PAIR and CLOCK_CONTEXT."""
+    tool = tool_of(case)
     if not has_nvidia_tools(case):
-        return None
-    uses_dcgm = "dcgm" in (case.telemetry.format or "").lower()
-    return (dcgm_command if uses_dcgm else smi_command)((*PAIR, *CLOCK_CONTEXT))
+        return Recipe(f"record {_called(missing)} if the logger offers that, or take {TAKE_A_TRACE}")
+    if tool == "exporter":
+        return _exporter_recipe(missing, _smi_line())
+    return Recipe(
+        f"record {_called(missing)}", dcgm_command((*PAIR, *CLOCK_CONTEXT)) if tool == "dcgmi" else _smi_line()
+    )
 
 
-def profile_command(case: Case, *, fp64: bool = False) -> str | None:
+def profile_recipe(case: Case, group: Group, *, fp64: bool = False) -> Recipe:
     """FP64 is asked for only where it matters: a GPU without that counter rejects the whole line."""
-    if not has_nvidia_tools(case):
-        return None
-    pipes = ("fp64_active_pct",) if fp64 else ()
-    return dcgm_command((*PAIR, *PROFILE, *pipes, "power_w", "power_limit_w", "sm_clock_mhz", "clock_events"))
+    if not has_nvidia_tools(case) or not any(_has_profiling(gpu.name or "") for gpu in group.gpus):
+        return Recipe(f"take {TAKE_A_TRACE}")
+    has_no_pair = any(gpu.instances or gpu.series.basis == "gr_active_pct" for gpu in group.gpus)  # as under MIG
+    profile = (*PROFILE, *(("fp64_active_pct",) if fp64 else ()))
+    activity = ("gr_active_pct",) if has_no_pair else PAIR
+    line = dcgm_command((*activity, *profile, "power_w", "power_limit_w", "sm_clock_mhz", "clock_events"))
+    missing = [field for field in profile if any(field not in gpu.series for gpu in group.gpus)] or [*profile]
+    if tool_of(case) == "exporter":
+        return _exporter_recipe(missing, line)
+    return Recipe(f"record {'the profiling fields' if len(missing) == len(profile) else _called(missing)}", line)
 
 
-def profiling_caveat(group: Group) -> str:
-    names = [gpu.name or "" for gpu in group.gpus]
-    if all(("GeForce" in name and "RTX 50" not in name) or "P100" in name for name in names):
-        return " This GPU has no DCGM profiling fields, so use a PyTorch profiler or Nsight Systems trace instead."
-    return ""
+def _has_profiling(name: str) -> bool:
+    return not (("GeForce" in name and "RTX 50" not in name) or "P100" in name)
 
 
-def spelled_out(fields: list[str]) -> list[str]:
-    """Fields by the names that users know them by."""
-    return [FIELDS[field].smi_query or field.removesuffix("_pct") for field in fields]
+def _exporter_recipe(missing: Sequence[str], line: str) -> Recipe:
+    names = listed([_EXPORTER_NAMES[field] for field in missing])
+    return Recipe(f"have dcgm-exporter export {names}, or record on the node", line)
+
+
+def _smi_line() -> str:
+    """One line serves every finding, so that it is printed once."""
+    return smi_command((*PAIR, *CLOCK_CONTEXT), _FINE_INTERVAL_MS)
+
+
+def _called(fields: Sequence[str]) -> str:
+    return listed([_PLAIN_NAMES[field] for field in fields])

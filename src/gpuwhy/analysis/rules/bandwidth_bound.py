@@ -5,8 +5,13 @@ from collections.abc import Iterator
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.what_to_record import profile_command, profiling_caveat
+from gpuwhy.analysis.what_to_record import profile_recipe
 from gpuwhy.model.fields import PIPE_FIELDS
+
+_ADVICE = (
+    "Move fewer bytes for each result: a larger batch, 16-bit or quantized weights, fused operators (torch.compile). "
+    "A higher SM clock will not help; a GPU with faster memory will."
+)
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -14,30 +19,21 @@ def find(case: Case) -> Iterator[Finding]:
         return
     phases = group.phases("bandwidth_bound")
     typical = longest(phases)
-    doubt, needs_pipes = (
-        "",
-        not any(field in typical.means for field in PIPE_FIELDS) or "dram_active_pct" not in typical.means,
-    )
-    if "dram_active_pct" not in typical.means and (typical.activity_pct or 0) >= th.ACTIVITY_HIGH_PCT:
-        doubt = " FP64 compute is the other reading: a double-precision matmul also shows both high."
-    elif typical.confidence == "low" and not needs_pipes:
-        doubt = " The two are close, so the work is a mix."
-    advice = (
-        "Move fewer bytes for each result: a larger batch, 16-bit or quantized weights, fused operators "
-        "(torch.compile). "
-        "A higher SM clock will not help; a GPU with faster memory will."
-    )
-    if needs_pipes:
-        advice += " To confirm the verdict, record the pipes." + profiling_caveat(group)
+    has_dram = "dram_active_pct" in typical.means
+    is_profiled = has_dram and any(field in typical.means for field in PIPE_FIELDS)
+    may_be_fp64 = not has_dram and (typical.activity_pct or 0) >= th.ACTIVITY_HIGH_PCT
+    summary = f"Memory traffic {'seems to set' if typical.confidence == 'low' else 'sets'} the pace: {typical.reason}."
+    if may_be_fp64:
+        summary += " FP64 compute is the other reading: a double-precision matmul also shows both high."
+    elif typical.confidence == "low" and is_profiled:
+        summary += " The two are close, so the work is a mix."
+    recipe = None if is_profiled else profile_recipe(case, group, fp64=may_be_fp64)
     yield group.finding(
         "bandwidth_bound",
         "info",
-        (
-            f"Memory traffic {'seems to set' if typical.confidence == 'low' else 'sets'} the pace: "
-            f"{typical.reason}.{doubt}"
-        ),
-        advice,
-        command=profile_command(case, fp64="FP64" in doubt) if needs_pipes and not profiling_caveat(group) else None,
+        summary,
+        f"{_ADVICE} To be sure, {recipe.step}." if recipe else _ADVICE,
+        command=recipe and recipe.command,
         activity_pct=phase_mean(phases),
         **phase_means(phases, "mem_util_pct", "dram_active_pct", *PIPE_FIELDS),
     )

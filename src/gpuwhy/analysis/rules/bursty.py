@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, working_phases
-from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.model.words import counted, duration
+from gpuwhy.analysis.case import Case, Group, longest, working_phases
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
+from gpuwhy.analysis.stalls import find_stalls
+from gpuwhy.analysis.what_to_record import finer_recipe
+from gpuwhy.model.words import counted, duration, percent
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -15,17 +19,37 @@ def find(case: Case) -> Iterator[Finding]:
     stalls = sum(phase.stalls for phase in phases)
     period_s = sum(phase.duration_s for phase in phases) / stalls
     stall_s = sum(phase.duration_s * phase.stall_share for phase in phases) / stalls
-    yield group.finding(
-        "bursty",
-        "warning" if stall_s >= th.LOSS_WORTH_WARNING * period_s else "info",
-        f"Work comes in bursts: a stall of about {duration(stall_s)} every {duration(period_s)}, "
-        f"{counted(round(stalls / len(group.gpus)), 'time')}.",
+    severity: Severity = "warning" if stall_s >= th.LOSS_WORTH_WARNING * period_s else "info"
+    interval_s = max(gpu.interval_s for gpu in group.gpus)
+    if interval_s >= th.COARSE_INTERVAL_S:
+        summary = (
+            f"Work comes in bursts: {percent(stall_s / period_s)} of the readings caught a stall. "
+            f"At one every {duration(interval_s)}, they cannot show how long a stall is."
+        )
+        recipe = finer_recipe(case)
+        evidence = {"command": recipe.command, "stalled_share": stall_s / period_s}
+        yield group.finding("bursty", severity, summary, recipe.sentence, **evidence)
+        return
+    times = counted(round(stalls / len(group.gpus)), "time")
+    summary = f"Work comes in bursts: a stall of about {duration(stall_s)} every {duration(period_s)}, {times}."
+    advice = (
         f"Look for what the job does every {duration(period_s)}: refilling the loader's queue, a step on the CPU, "
-        "logging, evaluation or a checkpoint.",
-        stalls=stalls,
-        stall_s=stall_s,
-        period_s=period_s,
+        "logging, evaluation or a checkpoint."
     )
+    if all(map(_is_irregular, group.gpus)):
+        summary = f"Work comes in bursts at irregular times: it stalled {times}, for {duration(stall_s)} on average."
+        advice = "That is how a server's requests arrive. In training, look at storage, the network and uneven samples."
+    yield group.finding("bursty", severity, summary, advice, stalls=stalls, stall_s=stall_s, period_s=period_s)
+
+
+def _is_irregular(gpu: GpuDiagnosis) -> bool:
+    """By quartiles, so that a slow start or an epoch's end does not hide a rhythm."""
+    rows = longest([phase for phase in gpu.phases if phase.bursty]).rows
+    periods_s = np.diff(gpu.series.time_s[rows][find_stalls(gpu.series.activity_pct[rows]).starts])
+    if len(periods_s) < th.RHYTHM_MIN_PAUSES:
+        return False
+    low_s, middle_s, high_s = np.percentile(periods_s, (25, 50, 75))
+    return bool(high_s - low_s - gpu.interval_s > th.IRREGULAR_SPREAD * middle_s)
 
 
 def _is_bursty(gpu: GpuDiagnosis) -> bool:

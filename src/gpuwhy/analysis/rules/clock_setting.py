@@ -8,19 +8,16 @@ from gpuwhy.analysis.limiter_findings import how_held, limiter_evidence
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.where(lambda gpu: "clock_setting" in gpu.limiters)):
-        return
-    evidence = limiter_evidence(group, "clock_setting")
-    is_inferred = group.limiter("clock_setting").basis == "inferred"
-    cause = "A setting, to judge by a clock that stood still," if is_inferred else "A clock setting"
-    yield group.finding(
-        "clock_setting",
-        "warning",
-        f"{cause} held the clock down {how_held(group, 'clock_setting')}",
-        (
-            "Unless it is locked on purpose, as for benchmarks, have it reset: `nvidia-smi -rgc` and `nvidia-smi "
-            "-rac` (need root)."
-        ),
-        lost_s=evidence["throttled_s"],
-        **evidence,
-    )
+    for group in case.where(lambda gpu: "clock_setting" in gpu.limiters).by_model():
+        evidence = limiter_evidence(group, "clock_setting")
+        is_inferred = group.limiter("clock_setting").basis == "inferred"
+        cause = "The clock looks locked: it stood still" if is_inferred else "A clock setting held the clock down"
+        yield group.finding(
+            "clock_setting",
+            "warning",
+            f"{cause} {how_held(group, 'clock_setting')}",
+            "Unless it is locked on purpose, as for benchmarks, have it reset: `nvidia-smi -rgc` and "
+            "`nvidia-smi -rac` (need root).",
+            lost_s=evidence["throttled_s"],
+            **evidence,
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.what_to_record import profile_command, profiling_caveat
+from gpuwhy.analysis.what_to_record import has_nvidia_tools, profile_recipe
 from gpuwhy.model.fields import PIPE_FIELDS
 
 _ON_TENSOR_CORES = (
@@ -22,18 +22,21 @@ def find(case: Case) -> Iterator[Finding]:
     busiest = max(pipes, key=lambda field: pipes[field], default=None)
     is_proven = busiest is not None and pipes[busiest] >= th.UNIT_HIGH_PCT
     summary = f"Arithmetic sets the pace: {longest(phases).reason}."
+    recipe = profile_recipe(case, group)
     rates = [gpu.throughput.of_peak_at_clock or gpu.throughput.of_peak for gpu in group.gpus if gpu.throughput]
     if not is_proven and rates and th.GOOD_OF_PEAK <= min(rates) <= th.ABOVE_PEAK:
         is_proven, summary = True, f"{summary} The measured rate bears that out."
         advice = _OFF_TENSOR_CORES if case.options.precision == "fp32" else _ON_TENSOR_CORES
     elif not is_proven:
         summary = (
-            f"Arithmetic seems to set the pace: {longest(phases).reason}. Small or latency-bound kernels can read "
-            "the same."
+            f"Arithmetic seems to set the pace: {longest(phases).reason}. Small kernels, or a mix with memory-bound "
+            "ones, can read the same."
         )
-        advice = "Use the tensor cores (FP16, BF16 or TF32) if the job does not yet. To confirm the verdict, "
-        advice += "give --tflops, or record the pipes." if case.options.tflops is None else "record the pipes."
-        advice += profiling_caveat(group)
+        can_rate = case.options.tflops is None and has_nvidia_tools(case)
+        advice = (
+            "Use 16-bit arithmetic (torch.autocast) if the job does not yet. "
+            f"To be sure, {'give --tflops, or ' * can_rate}{recipe.step}."
+        )
     elif busiest == "tensor_active_pct":
         advice = _ON_TENSOR_CORES
     elif busiest == "fp64_active_pct":
@@ -45,7 +48,7 @@ def find(case: Case) -> Iterator[Finding]:
         "info",
         summary,
         advice,
-        command=None if is_proven or profiling_caveat(group) else profile_command(case),
+        command=None if is_proven else recipe.command,
         activity_pct=phase_mean(phases),
         **phase_means(phases, "mem_util_pct", "dram_active_pct", "sm_active_pct"),
         **pipes,

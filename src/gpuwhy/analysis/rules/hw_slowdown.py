@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gpuwhy.analysis.case import Case, Group
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.analysis.limiter_findings import how_held, limiter_evidence
-from gpuwhy.analysis.limiters import has_event
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.words import counted
 
@@ -33,15 +32,15 @@ def find(case: Case) -> Iterator[Finding]:
         )
     # The bit that names no cause is also set for a moment when the clock changes state, so it is left out here.
     named = ClockEvent.HW_POWER_BRAKE_SLOWDOWN | ClockEvent.HW_THERMAL_SLOWDOWN
-    if group := case.where(lambda gpu: "hw_slowdown" not in gpu.limiters and has_event(gpu.series, named).any()):
-        cause, samples = _cause(group), sum(int(has_event(gpu.series, named).sum()) for gpu in group.gpus)
+    if group := case.where(lambda gpu: "hw_slowdown" not in gpu.limiters and gpu.series.has_event(named).any()):
+        cause, samples = _cause(group), sum(int(gpu.series.has_event(named).sum()) for gpu in group.gpus)
         summary = f"A hardware slowdown ({cause}) was on in {counted(samples, 'sample')}: little time, but a fault."
         yield group.finding("hw_slowdown", "warning", summary, _ADVICE[cause], samples=samples)
 
 
 def _cause(group: Group) -> str:
     def seen(event: ClockEvent) -> bool:
-        return any(has_event(gpu.series, event).any() for gpu in group.gpus)
+        return any(gpu.series.has_event(event).any() for gpu in group.gpus)
 
     if seen(ClockEvent.HW_POWER_BRAKE_SLOWDOWN):
         return "the power brake"

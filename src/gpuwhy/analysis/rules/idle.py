@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, phase_mean, phase_means, working_phases
+from gpuwhy.analysis.case import Case, Group, is_worth_telling, phase_mean, phase_means, sampled_s, working_phases
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.analysis.peers import absentees, holds_memory, unused
 from gpuwhy.model.words import duration, figure, listed
@@ -11,9 +11,7 @@ from gpuwhy.model.words import duration, figure, listed
 
 def find(case: Case) -> Iterator[Finding]:
     told = {gpu.label for gpu in unused(case.gpus)} | {one.gpu.label for one in absentees(case.gpus)}
-    group = case.where(
-        lambda gpu: gpu.budget_s.idle >= th.LOSS_WORTH_TELLING * gpu.duration_s and gpu.label not in told
-    )
+    group = case.where(lambda gpu: is_worth_telling(gpu.budget_s.idle, gpu.duration_s) and gpu.label not in told)
     if not group:
         return
     idle_s, count = group.budget_s.idle, len(group.gpus)
@@ -22,6 +20,8 @@ def find(case: Case) -> Iterator[Finding]:
     if sum(map(bool, places_s.values())) == 1:
         where = max(places_s, key=lambda place: places_s[place])
     summary = f"Nothing ran for {group.cost('idle', of_run=False)}{', ' + where if where else ''}."
+    if group.is_snapshot:
+        summary = "Nothing was running."
     phases = group.phases("idle")
     clock_mhz, top_mhz = phase_mean(phases, "sm_clock_mhz"), group.gpus[0].hardware.highest_clock_mhz
     if clock_mhz and top_mhz and clock_mhz < th.MOSTLY * top_mhz and not any(phase.limiters for phase in phases):
@@ -48,7 +48,7 @@ def _places_s(group: Group) -> dict[str, float]:
             continue
         for phase in Group((gpu,)).phases("idle"):
             place = _BEFORE if phase.start_s < work[0].start_s else _AFTER if phase.end_s > work[-1].end_s else _BETWEEN
-            places_s[place] = places_s.get(place, 0.0) + phase.duration_s
+            places_s[place] = places_s.get(place, 0.0) + sampled_s(gpu, [phase])
     return places_s
 
 

@@ -2,46 +2,60 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, Group, longest, phase_mean
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.case import Case, Group, is_on_video, longest, phase_mean
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.headline import is_on_video
-from gpuwhy.analysis.what_to_record import PROFILE, basic_command, profile_command, profiling_caveat, spelled_out
-from gpuwhy.model.words import listed
+from gpuwhy.analysis.what_to_record import PAIR, PROFILE, TAKE_A_TRACE, Recipe, basic_recipe, profile_recipe
+from gpuwhy.model.clock_events import ClockEvent
+
+_UNDER_MIG = "Under MIG that is unavailable: use `dcgmi dmon -e 1001,1002,1004,1005`."
+_OFF_TENSOR_CORES = (
+    "Busy SMs with idle tensor cores usually mean FP32 arithmetic, which torch.autocast or TF32 speeds up. To be sure,"
+)
 
 
 def find(case: Case) -> Iterator[Finding]:
     if group := case.where(lambda gpu: gpu.scores is None and not any(part.scores for part in gpu.instances)):
-        yield group.finding(
-            "missing_fields",
-            "info",
-            "The log has no reading of activity, so it cannot tell how the GPU was used.",
-            "Record utilization. Under MIG that is unavailable: use `dcgmi dmon -e 1001,1002,1004,1005`.",
-            command=basic_command(case),
-            missing=["gpu_util_pct"],
-            fields_logged=len(group.gpus[0].series.fields),
-        )
+        yield _no_activity(case, group)
     if group := case.where(lambda gpu: gpu.bottleneck == "busy" and not is_on_video(gpu)):
         yield _busy_on_what(case, group)
+
+
+def _no_activity(case: Case, group: Group) -> Finding:
+    summary = "The log has no reading of activity, so it cannot tell how the GPU was used."
+    if all(gpu.series.has_event(ClockEvent.GPU_IDLE).all() for gpu in group.gpus):
+        summary = "The log has no reading of activity, but the driver flags the GPU as idle in every sample."
+    if all(gpu.instances for gpu in group.gpus):
+        recipe = profile_recipe(case, group)
+        advice = f"MIG has no utilization, so {recipe.step}."
+    else:
+        recipe = basic_recipe(case, PAIR)
+        advice = f"{recipe.sentence} {_UNDER_MIG}" if recipe.command else recipe.sentence
+    evidence = {"missing": ["gpu_util_pct"], "fields_logged": len(group.gpus[0].series.fields)}
+    return group.finding("missing_fields", "info", summary, advice, command=recipe.command, **evidence)
 
 
 def _busy_on_what(case: Case, group: Group) -> Finding:
     phases = group.phases("busy")
     typical = longest(phases)
-    missing = [field for field in PROFILE if field not in typical.means]
-    summary = f"The bottleneck cannot be told: {typical.reason}."
-    if "mem_util_pct" not in typical.means and "dram_active_pct" not in typical.means:
-        missing = ["mem_util_pct", *missing]
-        advice = "Memory utilization (utilization.memory) would tell compute from bandwidth, on GPUs that report it."
-        command = basic_command(case)
+    means, missing = typical.means, [field for field in PROFILE if field not in typical.means]
+    if "gpu_util_pct" in means and "mem_util_pct" not in means and "dram_active_pct" not in means:
+        missing, recipe = ["mem_util_pct", *missing], basic_recipe(case, ["mem_util_pct"])
+        lead = "To tell compute from bandwidth,"
     elif missing:
-        advice = f"Record {listed(spelled_out(missing))}.{profiling_caveat(group)}"
-        command = None if profiling_caveat(group) else profile_command(case)
+        recipe = profile_recipe(case, group)
+        is_off_tensor_cores = means.get("tensor_active_pct", 100) < th.UNIT_QUIET_PCT and "fp32_active_pct" in missing
+        is_full = means.get("sm_active_pct", 0) >= th.ACTIVITY_HIGH_PCT
+        lead = _OFF_TENSOR_CORES if is_off_tensor_cores and is_full else "To find out,"
     else:
-        advice = (
-            "No unit is near its limit, as with a mix of kernels or with latency-bound ones. A profiler trace shows "
-            "which take the time: `gpuwhy diagnose trace.json`."
-        )
-        command = None
+        recipe = Recipe(f"take {TAKE_A_TRACE}")
+        lead = "No unit is near its limit, as with a mix of kernels or latency-bound ones. To see which take the time,"
     return group.finding(
-        "missing_fields", "info", summary, advice, command=command, missing=missing, activity_pct=phase_mean(phases)
+        "missing_fields",
+        "info",
+        f"The log cannot tell the bottleneck: {typical.reason}.",
+        f"{lead} {recipe.step}.",
+        command=recipe.command,
+        missing=missing,
+        activity_pct=phase_mean(phases),
     )

@@ -50,11 +50,14 @@ def _beside_the_job(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
             "shared_gpu", "warning" if rows["disturbs"].any() else "info", summary, advice, **_evidence(rows)
         )
     if len(rows := others.filter(~has_job)):
-        summary = f"No process of the job was seen here, only {_described(rows)}. The verdict is about that work."
-        advice = "List the job's GPUs in CUDA_VISIBLE_DEVICES to leave the others out."
-        if not processes["in_job"].any():
+        group, summary = _group(case, rows), f"No process of the job was seen here, only {_described(rows)}."
+        if processes["in_job"].any():
+            advice = "List the job's GPUs in CUDA_VISIBLE_DEVICES to leave the others out."
+            yield group.finding("shared_gpu", "info", summary, advice, **_evidence(rows))
+        else:
+            summary += " The verdict is about that work."
             advice = "If the command hands its work to a container or a server, this may be it: run gpuwhy there."
-        yield _group(case, rows).finding("shared_gpu", "warning", summary, advice, **_evidence(rows))
+            yield group.finding("shared_gpu", "warning", summary, advice, **_evidence(rows))
 
 
 def _at_once(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
@@ -112,7 +115,7 @@ def _by_process(processes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _group(case: Case, rows: pl.DataFrame) -> Group:
-    return Group(tuple(case.gpus[position] for position in sorted(rows["gpu"].unique())))
+    return Group(tuple(case.every_gpu[position] for position in sorted(rows["gpu"].unique())))
 
 
 def _described(rows: pl.DataFrame) -> str:

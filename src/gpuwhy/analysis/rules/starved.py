@@ -1,16 +1,17 @@
 """Gaps between kernels, whose cause is upstream."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, longest, phase_mean, working_phases
+from gpuwhy.analysis.case import Case, Group, is_on_video, longest, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
 from gpuwhy.analysis.host import starvation_cause
 from gpuwhy.analysis.peers import unused
-from gpuwhy.analysis.what_to_record import has_nvidia_tools
+from gpuwhy.analysis.what_to_record import can_be_recorded
 
 _SMALL_KERNELS = (
     "The kernels are tiny, so the GPU waits for each launch: raise the batch size, and fuse or batch the launches "
@@ -25,47 +26,64 @@ _STEADY = (
     "A server may just lack traffic."
 )
 _NEARLY_UNUSED = (
-    "Nearly all of the job's time goes elsewhere. Profile its CPU side (py-spy), or run it without a GPU of its own."
+    "The GPU is barely used. A server with so little traffic can share a GPU or take a smaller one; for any other "
+    "job, profile its CPU side (py-spy)."
 )
 _START_UP = "Loading and compiling cost this once. It matters only if runs are short and many."
 
 
 def find(case: Case) -> Iterator[Finding]:
     unused_labels = {gpu.label for gpu in unused(case.gpus)}
-    group = Group(tuple(gpu for gpu in case.losing("starved", "starved").gpus if gpu.label not in unused_labels))
-    if not group:
+    gpus = (gpu for gpu in case.losing("starved", "starved").gpus if gpu.label not in unused_labels)
+    if not (group := Group(tuple(filter(_can_be_fed_better, gpus)))):
         return
-    is_verdict = any(gpu.bottleneck == "starved" for gpu in group.gpus)
     summary = f"Gaps between kernels cost {group.cost('starved')}"
     evidence: dict[str, Any] = {"wasted": "starved", "share_of_run": group.budget_s.starved / group.run_s}
-    if not is_verdict and all(map(_is_start_up, group.gpus)):
+    if all(gpu.bottleneck != "starved" and _is_start_up(gpu) for gpu in group.gpus):
         yield group.finding("starved", "info", f"{summary}, nearly all while the job started.", _START_UP, **evidence)
         return
 
     phases = group.phases("starved") or working_phases(group.gpus)
     evidence |= {"activity_pct": phase_mean(phases), "sm_active_pct": phase_mean(phases, "sm_active_pct")}
-    summary += "."
+    summary += f', mostly in "{name}".' if (name := _marked_place(group)) else "."
     if all(gpu.series.basis == "sm_active_pct" for gpu in group.gpus):
         summary += " Only SM activity is logged, so part of that may be kernels too small to fill the GPU."
-    advice = _likely_remedy(phases)
+    advice = _likely_remedy(group, phases)
     if cause := starvation_cause(case.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases]):
         summary, advice = f"{summary} {cause.summary}", cause.advice
         evidence |= {"host_cause": cause.code, **cause.evidence}
-    elif has_nvidia_tools(case):
+    elif can_be_recorded(case):
         advice += " `gpuwhy run -- COMMAND` records the host too, and names the cause."
-    is_long = group.budget_s.starved >= th.PAUSE_MIN_S * len(group.gpus)
-    yield group.finding(
-        "starved", group.severity("starved") if is_long or is_verdict else "info", summary, advice, **evidence
+    is_felt = group.budget_s.starved >= min(
+        th.PAUSE_MIN_S * len(group.gpus), th.LOSS_WORTH_WARNING * group.budget_s.total()
     )
+    yield group.finding("starved", group.severity("starved") if is_felt else "info", summary, advice, **evidence)
 
 
-def _likely_remedy(phases: list[Phase]) -> str:
+def _can_be_fed_better(gpu: GpuDiagnosis) -> bool:
+    """A few seconds in a job that is otherwise fed are its ramps, and video work leaves gaps by nature."""
+    is_large = gpu.budget_s.starved >= th.PAUSE_MIN_S or Group((gpu,)).severity("starved") == "warning"
+    return gpu.bottleneck == "starved" or (is_large and not is_on_video(gpu))
+
+
+def _marked_place(group: Group) -> str | None:
+    """The mark under which most of the gaps fell, if that is more than its share of the time."""
+    gaps_s: dict[str | None, float] = defaultdict(float)
+    phases = working_phases(group.gpus)
+    for phase in phases:
+        gaps_s[phase.name] += phase.duration_s * (1 - (phase.activity_pct or 0) / 100)
+    name = max(gaps_s, key=lambda name: gaps_s[name])
+    time_share = sum(phase.duration_s for phase in phases if phase.name == name) / sum(p.duration_s for p in phases)
+    return name if gaps_s[name] >= th.CONCENTRATED * sum(gaps_s.values()) and time_share < th.CONCENTRATED else None
+
+
+def _likely_remedy(group: Group, phases: list[Phase]) -> str:
     activity_pct, sm_active_pct = phase_mean(phases) or 0.0, phase_mean(phases, "sm_active_pct")
-    if activity_pct < th.IDLE_PCT:
+    if (phase_mean(working_phases(group.gpus)) or 0.0) < th.IDLE_PCT:
         return _NEARLY_UNUSED
     if sm_active_pct is not None and sm_active_pct < th.UNDERFILLED_RATIO * activity_pct:
         return _SMALL_KERNELS
-    return _STALLS if longest(phases).bursty else _STEADY
+    return _STALLS if longest(phases).bursty or activity_pct < th.STALL_PCT else _STEADY
 
 
 def _is_start_up(gpu: GpuDiagnosis) -> bool:

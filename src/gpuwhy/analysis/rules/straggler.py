@@ -2,42 +2,68 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, Group, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.peers import SlowClock, absentees, slow_clocks
+from gpuwhy.analysis.peers import Absentee, Laggard, SlowClock, absentees, ends_in_a_hang, laggards, slow_clocks
 from gpuwhy.analysis.vocabulary import limiter_called
 from gpuwhy.model.words import duration, figure, gpus_called, percent
 
+_INSPECT = (
+    "Inspect this rank's process: `py-spy dump --pid PID` shows whether it is in data loading, in a checkpoint or on "
+    "another branch than its peers."
+)
+_IF_A_RANK = "If it is one of the job's ranks, `py-spy dump --pid PID` shows where its process is stuck."
+
 
 def find(case: Case) -> Iterator[Finding]:
-    yield from _absent(case)
+    if absent := absentees(case.gpus):
+        yield _absent(case, absent)
+    elif lagging := laggards(case.gpus):
+        yield _lagging(lagging)
     slow = slow_clocks(case.gpus)
     for kind in dict.fromkeys(one.limiter for one in slow):
         yield _held_down([one for one in slow if one.limiter == kind])
 
 
-def _absent(case: Case) -> Iterator[Finding]:
-    if not (found := absentees(case.gpus)):
-        return
+def _absent(case: Case, found: list[Absentee]) -> Finding:
     group = Group(tuple(one.gpu for one in found))
     labels = {gpu.label for gpu in group.gpus}
     peers = case.where(lambda gpu: gpu.budget_s.waiting > 0 and gpu.label not in labels)
     overlap_s = max(one.overlap_s for one in found)
-    # With no memory reading and no work of its own, nothing shows that the GPU belongs to the job.
-    is_certain = all(gpu.bottleneck != "idle" or "mem_used_mib" in gpu.means for gpu in group.gpus)
-    doubt = "" if is_certain else " The log cannot show whether the job uses it at all; if not, it is simply unused."
-    yield group.finding(
+    evidence = {"overlap_s": overlap_s, "waiting_gpus": len(peers.gpus)}
+    summary = (
+        f"Had little or nothing to run{'' if group.is_snapshot else f' for {duration(overlap_s)}'} while "
+        f"{gpus_called([gpu.label for gpu in peers.gpus])} spun, as ranks do in a collective that one has not joined."
+    )
+    if not any(one.is_in_job for one in found):
+        summary += " The log cannot show whether the job uses it at all."
+        return group.finding("straggler", "info", summary, _IF_A_RANK, **evidence)
+    is_hung = any(map(ends_in_a_hang, peers.gpus))
+    return group.finding(
         "straggler",
-        "critical" if is_certain and overlap_s >= th.HANG_MIN_S else "warning",
-        f"Had little or nothing to run for {duration(overlap_s)} while "
-        f"{gpus_called([gpu.label for gpu in peers.gpus])} "
-        f"spun, as ranks do in a collective that one has not joined.{doubt}",
-        "Inspect this rank's process: `py-spy dump --pid PID` shows whether it is stuck in data loading, in a "
-        "checkpoint or on another branch than its peers. Set a collective timeout, and NCCL_DEBUG=INFO.",
+        "critical" if is_hung else "warning",
+        summary,
+        _INSPECT + " Set a collective timeout, and NCCL_DEBUG=INFO." * is_hung,
         lost_s=peers.budget_s.waiting + sum(one.overlap_s for one in found),
-        overlap_s=overlap_s,
-        waiting_gpus=len(peers.gpus),
+        **evidence,
+    )
+
+
+def _lagging(found: list[Laggard]) -> Finding:
+    worst = min(found, key=lambda one: one.activity_pct)
+    return Group(tuple(one.gpu for one in found)).finding(
+        "straggler",
+        "warning",
+        f"Only {worst.activity_pct:.0f}% active beside {worst.peer_activity_pct:.0f}% on "
+        f"{gpus_called([gpu.label for gpu in worst.peers])}. If they run one job, they spin in a collective, which "
+        "reads as activity, until this rank arrives.",
+        "Look at this rank's host side: its share of the data, its CPU affinity, and work that only it does, such as "
+        "logging. Profiler traces of all ranks would settle it: `gpuwhy diagnose FOLDER`.",
+        lost_s=sum(
+            (one.peer_activity_pct - one.activity_pct) / 100 * Group((one.gpu, *one.peers)).run_s for one in found
+        ),
+        activity_pct=worst.activity_pct,
+        peer_activity_pct=worst.peer_activity_pct,
     )
 
 
@@ -45,9 +71,11 @@ def _held_down(slow: list[SlowClock]) -> Finding:
     worst = min(slow, key=lambda one: one.clock_mhz / one.peer_clock_mhz)
     shortfall = 1 - worst.clock_mhz / worst.peer_clock_mhz
     peers = Group(worst.peers)
-    lost_s = shortfall * (peers.run_s + Group((worst.gpu,)).run_s)
-    cause = limiter_called(worst.limiter, worst.gpu.limiters[worst.limiter])
-    temp_c = phase_mean(working_phases([worst.gpu]), "temp_c")
+    lost_s = worst.share * shortfall * (peers.run_s + Group((worst.gpu,)).run_s)
+    cause = limiter_called(worst.limiter, worst.gpu.limiters[worst.limiter]) if worst.limiter else "an unlogged cause"
+    part = f" for {percent(worst.share)} of the run" if worst.share < 1 else ""
+    phases = working_phases([worst.gpu])
+    temp_c = phase_mean([phase for phase in phases if "thermal" in phase.limiters] or phases, "temp_c")
     peer_temp_c = phase_mean(working_phases(peers.gpus), "temp_c")
     heat = (
         f" ({temp_c:.0f} C against {peer_temp_c:.0f} C)"
@@ -57,7 +85,7 @@ def _held_down(slow: list[SlowClock]) -> Finding:
     return Group(tuple(one.gpu for one in slow)).finding(
         "straggler",
         "warning",
-        f"Held at {figure(worst.clock_mhz)} MHz by {cause}{heat}, {percent(shortfall)} below its peers' "
+        f"Held at {figure(worst.clock_mhz)} MHz by {cause}{heat}{part}, {percent(shortfall)} below its peers' "
         f"{figure(worst.peer_clock_mhz)} MHz. If they run one job, every step waits for it.",
         "Compare its cooling, power limit and clock settings with its peers' (nvidia-smi -q -d "
         "TEMPERATURE,POWER,CLOCK). Until it is fixed, leave it out of synchronous jobs.",

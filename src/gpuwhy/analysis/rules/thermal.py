@@ -5,20 +5,25 @@ from collections.abc import Iterator
 from gpuwhy.analysis.case import Case, phase_mean
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.analysis.limiter_findings import how_held, limited_phases, limiter_evidence
+from gpuwhy.analysis.thresholds import WARM_C
+from gpuwhy.analysis.what_to_record import has_nvidia_tools
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.where(lambda gpu: "thermal" in gpu.limiters)):
-        return
-    evidence = limiter_evidence(group, "thermal")
-    heat = f"Heat ({evidence['temp_c']:.0f} C)" if evidence["temp_c"] else "Heat"
-    yield group.finding(
-        "thermal",
-        "warning",
-        f"{heat} held the clock down {how_held(group, 'thermal')}",
-        "Check the airflow: fans, dust, inlet temperature, and a passive card in a case without a duct. "
-        "A slightly lower power limit (nvidia-smi -pl) often gives a steadier clock.",
-        lost_s=evidence["throttled_s"],
-        mem_temp_c=phase_mean(limited_phases(group, "thermal"), "mem_temp_c"),
-        **evidence,
-    )
+    for group in case.where(lambda gpu: "thermal" in gpu.limiters).by_model():
+        evidence = limiter_evidence(group, "thermal")
+        heat = f"Heat ({evidence['temp_c']:.0f} C)" if evidence["temp_c"] else "Heat"
+        advice = "Check the airflow: fans, dust, inlet temperature, and a passive card in a case without a duct."
+        if evidence["temp_c"] and evidence["temp_c"] < WARM_C:
+            advice += " The core is not hot, so it may be the memory, or a laptop's own limit."
+        elif has_nvidia_tools(case):
+            advice += " A slightly lower power limit (nvidia-smi -pl) often gives a steadier clock."
+        yield group.finding(
+            "thermal",
+            "warning",
+            f"{heat} held the clock down {how_held(group, 'thermal')}",
+            advice,
+            lost_s=evidence["throttled_s"],
+            mem_temp_c=phase_mean(limited_phases(group, "thermal"), "mem_temp_c"),
+            **evidence,
+        )

@@ -33,7 +33,9 @@ def find(case: Case) -> Iterator[Finding]:
             "The clock does not explain the rest. A profiler trace shows which kernels and gaps take the time: "
             "`gpuwhy diagnose trace.json`."
         )
-        if at_clock is None:
+        if any(gpu.kernels for gpu in case.gpus):
+            advice = "The budget and the top kernels show where the rest goes."
+        elif at_clock is None:
             advice = "Record clocks.sm to see how much of the rest is the clock."
     yield case.where(lambda gpu: gpu.throughput).finding(
         "throughput", "info", summary, advice, of_peak=of_peak, of_peak_at_clock=at_clock, clock_mhz=clock_mhz

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, Group, mean_of, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
-from gpuwhy.analysis.what_to_record import CLOCK_CONTEXT, basic_command, spelled_out
-from gpuwhy.model.words import figure, listed
+from gpuwhy.analysis.what_to_record import CLOCK_CONTEXT, basic_recipe, has_nvidia_tools
+from gpuwhy.model.words import figure
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if group := case.where(_has_low_clock):
+    for group in case.where(_has_low_clock).by_model():
         phases = _loaded_phases(group.gpus)
         clock_mhz = phase_mean(phases, "sm_clock_mhz") or 0
         highest_mhz = mean_of(gpu.hardware.highest_clock_mhz for gpu in group.gpus) or 0
@@ -19,7 +19,7 @@ def find(case: Case) -> Iterator[Finding]:
             "and the log does not show why."
         )
         yield _finding(case, group, summary, clock_mhz=clock_mhz)
-    if group := case.where(_is_at_limit_unpriced):
+    for group in case.where(_is_at_limit_unpriced).by_model():
         power_w = phase_mean(_loaded_phases(group.gpus), "power_w") or 0
         summary = (
             f"Power averaged {figure(power_w)} W under load, at its limit; whether that held the clock is unknown."
@@ -29,16 +29,19 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _finding(case: Case, group: Group, summary: str, **evidence: float) -> Finding:
     missing = [field for field in CLOCK_CONTEXT if field not in group.gpus[0].series]
-    advice = f"Record {listed(spelled_out(missing))}."
     if "clock_events" not in missing:
         advice = (
-            "The driver gave no reason. A locked clock (nvidia-smi -lgc) does not always set one: `nvidia-smi -q -d "
-            "CLOCK` shows the settings."
+            "The driver gave no reason. A locked clock (nvidia-smi -lgc) does not always set one: "
+            "`nvidia-smi -q -d CLOCK` shows the settings."
         )
-    elif not any(gpu.power_limit_w for gpu in group.gpus):
-        advice = f"Name the GPU with --device or give --power-limit. To be sure, record {listed(spelled_out(missing))}."
-    command = basic_command(case) if "clock_events" in missing else None
-    return group.finding("unexplained_clock", "info", summary, advice, command=command, **evidence)
+        return group.finding("unexplained_clock", "info", summary, advice, **evidence)
+    recipe, temp_c = basic_recipe(case, missing), phase_mean(_loaded_phases(group.gpus), "temp_c") or 0
+    advice = recipe.sentence
+    if temp_c >= th.WARM_C:
+        advice = f"At {temp_c:.0f} C heat is a likely cause: check the airflow. To be sure, {recipe.step}."
+    elif has_nvidia_tools(case) and not any(gpu.power_limit_w for gpu in group.gpus):
+        advice = f"Name the GPU with --device or give --power-limit. To be sure, {recipe.step}."
+    return group.finding("unexplained_clock", "info", summary, advice, command=recipe.command, **evidence)
 
 
 def _loaded_phases(gpus: Iterable[GpuDiagnosis]) -> list[Phase]:

@@ -16,13 +16,12 @@ def find(case: Case) -> Iterator[Finding]:
     )
     if all(map(holds_memory, group.gpus)):
         advice = "A process holds memory there but launches nothing. Find it with nvidia-smi; stop it or give it work."
+    is_beside_one = len(case.gpus) - len(group.gpus) == 1
     yield group.finding(
         "unused_gpu",
         "warning",
-        (
-            f"{len(group.gpus)} of {len(case.gpus)} GPUs sat idle beside working ones, for "
-            f"{group.cost('idle', of_run=False)}."
-        ),
+        f"{len(group.gpus)} of {len(case.gpus)} GPUs sat idle while {'another' if is_beside_one else 'others'} worked, "
+        f"for {group.cost('idle', of_run=False)}.",
         advice,
         wasted="idle",
         unused_gpus=len(group.gpus),

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.peers import absentees, holds_memory
+from gpuwhy.analysis.peers import absentees, ends_in_a_hang, holds_memory
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -13,8 +12,7 @@ def find(case: Case) -> Iterator[Finding]:
         return
     phases = group.phases("waiting")
     reason = f": {longest(phases).reason}" if phases else ", in short spells"
-    lasts = [gpu.phases[-1] for gpu in group.gpus]
-    is_hung = any(last.bottleneck == "waiting" and last.duration_s >= th.HANG_MIN_S for last in lasts)
+    is_hung = any(map(ends_in_a_hang, group.gpus))
     ending = " It was still so when the log ended, as in a hang." if is_hung else ""
     holds_up_others = len(group.gpus) > 1 or any(holds_memory(one.gpu) for one in absentees(case.gpus))
     yield group.finding(

@@ -13,6 +13,7 @@ from gpuwhy.model.words import duration, figure, percent
 
 # The rules on logs that hold for a trace too: they speak of the clock and the board, not of sampling.
 _LOG_RULES = (power_wall, power_limit, thermal, hw_slowdown, clock_setting, gpu_errors, throughput)
+_ALLOCATING = ("cudaFree", "cudaMalloc")
 _GRAPHS = 'torch.compile(mode="reduce-overhead") or CUDA graphs'
 # For each cause of gaps: the finding's code, what happened and the advice.
 _GAPS = {
@@ -109,7 +110,8 @@ def _gap_detail(group: Group, cause: str) -> str:
         return ""
     name = max(activities, key=lambda found: found.total_ms).name
     total_s = sum(found.total_ms for found in activities if found.name == name) / 1e3
-    return f" For {group.time(total_s)} of that, the host was in {name or 'code that the profiler did not record'}."
+    where = f" For {group.time(total_s)} of that, the host was in {name or 'code that the profiler did not record'}."
+    return where + " That is typical of CUDA's start-up, or of freeing the allocator's cache." * (name in _ALLOCATING)
 
 
 def _communication(case: Case) -> Iterator[Finding]:
@@ -120,7 +122,8 @@ def _communication(case: Case) -> Iterator[Finding]:
     yield group.finding(
         "exposed_communication",
         group.severity("waiting"),
-        f"Communication that no compute overlaps cost {group.cost('waiting')}; {percent(overlapped)} of it is hidden.",
+        f"Communication that no compute overlaps cost {group.cost('waiting')}. "
+        f"Compute hid {percent(overlapped)} of all communication.",
         "Overlap it with compute (smaller DDP buckets, FSDP prefetching, async_op=True), or send less (gradient "
         "accumulation, bf16 gradients). A collective also lasts until the last rank joins it"
         + ("." if len(case.gpus) > 1 else ": pass a folder with every rank's trace to find that rank."),

@@ -157,4 +157,4 @@ def read_kineto(path: Path) -> Trace:
     if skipped := file.skipped_events + collector.untimed:
         message = f"{path.name}: left out {counted(skipped, 'event')} with broken JSON or no valid time."
         notes.append(Note("skipped_events", message))
-    return Trace(assemble(records, str(path)), str(path), "kineto", tuple(notes))
+    return Trace(assemble(records, str(path)), str(path), "PyTorch profiler trace", tuple(notes))

@@ -53,7 +53,9 @@ def read_nsys_csv(path: Path) -> Trace:
     notes = []
     if skipped := len(rows) - len(work):
         notes.append(Note("skipped_lines", f"{path.name}: left out {counted(skipped, 'line')} with no kernel or copy."))
-    return Trace(assemble(Records(work.drop("gpu_name"), gpus=gpus), str(path)), str(path), "nsys-csv", tuple(notes))
+    return Trace(
+        assemble(Records(work.drop("gpu_name"), gpus=gpus), str(path)), str(path), "Nsight Systems CSV", tuple(notes)
+    )
 
 
 def _cells(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:

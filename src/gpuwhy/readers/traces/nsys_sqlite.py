@@ -54,7 +54,7 @@ def read_nsys_sqlite(path: Path) -> Trace:
             f"{path}: the database is truncated or damaged ({error}). "
             f"Export it again with `nsys export --type sqlite REPORT.nsys-rep`. If that fails too: {NSYS_AGAIN}"
         ) from error
-    return Trace(assemble(records, str(path)), str(path), "nsys-sqlite")
+    return Trace(assemble(records, str(path)), str(path), "Nsight Systems SQLite")
 
 
 def _connect(path: Path) -> sqlite3.Connection:

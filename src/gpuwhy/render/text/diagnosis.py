@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 from rich.console import Group, RenderableType
 
+from gpuwhy.analysis.case import is_snapshot
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, money, percent
@@ -13,6 +14,7 @@ from gpuwhy.render.text.page import Page
 from gpuwhy.render.text.sparkline import bar
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
+_IN_A_TRACE = {"waiting": "only communication ran"}
 _BAR_WIDTH = 14
 
 
@@ -21,9 +23,13 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
     top.paragraph(diagnosis.verdict, style="bold")
     top.paragraph(_provenance(diagnosis), style="dim")
     write_gpus(top, diagnosis)
-    _write_budget(bottom, diagnosis)
+    notes = diagnosis.notes
+    if all(map(is_snapshot, diagnosis.gpus)):
+        notes = tuple(note for note in notes if note.code != "assumed_interval")  # no duration is shown
+    else:
+        _write_budget(bottom, diagnosis)
     write_findings(bottom, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1)
-    write_notes(bottom, diagnosis.notes)
+    write_notes(bottom, notes)
     if not any(gpu.kernels for gpu in diagnosis.gpus):
         return Group(top.text(), bottom.text())
     from gpuwhy.render.text.kernel_activity import render_kernel_activity
@@ -36,16 +42,17 @@ def _provenance(diagnosis: Diagnosis) -> str:
     source = diagnosis.source or "Telemetry"
     source = source if ", " in source or "://" in source else PurePath(source).name
     kinds = ", ".join(filter(None, (diagnosis.format, "simulated" if diagnosis.simulated else None)))
-    extent = f"{duration(longest.duration_s)}"
+    extent = [] if is_snapshot(longest) else [duration(longest.duration_s)]
     if not longest.kernels:
-        extent += f", {counted(longest.samples, 'sample')}{' a GPU' if len(diagnosis.gpus) > 1 else ''}"
-    return f"{source}{f' ({kinds})' if kinds else ''}: {extent}"
+        extent.append(counted(longest.samples, "sample") + " a GPU" * (len(diagnosis.gpus) > 1))
+    return f"{source}{f' ({kinds})' if kinds else ''}: {', '.join(extent)}"
 
 
 def _write_budget(page: Page, diagnosis: Diagnosis) -> None:
     total_s, budget_j = diagnosis.budget_s.total(), diagnosis.budget_j
     whole = duration(total_s) + (f" of GPU time over {len(diagnosis.gpus)} GPUs" if len(diagnosis.gpus) > 1 else "")
     page.heading("Budget", whole + (f", {energy(budget_j.total())}" if budget_j else ""))
+    meanings = BUDGET_PARTS | (_IN_A_TRACE if any(gpu.kernels for gpu in diagnosis.gpus) else {})
     for part, seconds in diagnosis.budget_s.parts().items():
         if seconds > 1e-9 * total_s:
             joules = f"{energy(getattr(budget_j, part)):>10}" if budget_j else ""
@@ -53,7 +60,7 @@ def _write_budget(page: Page, diagnosis: Diagnosis) -> None:
                 f"  {part:<12}",
                 (bar(seconds / total_s, _BAR_WIDTH), _PART_STYLES.get(part, "yellow")),
                 f"{percent(seconds / total_s):>6}{duration(seconds):>10}{joules}  ",
-                (BUDGET_PARTS[part] if page.width >= 80 else "", "dim"),
+                (meanings[part] if page.width >= 80 else "", "dim"),
             )
     if cost := diagnosis.cost:
         text = f"{money(cost.total)} at your prices, of which {money(cost.lost)} was lost"

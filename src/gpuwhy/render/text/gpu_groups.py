@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuwhy.analysis.binning import binned_means
+from gpuwhy.analysis.case import is_snapshot
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis, Phase
 from gpuwhy.model.words import counted, duration, figure, gpus_called, listed, percent
 from gpuwhy.render.text.page import Page
@@ -12,10 +13,11 @@ from gpuwhy.render.text.sparkline import sparkline
 _MOST_GROUPS = 6
 _MOST_GROUPS_IN_FULL = 2
 _MOST_PHASES = 6
+_TENTHS_BELOW_W = 10
 _LABEL_WIDTH = 12
 _ASIDE_WIDTH = 21
 _BASIS_LABELS = {"gpu_util_pct": "activity", "gr_active_pct": "engine", "sm_active_pct": "SM active"}
-_ODD_ONE_OUT = ("straggler", "gpu_errors")
+_ODD_ONE_OUT = ("straggler", "gpu_errors", "shared_gpu")
 
 
 def write_gpus(page: Page, diagnosis: Diagnosis) -> None:
@@ -29,7 +31,9 @@ def write_gpus(page: Page, diagnosis: Diagnosis) -> None:
         _write_scores(page, typical, is_detailed=is_detailed)
         _write_limiters(page, typical)
         _write_timeline(page, typical, span_s, is_detailed=is_detailed)
-        if is_detailed:
+        if is_detailed and (typical.kernels or is_snapshot(typical)):
+            page.paragraph(typical.reason, lead=_label("why"))
+        elif is_detailed:
             _write_phases(page, typical.phases)
         _write_instances(page, typical)
     if rest := [gpu for group in groups[_MOST_GROUPS:] for gpu in group]:
@@ -95,32 +99,35 @@ def _write_timeline(page: Page, gpu: GpuDiagnosis, span_s: tuple[float, float], 
         rows.append(("heat", "temp_c", None, " C"))
     for label, field, top, unit in rows:
         if field in gpu.means:
-            line = sparkline(binned_means(series, field, bins, *span_s), top or series.highest(field) or 0)
-            scale = f", max {series.highest(field):.0f}" if not top else "" if unit == "%" else f" of {top:.0f}"
-            page.line(_label(label), (line, "cyan"), f"  {gpu.means[field]:.0f}{scale}{unit}")
+            highest = series.highest(field) or 0
+            line = sparkline(binned_means(series, field, bins, *span_s), top or highest)
+            digits = int(unit == " W" and highest < _TENTHS_BELOW_W)
+            scale = f", max {highest:.{digits}f}" if not top else "" if unit == "%" else f" of {top:.0f}"
+            page.line(_label(label), (line, "cyan"), f"  {gpu.means[field]:.{digits}f}{scale}{unit}")
 
 
 def _write_phases(page: Page, phases: Sequence[Phase]) -> None:
+    is_named = len({phase.name for phase in phases}) <= _MOST_PHASES
     if len(phases) <= _MOST_PHASES:
         edges = [dict.fromkeys(_clock_time(at_s, phases) for at_s in (phase.start_s, phase.end_s)) for phase in phases]
         rows = list(zip(map("-".join, edges), phases, strict=True))
     else:
-        by_kind: dict[tuple[str, tuple[str, ...]], list[Phase]] = defaultdict(list)
+        by_kind: dict[object, list[Phase]] = defaultdict(list)
         for phase in phases:
-            by_kind[phase.bottleneck, tuple(phase.limiters)].append(phase)
+            by_kind[phase.bottleneck, tuple(phase.limiters), is_named and phase.name].append(phase)
         kinds = sorted(by_kind.values(), key=lambda alike: -sum(phase.duration_s for phase in alike))
         rows = [
             (
                 f"{len(alike)}x, {duration(sum(phase.duration_s for phase in alike))}",
                 max(alike, key=lambda p: p.duration_s),
             )
-            for alike in kinds
+            for alike in kinds[: 2 * _MOST_PHASES]
         ]
     when_width = max(len(when) for when, _ in rows)
     for at, (when, phase) in enumerate(rows):
         text = " + ".join([phase.bottleneck, *phase.limiters])
         text += f": {phase.reason}" if phase.bottleneck != "idle" else ""
-        name = f'"{phase.name}" ' if phase.name and len(phases) <= _MOST_PHASES else ""
+        name = f'"{phase.name}" ' if phase.name and is_named else ""
         page.paragraph(name + text, lead=f"{_label('' if at else 'phases')}{when:<{when_width}}  ")
 
 
