@@ -1,6 +1,6 @@
 import json
+import re
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -45,10 +45,11 @@ def daily_files(simulated, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def back_filled(tmp_path_factory):
+    """The known history, and a day later that of an exporter with an unusual name."""
     if not (shutil.which("prometheus") and shutil.which("promtool")):
         pytest.skip("needs prometheus and promtool; .ci/install-prometheus installs them")
     folder = tmp_path_factory.mktemp("back-filled")
-    (folder / "history.txt").write_text(history.open_metrics(history.series()))
+    (folder / "history.txt").write_text(history.open_metrics([*history.series(), *history.next_day()]))
     command = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "history.txt", "data"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     return folder / "data"
@@ -71,28 +72,25 @@ def small_prometheus(back_filled, tmp_path_factory):
 def _serving(data, folder, *options):
     shutil.copytree(data, folder / "data")
     (folder / "prometheus.yml").write_text("scrape_configs: []\n")
-    address = f"127.0.0.1:{_free_port()}"
     command = [
-        *("prometheus", "--config.file=prometheus.yml", f"--web.listen-address={address}"),
+        *("prometheus", "--config.file=prometheus.yml", "--web.listen-address=127.0.0.1:0"),
         *("--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y", *options),
     ]
     log = folder / "log"
     with log.open("w") as errors, subprocess.Popen(command, cwd=folder, stderr=errors) as server:
         try:
-            _wait_until_ready(server, log)
-            yield f"http://{address}"
+            yield f"http://{_address_when_ready(server, log)}"
         finally:
             server.kill()
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
-
-
-def _wait_until_ready(server, log):
+def _address_when_ready(server, log):
+    """The server picks its own port, which no other test can then take first."""
     deadline_s = time.monotonic() + START_TIMEOUT_S
-    while "Server is ready" not in log.read_text():
-        assert server.poll() is None, log.read_text()
-        assert time.monotonic() < deadline_s, log.read_text()
+    while True:
+        text = log.read_text()
+        if "Server is ready" in text and (found := re.search(r'"Listening on".* address=(127\.0\.0\.1:\d+)', text)):
+            return found[1]
+        assert server.poll() is None, text
+        assert time.monotonic() < deadline_s, text
         time.sleep(0.05)

@@ -9,6 +9,7 @@ WINDOW = ("--since", "2026-01-01T10:00", "--until", "2026-01-01T12:00")
 ODD_POD = 'x"} or up{a="\\ <b>=1'
 GAP = range(80, 140)
 RESET_AT = 100
+NEXT_DAY = 86_400 // STEP_S  # as a poll
 
 WORKING = {"GPU_UTIL": 100, "MEM_COPY_UTIL": 50, "FB_USED": 30_000, "SM_CLOCK": 1410}
 RESTING = {"GPU_UTIL": 0, "MEM_COPY_UTIL": 0, "FB_USED": 0, "SM_CLOCK": 210}
@@ -34,6 +35,13 @@ class Series:
 
 def series():
     return [*_node_a(), *_node_b(), *_node_c()]
+
+
+def next_day():
+    """An hour of two hosts, one of them free, whose exporter nothing marks as one."""
+    polls = range(NEXT_DAY, NEXT_DAY + 120)
+    busy, free = (_gpu(node, 0) | {"Hostname": f"node-{node}"} | _pod("infra", f"agent-{node}") for node in "de")
+    return [*_polled(busy | _pod("team-a", "train-2", "exported_"), polls, WORKING), *_polled(free, polls, RESTING)]
 
 
 def open_metrics(listed):

@@ -1,5 +1,7 @@
 """Who is charged for what."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -120,6 +122,50 @@ def test_only_a_quiet_server_counts_as_a_loaded_model(fleet_of):
     )
     assert [job.name for job in fleet.model_loaded_jobs] == ["server"]
     assert {job.name: job.cause for job in fleet.jobs} == {"notebook": "idle", "finished": "idle", "slow": "starved"}
+
+
+def test_a_minute_of_bursts_is_not_a_quiet_server(fleet_of):
+    bursts = BUSY | {"gpu_util": np.where(np.arange(60) % 5 == 0, 40, 0), "pod": "rank"}
+    fleet = fleet_of(gpu((60, bursts)).with_columns(timestamp=history.START_S + pl.int_range(pl.len())))
+    assert (fleet.model_loaded_gpu_hours, fleet.jobs[0].cause) == (0, "starved")
+
+
+@pytest.mark.parametrize(("gpu_util", "is_told"), [(96, False), (70, True)])
+def test_the_gaps_of_healthy_jobs_call_for_nothing(fleet_of, gpu_util, is_told):
+    fleet = fleet_of(gpu((HOUR, BUSY | {"gpu_util": gpu_util, "pod": "a"})))
+    assert fleet.starved_gpu_hours == pytest.approx(1 - gpu_util / 100)
+    assert ("starved" in {finding.code for finding in fleet.findings}) == is_told
+
+
+def test_a_word_for_nobody_is_no_owner(fleet_of):
+    fleet = fleet_of(gpu((HOUR, IDLE | {"user": "ann"}), (HOUR, IDLE | {"user": "none"})))
+    assert hours_by_name(fleet) == {"ann": 1, "(unallocated)": 1}
+
+
+WORKLOAD, FREE = {"namespace": "team", "pod": "train"}, "(unallocated)"
+
+
+@pytest.mark.parametrize(
+    ("busy", "resting", "asked", "holder"),
+    [
+        (WORKLOAD, {"namespace": "infra"}, {}, FREE),
+        ({"namespace": "team"}, {"namespace": "gpu-operator"}, {}, FREE),
+        (WORKLOAD, {"namespace": "infra", "pod": "metrics-x1", "container": "exporter"}, {}, FREE),
+        (WORKLOAD, {"namespace": "monitoring", "pod": "model", "container": "main"}, {}, "monitoring"),
+        ({"namespace": "team"}, {"namespace": "other"}, {}, "other"),  # a site that drops the pod label
+        (WORKLOAD, {"namespace": "infra"}, {"job_label": "namespace"}, "infra"),
+    ],
+)
+def test_the_exporters_namespace_holds_no_gpu(tmp_path, busy, resting, asked, holder):
+    listed = [
+        history.Series(
+            {"__name__": "DCGM_FI_DEV_GPU_UTIL", "Hostname": "a", "gpu": str(index), **labels},
+            [(history.START_S + 30 * poll, gpu_util) for poll in range(HOUR)],
+        )
+        for index, (labels, gpu_util) in enumerate([(busy, 100), (resting, 0)])
+    ]
+    (path := tmp_path / "reply.json").write_text(json.dumps(history.reply(listed)))
+    assert hours_by_name(gpuwhy.diagnose_fleet(path, by="namespace", **asked)) == {"team": 1, holder: 1}
 
 
 def test_the_power_wall_is_sized_but_is_not_waste(fleet_of):

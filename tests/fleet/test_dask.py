@@ -67,14 +67,14 @@ def _address_in(path):
         return None
 
 
-def test_the_result_equals_the_local_one(cli, client, daily_files):
+def test_the_result_equals_the_local_one(cli, client, daily_files, monkeypatch):
     """The path is relative, and the workers start elsewhere. One file is unreadable."""
     (bad := daily_files.parent / "bad.csv").write_text("nothing here\n")
-    asked = ("fleet", daily_files.name, bad.name, "--by", "pod")
+    monkeypatch.chdir(daily_files.parent)
     before = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    on_dask = cli.json(*asked, "--scheduler", client.scheduler.address, cwd=daily_files.parent)
+    on_dask = cli.json("fleet", daily_files.name, bad.name, "--by", "pod", "--scheduler", client.scheduler.address)
     after = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert on_dask == cli.json(*asked, cwd=daily_files.parent)
+    assert on_dask == gpuwhy.diagnose_fleet(daily_files.name, bad.name, by="pod").to_dict()
     assert [failure["source"] for failure in on_dask["failures"]] == ["bad.csv"]
     assert all(after[worker] > before[worker] for worker in after)
 

@@ -229,11 +229,10 @@ def test_a_redirect_is_followed_only_on_the_same_server(monkeypatch):
     assert other.requests == []
 
 
-def test_secrets_in_the_wrong_place_are_refused_unprinted(cli):
-    with serving() as stand_in:
-        refusals = [
-            cli.refusal("fleet", "--prometheus", stand_in.url.replace("//", f"//admin:{SECRET}@")),
-            cli.refusal("fleet", "--prometheus", stand_in.url, env={credentials.TOKEN: f"{SECRET}\nX: y"}),
-        ]
-    assert all(credentials.TOKEN in refusal and SECRET not in refusal for refusal in refusals)
+@pytest.mark.parametrize(("user", "token"), [(f"admin:{SECRET}@", ""), ("", f"{SECRET}\nX: y")])
+def test_secrets_in_the_wrong_place_are_refused_unprinted(monkeypatch, user, token):
+    monkeypatch.setenv(credentials.TOKEN, token)
+    with serving() as stand_in, pytest.raises(gpuwhy.GpuwhyError, match=credentials.TOKEN) as refusal:
+        gpuwhy.diagnose_fleet(prometheus=stand_in.url.replace("//", f"//{user}"))
+    assert SECRET not in str(refusal.value)
     assert stand_in.requests == []

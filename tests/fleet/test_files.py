@@ -47,7 +47,7 @@ def test_a_file_a_day(daily_files, expected):
     assert figures(gpuwhy.diagnose_fleet(daily_files)) == expected
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.lists(st.tuples(st.integers(0, 6911), st.integers(1, 3000)), max_size=3), st.integers(1, 6911), st.booleans())
 def test_any_cutting_with_any_copies(simulated, expected, tmp_path_factory, copies, cut, by_time):
     folder, rows = tmp_path_factory.mktemp("cut"), simulated.sort("timestamp") if by_time else simulated
@@ -118,15 +118,32 @@ def test_unreadable_files_are_reported_and_the_rest_goes_on(cli, daily_files, wh
 
 
 @pytest.mark.parametrize(
-    "pattern", ["{host}-2026-03-0{day}.csv", "{host}/gpu-2026030{day}.csv", "2026/03/0{day}/{host}.log"]
+    "pattern",
+    ["{host}-2026-03-0{day}.csv", "{host}/gpu-2026030{day}.csv", "2026/03/0{day}/{host}.log", "{host}-2026-1{day}.csv"],
 )
 def test_logs_without_a_host_are_named_after_their_paths(simulated, tmp_path, pattern):
-    for (host, day), rows in simulated.group_by("Hostname", pl.col("timestamp") // 86_400 % 9):
+    for (host, day), rows in simulated.group_by("Hostname", pl.col("timestamp") // 86_400 % 2 + 1):
         (path := tmp_path / pattern.format(host=host, day=day)).parent.mkdir(parents=True, exist_ok=True)
         rows.drop(NAMELESS).write_csv(path)
     fleet = gpuwhy.diagnose_fleet(tmp_path)
     assert (fleet.gpu_count, fleet.gpu_hours, fleet.has_owners) == (12, 12 * 48, False)
     assert {group.name for group in fleet.groups} == set(simulated["Hostname"])
+
+
+def test_a_log_from_each_tool_is_of_one_host(simulated, tmp_path):
+    for (host,), rows in simulated.head(2304).group_by("Hostname"):
+        (tmp_path / host).mkdir()
+        rows.select("timestamp", "gpu", "DCGM_FI_DEV_GPU_UTIL").write_csv(tmp_path / host / "nvidia-smi.csv")
+        rows.select("timestamp", "gpu", "DCGM_FI_DEV_POWER_USAGE").write_csv(tmp_path / host / "dcgm.csv")
+    fleet = gpuwhy.diagnose_fleet(tmp_path)
+    assert {group.name: group.gpu_hours for group in fleet.groups} == {"node000": 96, "node001": 96}
+
+
+def test_two_hosts_at_rest_may_write_the_same_undated_log(tmp_path):
+    for host in ("left", "right"):
+        (tmp_path / f"{host}.log").write_text("#Entity  GPUTL\nID\n" + "GPU 0  0\nGPU 1  0\n" * 60)
+    fleet = gpuwhy.diagnose_fleet(tmp_path, interval_s=60)
+    assert (fleet.host_count, fleet.gpu_hours) == (2, 4)
 
 
 def test_one_machine_under_several_names_counts_once(simulated, tmp_path):

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -53,3 +54,25 @@ def test_csv_goes_to_a_pipe_and_never_over_a_log(cli, hostile_file):
     before = hostile_file.read_bytes()
     assert "left alone" in cli.refusal("fleet", hostile_file.parent, "--csv", hostile_file)
     assert hostile_file.read_bytes() == before
+
+
+def test_one_scrape_is_told_in_seconds_and_called_a_snapshot(tmp_path):
+    lines = (f'DCGM_FI_DEV_GPU_UTIL{{gpu="{at}",Hostname="a",hpc_job="1{at}"}} {100 * at}\n' for at in (0, 1))
+    (path := tmp_path / "scrape.prom").write_text("".join(lines))
+    fleet = gpuwhy.diagnose_fleet(path)
+    assert fleet.verdict.startswith("1 of 2 allocated GPU-seconds were wasted (50%).")
+    assert "hpc_job 10: 1, mainly idle" in fleet.verdict
+    assert "snapshot" in {note.code for note in fleet.notes}
+    assert all("GPU-hours" not in page for page in (str(fleet), gpuwhy.to_html(fleet)))
+
+
+@pytest.mark.parametrize(
+    ("log", "advice"),
+    [
+        ("index, utilization.gpu [%]\n0, 90 %\n0, 91 %\n", r"`power.draw`.* `nvidia-smi --query-gpu`"),
+        ("#Entity  GPUTL\nID\nGPU 0  90\nGPU 0  91\n", r"`155`.* `dcgmi dmon -e`"),
+    ],
+)
+def test_missing_fields_are_named_for_the_tool_in_use(tmp_path, log, advice):
+    (path := tmp_path / "node.log").write_text(log)
+    assert re.search(advice, gpuwhy.diagnose_fleet(path).findings[-1].advice)

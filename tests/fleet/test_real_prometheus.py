@@ -74,7 +74,14 @@ def test_any_label_groups(prometheus):
 def test_a_history_shorter_than_the_window_is_noted(prometheus):
     fleet = gpuwhy.diagnose_fleet(prometheus=prometheus, since="2d", until=history.END_S)
     assert fleet.gpu_hours == pytest.approx(history.GPU_HOURS)
-    assert "short_history" in {note.code for note in fleet.notes}
+    assert [note.message[:9] for note in fleet.notes if note.code == "short_history"] == ["The first"]
+    stopped = gpuwhy.diagnose_fleet(prometheus=prometheus, since=history.START_S, until=history.END_S + 3600)
+    assert any("60 min before the end asked for" in note.message for note in stopped.notes)
+
+
+def test_the_exporter_is_not_charged_with_a_free_host(prometheus):
+    fleet = gpuwhy.diagnose_fleet(prometheus=prometheus, since="2026-01-02", until="2026-01-03")
+    assert {group.name: group.gpu_hours for group in fleet.groups} == {"team-a": 1, "(unallocated)": 1}
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from gpuwhy.fleet.holders import LABEL
-from gpuwhy.fleet.question import OWNER_LABELS, Question
+from gpuwhy.fleet.question import LABEL, OWNER_LABELS, Question
 from gpuwhy.fleet.stretches import JOULES, SECONDS, Stretches
 from gpuwhy.fleet.uses import USES
 from gpuwhy.model.telemetry import Gpu
@@ -28,7 +27,7 @@ def gpu_key(gpu: Gpu, position: int) -> int:
 def charges_of(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]], question: Question) -> pl.DataFrame:
     """A row for each stretch and holder. Holders of one GPU at once pay equal shares: the readings say no more."""
     rows = _with_holders(gpus, found)
-    wanted = [*question.job_labels, *OWNER_LABELS, *question.named_labels]
+    wanted = [*question.holding_labels, *question.named_labels]
     absent = [LABEL + name for name in dict.fromkeys(wanted) if LABEL + name not in rows.columns]
     rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
     job_label, job_value = _first_of(question.job_labels)

@@ -80,11 +80,17 @@ def survey(source: Source) -> Survey:
         for host, shard in shards.items():
             found.rows[host] = max(map(len, shard.tables.values()))
             found.tokens[host] = [gpu.uuid for gpu in shard.gpus if gpu.uuid]
-            if host.startswith(_UNNAMED):  # a copy under another name
+            if host.startswith(_UNNAMED) and _is_distinctive(shard):  # a copy under another name
                 found.tokens[host].append(str([rows.hash_rows().sum() for rows in shard.tables.values()]))
             labels = shard.tables["owners"].columns if "owners" in shard.tables else ()
             found.labels.update(label_name(name) for name in labels if name not in OWNER_KEYS)
     return found
+
+
+def _is_distinctive(shard: Part) -> bool:
+    """Two machines at rest can write the same log, if it has no dates."""
+    samples = shard.tables.get("samples")
+    return shard.clock == "unix" or samples is None or samples.drop("time_s").n_unique() > len(shard.gpus)
 
 
 class Plan:

@@ -3,8 +3,7 @@
 import polars as pl
 
 from gpuwhy.fleet.charges import AMOUNTS, WHOLE_US
-from gpuwhy.fleet.holders import LABEL
-from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.question import LABEL, Question
 from gpuwhy.fleet.result import UNALLOCATED, Group
 from gpuwhy.fleet.tally import column_of, group_keys, summed_by
 from gpuwhy.fleet.usage import WASTED_US, Meter

@@ -16,7 +16,7 @@ LIMITERS: tuple[LimiterKind, ...] = get_args(LimiterKind)
 # Heavy work at the power wall runs at a lower clock than other work, so the two are kept apart.
 LOADS = ("walled", "free")
 SUMS = (
-    *("hosts", "covered_us", "missing_us", "loaded_us", "lost_us", "warm_us", "temp_c_s"),
+    *("hosts", "samples", "covered_us", "missing_us", "loaded_us", "lost_us", "warm_us", "temp_c_s"),
     *(f"{kind}_{what}" for kind in LIMITERS for what in ("us", "reported")),
     *(f"{load}_{what}" for load in LOADS for what in ("us", "mhz_s")),
 )
@@ -42,6 +42,7 @@ def health_of(account: GpuAccount) -> dict[str, int]:
     loaded = board.loaded
     sums = dict.fromkeys(SUMS, 0) | {
         "hosts": 1,
+        "samples": len(series),
         "covered_us": round(1e6 * series.duration_s),
         "missing_us": round(1e6 * series.timing.missing_s),
         "loaded_us": microseconds(loaded),

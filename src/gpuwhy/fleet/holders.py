@@ -7,11 +7,9 @@ import polars as pl
 
 from gpuwhy.analysis.arrays import Bools, Ints, run_starts
 from gpuwhy.analysis.series import Series
-from gpuwhy.fleet.question import GPU_LABELS, OWNER_LABELS, WORKLOAD_LABELS, Question
+from gpuwhy.fleet.false_owners import without_false_owners
+from gpuwhy.fleet.question import GPU_LABELS, LABEL, WORKLOAD_LABELS, Question
 from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
-
-LABEL = "label:"  # sets users' labels apart from gpuwhy's own columns
-_SCRAPE_JOBS = r"(?i)dcgm|exporter|gpu-metrics|^kubernetes-|^prometheus$"
 
 
 @dataclass(frozen=True)
@@ -34,12 +32,11 @@ class Owners:
 
     def __init__(self, telemetry: Telemetry, question: Question) -> None:
         owners = telemetry.owners.rename(lambda name: name if name in OWNER_KEYS else LABEL + label_name(name))
-        holding = [*question.job_labels, *OWNER_LABELS]
-        wanted = [*holding, *(name for name in question.named_labels if name not in GPU_LABELS)]
-        labels = [LABEL + name for name in dict.fromkeys(wanted) if LABEL + name in owners.columns]
-        rows = owners.select(*OWNER_KEYS, *(pl.when(pl.col(name) != "").then(name).alias(name) for name in labels))
-        if LABEL + "job" in labels and question.job_label != "job":
-            rows = _without_scrape_jobs(rows, is_scraped="prom" in (telemetry.format or "").lower())
+        holding = question.holding_labels
+        asked = [*holding, *(name for name in question.named_labels if name not in GPU_LABELS)]
+        labels = [LABEL + name for name in dict.fromkeys(asked) if LABEL + name in owners.columns]
+        rows = without_false_owners(owners, question, telemetry.format)
+        rows = rows.select(*OWNER_KEYS, *(pl.when(pl.col(name) != "").then(name).alias(name) for name in labels))
         is_held = [pl.col(LABEL + name).is_not_null() for name in holding if LABEL + name in labels]
         rows = rows.with_columns(
             is_held=pl.any_horizontal(is_held) if is_held else pl.lit(False),
@@ -86,11 +83,3 @@ def nearest_samples(series: Series, times_s: np.typing.NDArray[np.float64]) -> t
         return np.arange(len(series)), np.ones(len(series), dtype=bool)
     samples = np.searchsorted((series.time_s[1:] + series.time_s[:-1]) / 2, times_s)
     return samples, np.abs(series.time_s[samples] - times_s) <= series.interval_s / 2
-
-
-def _without_scrape_jobs(rows: pl.DataFrame, *, is_scraped: bool) -> pl.DataFrame:
-    """To Prometheus, `job` is the scrape's name. In a site's own table it is the workload's."""
-    names = rows[LABEL + "job"].unique().drop_nulls()
-    scrapes = names if is_scraped else names.filter(names.str.contains(_SCRAPE_JOBS))
-    job = pl.col(LABEL + "job")
-    return rows.with_columns(pl.when(~job.is_in(scrapes.implode())).then(job))

@@ -22,8 +22,9 @@ _TABLE_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")  # which Spark an
 _EXTENSION = r"(\.(?!gz|zst)[A-Za-z]\w*(\.\d+)?)?(\.gz|\.zst)?$"
 _SERIAL = (
     r"(?i)(?<!\d)(20\d\d[-_./]?[01]\d[-_./]?[0-3]\d([T_ -]?\d\d([-_:]?\d\d){1,2}Z?)?|1\d{9})(?!\d)"
-    r"|(?<![a-z])(day|part)[-_=]?\d+|\b\w+="
+    r"|(?<![a-z\d])20[23]\d[-_/](0[1-9]|1[0-2]|w\d\d)(?!\d)|(?<![a-z])(day|part|week|month)[-_=]?\d+|\b\w+="
 )
+_TOOL = r"(?i)(?<![a-z\d])(nvidia[-_]?smi|smi|dcgmi?|[dp]mon)(?![a-z\d])"  # one host may have a log from each
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,9 @@ def _files_of(given: Path) -> Iterator[Path]:
 
 
 def _machines(paths: Sequence[Path]) -> list[str]:
-    """A name for each file's host: its path without dates, extension and what all of the paths share."""
-    names = [re.sub(_SERIAL, "", re.sub(_EXTENSION, "", path.as_posix(), count=1)) for path in paths]
+    """A name for each file's host: its path without dates, tools' names, extension and what all of the paths share."""
+    stems = (re.sub(_EXTENSION, "", path.as_posix(), count=1) for path in paths)
+    names = [re.sub(_TOOL, "", re.sub(_SERIAL, "", stem)) for stem in stems]
     split = [[word for word in (step.strip("-_. ") for step in name.split("/")) if word] or ["host"] for name in names]
     shortest = min(map(len, split))
     shared = next((at for at in range(shortest) if len({words[at] for words in split}) > 1), shortest - 1)

@@ -10,6 +10,7 @@ from gpuwhy.readers.columns import column_named
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.prometheus_client.matchers import Matcher, plain_name
 
+LABEL = "label:"  # sets users' labels apart from gpuwhy's own columns
 # Labels that name a job, the preferred first, and those that name whom to ask about it.
 JOB_LABELS = ("hpc_job", "slurm_job", "slurm_job_id", "job_id", "jobid", "pod", "job_name", "job")
 OWNER_LABELS = ("namespace", "user", "username", "account")
@@ -33,6 +34,11 @@ class Question:
     @property
     def job_labels(self) -> tuple[str, ...]:
         return (self.job_label, *JOB_LABELS) if self.job_label else JOB_LABELS
+
+    @property
+    def holding_labels(self) -> tuple[str, ...]:
+        """Any one of these says that the GPU is allocated."""
+        return tuple(dict.fromkeys((*self.job_labels, *OWNER_LABELS)))
 
     @property
     def named_labels(self) -> list[str]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from gpuwhy.analysis.prices import Prices
-from gpuwhy.fleet.advice import findings_on, headline, notes_on
 from gpuwhy.fleet.charges import AMOUNTS
+from gpuwhy.fleet.findings import findings_on
 from gpuwhy.fleet.groups import groups_of
+from gpuwhy.fleet.headline import headline
 from gpuwhy.fleet.jobs import ranked_jobs
+from gpuwhy.fleet.notes import notes_on
 from gpuwhy.fleet.question import Question
 from gpuwhy.fleet.result import FleetDiagnosis, Period
 from gpuwhy.fleet.slow_gpus import slow_gpus_of
@@ -17,13 +19,11 @@ from gpuwhy.fleet.tally import Tally, summed_by
 from gpuwhy.fleet.usage import HOUR_US, Meter
 from gpuwhy.fleet.uses import USES
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.result import Named, Note
-from gpuwhy.model.words import duration
-from gpuwhy.readers.prometheus_client.window import Window, utc_text
+from gpuwhy.model.result import Named
+from gpuwhy.readers.prometheus_client.window import Window
 
 MOST_PERIODS = 200
 _PERIOD_HOURS = (1, 2, 3, 6, 12, 24, 48, 168)
-_SHORTFALL_S = 600.0  # of a window that was asked for: more than any scrape interval
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def summarize(tally: Tally, question: Question, shown: Presentation) -> FleetDia
         failures=tuple(sorted(set(tally.failures), key=lambda failure: (failure.source, failure.message))),
         notes=(),
     )
-    notes = (*_shortfall(fleet, shown.window), *notes_on(fleet, tally, totals))
+    notes = notes_on(fleet, tally, shown.window)
     return replace(fleet, verdict=headline(fleet), findings=findings_on(fleet, tally), notes=notes)
 
 
@@ -89,11 +89,3 @@ def _timeline(hours: pl.DataFrame) -> tuple[Period, ...]:
         )
         for row in periods.iter_rows(named=True)
     )
-
-
-def _shortfall(fleet: FleetDiagnosis, window: Window) -> list[Note]:
-    """A server that keeps 15 days answers a question about 90 without complaint."""
-    if fleet.start_unix_s is None or not _SHORTFALL_S < (late_s := fleet.start_unix_s - window.since_s) < float("inf"):
-        return []
-    message = f"The first sample is from {utc_text(fleet.start_unix_s)}, {duration(late_s)} after the start asked for."
-    return [Note("short_history", f"{message} The figures cover only the time since.")]

@@ -8,8 +8,8 @@ import polars as pl
 
 from gpuwhy.fleet.charges import AMOUNTS, JOB_KEYS, charges_of, gpu_key
 from gpuwhy.fleet.health import HEALTH_COLUMNS, health_of
-from gpuwhy.fleet.holders import LABEL, Owners
-from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.holders import Owners
+from gpuwhy.fleet.question import LABEL, Question
 from gpuwhy.fleet.result import Failure
 from gpuwhy.fleet.stretches import GpuAccount, Stretches
 from gpuwhy.fleet.uses import USES
@@ -21,7 +21,7 @@ _MERGE_EVERY = 32  # tallies; merging each as it comes would go over the whole t
 @dataclass
 class Tally:
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # groups, jobs, verdicts, hours and gpus
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # GPUs with a "field", hosts with a "note", ...
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # hosts with a "field", a "note" or a "format"
     examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # for each note's code, a host and its message
     failures: list[Failure] = field(default_factory=list)
 
@@ -50,7 +50,8 @@ def tally_host(telemetry: Telemetry, question: Question) -> Tally:
     tally.examples = {note.code: (host, note.message) for note in reversed(telemetry.notes)}
     tally.counts.update(("note", code) for code in tally.examples)
     tally.counts.update(("field", name) for name in {*telemetry.samples.columns, *telemetry.instances.columns})
-    tally.counts.update([("hosts", "all"), *[("hosts", "simulated")] * telemetry.simulated])
+    tally.counts.update([("hosts", "all"), ("format", telemetry.format or "")])
+    tally.counts["hosts", "simulated"] += telemetry.simulated
     return tally
 
 

@@ -22,6 +22,7 @@ MODEL_MEMORY_MIB = 4096.0  # the same line where the memory's size is not logged
 LITTLE_TRAFFIC_PCT = 10.0  # mean activity; a job that is starved of data still shows more
 LITTLE_TRAFFIC_ACTIVE_SHARE = 0.25  # of the time: requests come now and then, while slow steady work never stops
 SUSTAINED_WORK_S = 900.0  # no request lasts this long, so a job that ran like this and then rested is simply idle
+LEAST_WATCH_S = 300.0  # in less, a few bursts are as likely the steps of a starved job as requests
 
 Amounts = dict[str, Floats]
 
@@ -90,6 +91,7 @@ def _rests_with_model(series: Series, active: Bools, holders: Holders) -> Bools:
         np.add.reduceat(series.weight_s * values, starts) for values in (1, active, filled(series.activity_pct, 0.0))
     )
     is_quiet = (activity_s < LITTLE_TRAFFIC_PCT * whole_s) & (active_s < LITTLE_TRAFFIC_ACTIVE_SHARE * whole_s)
+    is_quiet &= (whole_s >= LEAST_WATCH_S) | (active_s == 0)
     unbroken = active.copy()
     unbroken[starts] = False
     sustained = long_runs(unbroken, max(th.CONFIDENT_MIN_SAMPLES, round(SUSTAINED_WORK_S / series.interval_s)))

@@ -1,8 +1,10 @@
 """The words and cells that a fleet's text and HTML have in common."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from gpuwhy.fleet.result import FleetDiagnosis, SlowGpu, Usage
+from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.words import counted, figure, money
 
 # In the order shown: each use's name, and what it means.
@@ -31,6 +33,12 @@ def amount(value: float | None) -> str:
     if value is None:
         return "-"
     return figure(value) if value >= 0.01 or not value else "<0.01"
+
+
+def time_amounts(fleet: FleetDiagnosis) -> Callable[[float | None], str]:
+    """`amount` for GPU-hours, in the fleet's unit."""
+    per_hour = unit_of(fleet).per_hour
+    return lambda gpu_hours: amount(gpu_hours and gpu_hours * per_hour)
 
 
 def priced(value: float | None) -> str:

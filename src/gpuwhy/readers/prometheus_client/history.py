@@ -30,6 +30,9 @@ _SLOW_SLICE_MS = 15 * 60_000  # a server that cannot answer for this little in t
 FORMAT = "Prometheus"
 SCRAPE_LABELS = ("job", "instance", "replica", "prometheus_replica", "__replica__", "prometheus")
 _EXPORTERS = Matcher("__name__", "=~", "DCGM_FI_.+|dcgm_.+|nvidia_.+")
+# Where Prometheus has moved a workload's labels aside, the plain ones are the exporter's own.
+_MOVED_ASIDE = Matcher("exported_namespace", "!=", "")
+_OF_POD = ("namespace", "pod", "container")
 
 Sampled = tuple[dict[str, str], Floats, Floats]  # labels, Unix times, values
 
@@ -52,12 +55,19 @@ class History:
     filters: tuple[Matcher, ...] = ()
     metrics: tuple[str, ...] = ()  # those of the server that gpuwhy reads
     label_names: frozenset[str] = frozenset()
+    exporter_namespaces: frozenset[str] = frozenset()
 
     def selectors(self, verbatim: Sequence[Matcher] = ()) -> list[str]:
         """Together they select each wanted series once."""
         names = Matcher("__name__", "=~", "|".join(self.metrics))
         choices = product(*(alternatives(matcher, self.label_names) for matcher in self.filters))
         return [selector([names, *verbatim, *chain(*choice)]) for choice in choices]
+
+    def without_exporter(self, labels: dict[str, str]) -> dict[str, str]:
+        """A host that no workload touched does not show by itself that its pod is the exporter."""
+        if labels.get("namespace") not in self.exporter_namespaces:
+            return labels
+        return {name: value for name, value in labels.items() if name not in _OF_POD}
 
     def nothing_found(self) -> GpuwhyError:
         unknown = [one.name for one in self.filters if not spellings_among(one.name, self.label_names)]
@@ -82,7 +92,11 @@ def discover(server: Server, window: Window, filters: Sequence[Matcher]) -> tupl
     history = History(server.address, window, tuple(filters), metrics)
     if not metrics:
         raise history.nothing_found()
-    history = replace(history, label_names=frozenset(ask("labels", replace(history, filters=()).selectors())))
+    unfiltered = replace(history, filters=())
+    history = replace(history, label_names=frozenset(ask("labels", unfiltered.selectors())))
+    if _MOVED_ASIDE.name in history.label_names:
+        namespaces = ask("label/namespace/values", unfiltered.selectors([_MOVED_ASIDE]))
+        history = replace(history, exporter_namespaces=frozenset(namespaces))
     hosts: set[str] = set()
     unnamed: list[Matcher] = []
     for name in spellings_among("host", history.label_names):
@@ -102,19 +116,19 @@ def fetch_host(server: Server, history: History, host: str, options: ReadOptions
         part
         for text in of_host.selectors()
         for series in _slices(server, text, history.window)
-        for part in _parts_of(series, server.address, options)
+        for part in _parts_of(series, history, options)
     ]
 
 
-def _parts_of(series: list[Sampled], name: str, options: ReadOptions) -> Iterator[Part]:
+def _parts_of(series: list[Sampled], history: History, options: ReadOptions) -> Iterator[Part]:
     """One for each scrape. Two replicas of a server poll at different moments, and are overlaid like two logs."""
     by_scrape = defaultdict(list)
-    for one in series:
-        by_scrape[tuple(map(one[0].get, SCRAPE_LABELS))].append(one)
+    for labels, times_s, values in series:
+        by_scrape[tuple(map(labels.get, SCRAPE_LABELS))].append((history.without_exporter(labels), times_s, values))
     for found in by_scrape.values():
         raw = rows_of_arrays(found, options)
         raw.format = FORMAT
-        yield part_of(raw, name, options)
+        yield part_of(raw, history.address, options)
 
 
 def _slices(server: Server, text: str, window: Window) -> Iterator[list[Sampled]]:

@@ -2,6 +2,7 @@
 
 from gpuwhy.fleet.result import FleetDiagnosis, Period
 from gpuwhy.fleet.uses import WASTE
+from gpuwhy.fleet.words import unit_of
 from gpuwhy.render import fleet_words
 from gpuwhy.render.html.page import Page
 
@@ -13,6 +14,8 @@ def render(result: FleetDiagnosis) -> Page:
     context = {
         "fleet": result,
         "words": fleet_words,
+        "unit": unit_of(result).name,
+        "time": fleet_words.time_amounts(result),
         "tones": {use: _TONES.get(use, use) for use in fleet_words.USES},
         "waste": WASTE,
         "periods": _with_gaps(result.timeline),

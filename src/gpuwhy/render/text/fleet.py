@@ -6,8 +6,9 @@ from rich.console import RenderableType
 
 from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job
 from gpuwhy.fleet.uses import WASTE
+from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.words import counted, percent
-from gpuwhy.render.fleet_words import USES, amount, extent, gpu_called, priced, shares_of
+from gpuwhy.render.fleet_words import USES, amount, extent, gpu_called, priced, shares_of, time_amounts
 from gpuwhy.render.text.columns import shortened, write_columns
 from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.page import Page
@@ -25,8 +26,12 @@ def render(result: FleetDiagnosis, width: int) -> RenderableType:
     _write_failures(page, result)
     _write_budget(page, result)
     _write_groups(page, result)
-    _write_jobs(page, "Costliest jobs", f"of {result.job_count:,}, by GPU-hours wasted", result.jobs)
-    _write_jobs(page, "Model loaded, little traffic", "not counted as waste", result.model_loaded_jobs)
+    if result.jobs:
+        page.heading("Costliest jobs", f"of {result.job_count:,}, by {unit_of(result).name} wasted")
+        _write_jobs(page, result, result.jobs)
+    if result.model_loaded_jobs:
+        page.heading("Model loaded, little traffic", "not counted as waste")
+        _write_jobs(page, result, result.model_loaded_jobs)
     _write_slow_gpus(page, result)
     write_findings(page, result.findings, name_gpus=False)
     write_notes(page, result.notes)
@@ -42,7 +47,8 @@ def _write_failures(page: Page, fleet: FleetDiagnosis) -> None:
 
 
 def _write_budget(page: Page, fleet: FleetDiagnosis) -> None:
-    totals = [f"{amount(fleet.gpu_hours)} GPU-hours"]
+    time = time_amounts(fleet)
+    totals = [unit_of(fleet).text(fleet.gpu_hours)]
     totals += [f"{amount(fleet.energy_kwh)} kWh"] if fleet.energy_kwh is not None else []
     totals += [f"costing {priced(fleet.cost)}"] if fleet.cost is not None else []
     page.heading("Where the time went", ", ".join(totals))
@@ -50,7 +56,7 @@ def _write_budget(page: Page, fleet: FleetDiagnosis) -> None:
         name, meaning = USES[use]
         bar = ("█" * round(share * _BAR_CELLS)).ljust(_BAR_CELLS)
         style = "yellow" if use in WASTE else "green" if use == "working" else "dim"
-        figures = f"  {name:<12} {amount(fleet.hours_of(use)):>10} {percent(share):>5} "
+        figures = f"  {name:<12} {time(fleet.hours_of(use)):>10} {percent(share):>5} "
         page.line(figures, (bar, style), (f" {meaning}"[: page.width - len(figures) - _BAR_CELLS], "dim"))
     if fleet.wasted_cost is not None:
         unallocated = f", and unallocated time {priced(fleet.unallocated_cost)}" if fleet.unallocated_cost else ""
@@ -61,13 +67,13 @@ def _write_groups(page: Page, fleet: FleetDiagnosis) -> None:
     groups = [group for group in fleet.groups if group.name != UNALLOCATED]
     if not groups:
         return
-    page.heading(
-        f"By {' and '.join(fleet.by)}", "in GPU-hours" + ("" if fleet.wasted_cost is None else "; lost is in money")
-    )
+    with_money = "" if fleet.wasted_cost is None else ", with the money lost"
+    page.heading(f"By {' and '.join(fleet.by)}", f"in {unit_of(fleet).name}{with_money}")
+    time = time_amounts(fleet)
     headers = ["allocated", "wasted", "idle", "starved", "waiting", "throttled", "kWh", "lost"]
     rows = [
         [
-            *map(amount, (group.allocated_gpu_hours, group.wasted_gpu_hours, *map(group.hours_of, WASTE))),
+            *map(time, (group.allocated_gpu_hours, group.wasted_gpu_hours, *map(group.hours_of, WASTE))),
             "" if fleet.energy_kwh is None else amount(group.energy_kwh),
             priced(group.wasted_cost),
         ]
@@ -82,13 +88,12 @@ def _write_groups(page: Page, fleet: FleetDiagnosis) -> None:
     _write_rest(page, len(groups) - len(rows), "--csv and --json have all")
 
 
-def _write_jobs(page: Page, title: str, aside: str, jobs: Sequence[Job]) -> None:
-    if jobs:
-        page.heading(title, aside)
+def _write_jobs(page: Page, fleet: FleetDiagnosis, jobs: Sequence[Job]) -> None:
+    time, unit = time_amounts(fleet), unit_of(fleet).name
     for number, job in enumerate(jobs, start=1):
         is_resting = job.cause == "model_loaded"
         hours = job.model_loaded_gpu_hours if is_resting else job.wasted_gpu_hours
-        facts = [f"{amount(hours)} of {amount(job.gpu_hours)} GPU-hours", counted(job.gpu_count, "GPU")]
+        facts = [f"{time(hours)} of {time(job.gpu_hours)} {unit}", counted(job.gpu_count, "GPU")]
         facts += [f"{priced(job.wasted_cost)} lost"] if job.wasted_cost and not is_resting else []
         owner = f" ({job.owner})" if job.owner and job.owner not in job.labels.values() else ""
         name = shortened(job.name + owner, _LONGEST_NAME)

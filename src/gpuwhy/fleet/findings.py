@@ -1,0 +1,111 @@
+"""What an admin could change or switch on."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.fleet.jobs import ADVICE
+from gpuwhy.fleet.result import FleetDiagnosis, Usage
+from gpuwhy.fleet.tally import Tally
+from gpuwhy.fleet.uses import WASTE
+from gpuwhy.fleet.words import group_called, unit_of
+from gpuwhy.model.fields import FIELDS
+from gpuwhy.model.result import Named
+from gpuwhy.model.words import listed, percent
+
+WORTH_TELLING = 0.02  # of the allocated hours: on a cluster, that is whole GPUs
+_OTHER_VENDORS = r"amd|rocm|tegra"
+
+_CAUSES = {
+    "idle": "held while nothing ran",
+    "starved": "lost in gaps between kernels",
+    "waiting": "spent in spinning kernels",
+    "throttled": "at most lost to heat, a lowered power limit or a clock setting",
+    "model_loaded": "spent with a model in memory and little or no traffic, which is not counted as waste",
+}
+_FLEET_ADVICE = ADVICE | {"throttled": "Check the cooling, power limits and clock settings of the GPUs that run slow."}
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    fields: tuple[str, ...]  # any one will do
+    dcgm_name: str  # the long-standing name, which DCGM 4 still takes
+    shows: str
+
+
+_WANTED = (
+    _Wanted(("gpu_util_pct", "gr_active_pct", "sm_active_pct"), "DCGM_FI_DEV_GPU_UTIL", "any activity"),
+    _Wanted(("mem_util_pct", "dram_active_pct"), "DCGM_FI_DEV_MEM_COPY_UTIL", "hangs"),
+    _Wanted(("mem_used_mib",), "DCGM_FI_DEV_FB_USED", "loaded models"),
+    _Wanted(("power_w", "energy_total_j"), "DCGM_FI_DEV_POWER_USAGE", "energy"),
+    _Wanted(("sm_clock_mhz",), "DCGM_FI_DEV_SM_CLOCK", "slow GPUs"),
+    _Wanted(("clock_events", "thermal_violation_s"), "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "proof of throttling"),
+    _Wanted(("power_limit_w",), "DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "lowered power limits"),
+    _Wanted(("sm_active_pct",), "DCGM_FI_PROF_SM_ACTIVE", "kernels that leave the GPU mostly empty"),
+    _Wanted(("fp32_active_pct",), "DCGM_FI_PROF_PIPE_FP32_ACTIVE", "FP32 work, as against a spin"),
+)
+
+
+def findings_on(fleet: FleetDiagnosis, tally: Tally) -> tuple[Finding, ...]:
+    losses = [_loss(fleet, use) for use in _CAUSES if _is_worth_telling(fleet, use)]
+    losses.sort(key=lambda finding: -(finding.lost_s or 0))
+    return (*losses, *_missing_fields(tally))
+
+
+def _share(usage: Usage, use: str) -> float:
+    hours = usage.hours_of(use)
+    return hours / usage.allocated_gpu_hours if hours else 0.0
+
+
+def _is_worth_telling(fleet: FleetDiagnosis, use: str) -> bool:
+    """Healthy jobs have a few percent of gaps, which add up to much and call for nothing."""
+    parts = (*fleet.groups, *fleet.jobs)
+    is_normal = use == "starved" and all(_share(part, use) < th.LOSS_WORTH_TELLING for part in parts)
+    return _share(fleet, use) >= WORTH_TELLING and not is_normal
+
+
+def _loss(fleet: FleetDiagnosis, use: str) -> Finding:
+    hours, share = fleet.hours_of(use) or 0.0, _share(fleet, use)
+    worst = max(fleet.groups, key=lambda group: group.hours_of(use) or 0)
+    summary = f"{unit_of(fleet).text(hours)} ({percent(share)} of allocated) were {_CAUSES[use]}."
+    if len(fleet.groups) > 1:
+        summary += f" Of them, {group_called(fleet, worst)} has {percent((worst.hours_of(use) or 0) / hours)}."
+    return Finding(
+        code=use,
+        severity="warning" if use in WASTE and share >= th.LOSS_WORTH_TELLING else "info",
+        gpus=(),
+        summary=summary,
+        evidence=Named({"gpu_hours": hours, "share_of_allocated": share, "largest_group": worst.name}),
+        advice=_FLEET_ADVICE[use],
+        lost_s=hours * 3600 if use in WASTE else None,
+    )
+
+
+def _missing_fields(tally: Tally) -> Iterator[Finding]:
+    hosts, having = tally.counts["hosts", "all"], tally.counted("field")
+    missing = [one for one in _WANTED if max(having.get(field, 0) for field in one.fields) < th.MOSTLY * hosts]
+    formats = tally.counted("format")
+    spellings, where = _spellings_for(max(formats, key=formats.__getitem__), missing)
+    if named := {one: f"`{name}`" for one, name in zip(missing, spellings, strict=True) if name}:
+        yield Finding(
+            code="missing_fields",
+            severity="info",
+            gpus=(),
+            summary=f"More fields would show {'; '.join(one.shows for one in named)}.",
+            evidence=Named({"dcgm_fields": [one.dcgm_name for one in named]}),
+            advice=f"Add {listed(list(named.values()), len(named))} to {where}.",
+        )
+
+
+def _spellings_for(format_name: str, wanted: Sequence[_Wanted]) -> tuple[Sequence[str | int | None], str]:
+    """What the tool that wrote this format calls each field, if it has it, and where the names go."""
+    fields = [FIELDS[one.fields[0]] for one in wanted]
+    if re.search(_OTHER_VENDORS, format_name):
+        return [None] * len(wanted), ""
+    if "nvidia-smi" in format_name:
+        return [field.smi_query for field in fields], "the fields of `nvidia-smi --query-gpu`"
+    if "dcgmi" in format_name:
+        return [field.dcgm_id for field in fields], "the fields of `dcgmi dmon -e`"
+    return [one.dcgm_name for one in wanted], "dcgm-exporter's counters file"
