@@ -1,7 +1,7 @@
 """How far predictions are from public measurements, beside the baselines and with the governor off.
 
 Errors are mean absolute percentage errors. No profile is fitted on NeuSight's whole models. The A100 and power-limit
-rows refit their profile without the workload that they predict, which takes a minute or two.
+rows refit their profile without the workload that they predict, which takes a few minutes.
 """
 
 import sys
@@ -16,9 +16,11 @@ import measurements
 import replays
 import validation
 
+from gpuwhy.governor.costing import cost_kernels
 from gpuwhy.governor.profiles import profile_for
 from gpuwhy.governor.specifications import profile_from_specifications
 from gpuwhy.model.devices import device_named
+from gpuwhy.model.kernels import Kernels
 
 
 def mape(errors) -> float:
@@ -92,12 +94,30 @@ def other_uses() -> None:
     row("Timings moved to another GPU, no shapes", validation.moved_errors(profile_for, with_shapes=False))
 
 
+def large_matmuls() -> None:
+    """Beside the only logs of a lone matmul on these cards. The H100's logs state no size, so 8192 is assumed."""
+    cases = (
+        ("A100-SXM4-40GB", "fp16", 16384, "nvidia-smi-csv/a100-fp16-gemm-power-capped.csv", (4, 3), ""),
+        ("H100", "bf16", 8192, "custom-csv/h100-matmul-bf16.csv", (10, 9), " (fitted on it)"),
+        ("H100", "fp32", 8192, "custom-csv/h100-matmul-fp32.csv", (10, 9), ""),
+    )
+    for device, dtype, size, log, columns, remark in cases:
+        matmul = measurements.table_of([{"op": "matmul", "dtype": dtype, "m": size, "n": size, "k": size}])
+        costs = cost_kernels(Kernels(matmul), profile_for(device))
+        loaded = measurements.logged(log, *columns).filter(pl.col("b") > pl.col("b").max() / 2)
+        clock_mhz, power_w = loaded.median().row(0)
+        print(
+            f"A large {dtype} matmul on {device}: {costs.clock_mhz[0]:.0f} MHz and {costs.power_w[0]:.0f} W; "
+            f"logged {clock_mhz:.0f} MHz and {power_w:.0f} W{remark}"
+        )
+
+
 def main() -> None:
     if not measurements.DATA.is_dir():
         print("Skipped: needs the public measurements in ../shared/data.")
         return
     print(f"{'Error in percent':<40}{'gpuwhy':>7}{'off':>7}  {'target':<12}baseline")
-    for part in (whole_models, clock_against_size, locked_clocks, power_limits, other_uses):
+    for part in (whole_models, clock_against_size, locked_clocks, power_limits, other_uses, large_matmuls):
         part()
     print("off: the governor switched off. Models are a plain sum; elsewhere the clock never leaves the top.")
     print("The data's notes give 10.7 and 10.3 for a cubic on the CNN's latency and energy, better than the one above.")

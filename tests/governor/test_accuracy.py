@@ -16,7 +16,7 @@ from gpuwhy.readers.kernel_table import read_kernel_table
 
 @pytest.mark.parametrize(
     ("devices", "from_shapes", "most"),
-    [(("T4", "L4"), True, 0.07), (("V100-PCIE-32GB",), True, 0.05), (("L4",), False, 0.05)],
+    [(("T4", "L4"), True, 0.07), (("V100-PCIE-32GB",), True, 0.05), (("L4",), False, 0.05), (("T4",), False, 0.086)],
 )
 def test_whole_models_are_predicted_within_the_target(shared_data, devices, from_shapes, most):
     errors = []

@@ -121,6 +121,13 @@ def test_undoing_a_burst_recovers_the_looped_time(looped_ms):
     assert costs_of(timed(burst_ms, 800, 1), timed="burst", device="A100").latency_ms[0] == pytest.approx(burst_ms)
 
 
+def test_a_burst_that_is_already_slower_than_its_shape_is_not_lengthened():
+    row = MATMUL | {"m": 256}
+    looped_ms = costs_of(row).latency_ms[0]
+    undone_ms = [costs_of(row | {"latency_ms": part * looped_ms}, timed="burst").latency_ms[0] for part in (0.8, 1.2)]
+    assert undone_ms == pytest.approx([looped_ms, 1.2 * looped_ms])
+
+
 def test_the_timed_column_decides_row_by_row():
     costs = costs_of(timed(1, 795, 1, timed="loop"), timed(1, 795, 1), timed="burst")
     assert costs.latency_ms == pytest.approx([1, 2])

@@ -49,6 +49,7 @@ def test_tables_read_the_same_however_they_were_saved(content, tmp_path):
         ("name,latency_ms\na,1\n\nb,-2\n", r"row 2 \(line 4, 'b'\), column latency_ms: -2 is out of range"),
         ("op,latency_ms\ngemm,1\n", "row 1.*column op: 'gemm' is unknown.*matmul"),
         ("name,latncy_ms\na,1\n", "unknown column 'latncy_ms'. Did you mean latency_ms"),
+        ("name,Time (us)\na,1\n", "unknown column .*Did you mean latency_ms"),
         ("op,m,n\nmatmul,8,8\n", "row 1.*column k.*too little"),
         ("name,op\na,softmax\n", "row 1.*too little.*bytes"),
         ("op,bytes\nidle,8\n", "row 1.*column latency_ms"),

@@ -12,7 +12,7 @@ def test_json_has_the_prediction_its_sum_and_a_sweep(cli):
     assert [tick["t_ms"] for tick in result["timeline"][:3]] == [0, 20, 40]
     assert result["clock_pullers"][0]["name"].startswith("mlp_")
     latencies_ms = [point["latency_ms"] for point in result["sweep"]]
-    assert latencies_ms[0] == result["latency_ms"]
+    assert latencies_ms[0] == result["sustained"]["latency_ms"]
     assert latencies_ms == sorted(set(latencies_ms))
     assert sum(point["least_energy"] for point in result["sweep"]) == 1
 
@@ -44,6 +44,63 @@ def test_text_answers_first_fits_80_columns_and_keeps_names_as_text(cli, tmp_pat
 def test_bad_options_are_refused(options, message):
     with pytest.raises(gpuwhy.GpuwhyError, match=message):
         gpuwhy.predict(LAYER, **options)
+
+
+def test_a_short_run_says_what_a_long_job_takes_and_sweeps_that():
+    work = kernels(MATMUL | {"m": 512}, STREAM | {"bytes": 1e8})
+    short = gpuwhy.predict(work, device="T4", sweep=[70, 60])
+    long = gpuwhy.predict(work, device="T4", loops=10_000, sweep=[70, 60])
+    assert short.latency_ms < 0.7 * short.sustained.latency_ms
+    assert short.sustained.latency_ms == pytest.approx(long.latency_ms / 10_000, rel=0.005)
+    assert short.sustained.energy_j == pytest.approx(long.energy_j / 10_000, rel=0.005)
+    assert short.sustained.mean_clock_mhz == pytest.approx(long.mean_clock_mhz, rel=0.005)
+    assert short.sweep[1].latency_change == pytest.approx(long.sweep[1].latency_change, abs=0.01)
+    assert short.sweep[1].latency_change > 0.1
+    assert "from rest" in str(short).splitlines()[0]
+    assert "Sustained" in str(short)
+    assert long.sustained is None
+    assert gpuwhy.predict(work, device="A100").sustained is None
+    assert gpuwhy.predict(work, device="T4", start_clock_mhz=1590).sustained is None
+
+
+@pytest.mark.parametrize(
+    ("row", "what"),
+    [
+        (MATMUL | {"dtype": "fp16"}, "FP16 matmuls"),
+        (MATMUL | {"m": 1}, "thin matmuls"),
+        (MATMUL | {"op": "attention", "k": 64, "batch": 16}, "fused attention"),
+        ({"latency_ms": 3}, "timings without a shape or a clock"),
+    ],
+)
+def test_a_case_that_no_validation_covers_says_so_and_has_a_wider_range(row, what):
+    checked, unchecked = (gpuwhy.predict(kernels(one), device="T4") for one in (MATMUL, row))
+    assert checked.error_range.not_validated == ()
+    assert unchecked.error_range.not_validated == (what,)
+    assert unchecked.error_range.relative > checked.error_range.relative
+    assert "not validated" in str(unchecked)
+
+
+def test_three_lucky_cases_do_not_make_a_narrow_range():
+    model = kernels(*(MATMUL | {"m": 512 * size} for size in range(8, 24)))
+    assert gpuwhy.predict(model, device="L4").error_range.relative > 0.05
+
+
+def test_timings_moved_to_a_gpu_known_only_by_its_specifications_get_a_wider_range():
+    work = kernels(MATMUL | {"latency_ms": 30}, measured_on="T4")
+    fitted, derived = (gpuwhy.predict(work, device=device).error_range for device in ("L4", "RTX 4090"))
+    assert derived.relative > 1.5 * fitted.relative
+
+
+def test_a_kernel_of_every_layer_pulls_the_clock_as_one():
+    rows = [MATMUL | {"name": f"layers.{layer}.up"} for layer in range(8)]
+    prediction = gpuwhy.predict(kernels(*rows, MATMUL | {"name": "head.0.mm"}), device="T4")
+    assert [puller.name for puller in prediction.clock_pullers] == ["layers.*.up", "head.0.mm"]
+
+
+def test_a_lock_above_the_top_clock_is_not_blamed_on_the_power_limit():
+    codes = [note.code for note in gpuwhy.predict(LAYER, device="T4", lock_clock_mhz=1900).notes]
+    assert "lock_above_top" in codes
+    assert "lock_not_held" not in codes
 
 
 def test_a_bad_table_exits_2(cli, tmp_path):

@@ -75,6 +75,22 @@ def test_attention_is_one_kernel_that_never_writes_its_scores():
     ]
 
 
+@pytest.mark.parametrize("training", [False, True])
+def test_causal_attention_keeps_its_flops_and_takes_about_half_the_time(training):
+    class Attention(nn.Module):
+        def forward(self, heads, causal):
+            return nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=causal)
+
+    heads = torch.empty(8, 16, 4096, 64, device="meta", dtype=torch.float16)
+    runs = []
+    for causal in (False, True):
+        work = gpuwhy.kernels_of(Attention(), heads.requires_grad_(training), causal, training=training, optimizer=None)
+        runs.append((work.table["flops"].sum(), gpuwhy.predict(work, device="A100").latency_ms))
+    (full_flops, full_ms), (causal_flops, causal_ms) = runs
+    assert causal_flops == full_flops
+    assert 0.5 < causal_ms / full_ms < 0.6
+
+
 def test_views_cost_nothing_and_broadcasts_are_read_once():
     module = Calls(lambda x: x.view(4, 25).t().unsqueeze(0)[:, :5] + x[:1].expand(5, 4))
     assert gpuwhy.kernels_of(module, torch.zeros(100)).table["name", "bytes"].rows() == [("add", 80 + 4 + 80)]

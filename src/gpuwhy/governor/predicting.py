@@ -5,12 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from gpuwhy.governor.caveats import error_range, notes_on
+from gpuwhy.governor.caveats import notes_on
 from gpuwhy.governor.costing import cost_kernels, timings_of
 from gpuwhy.governor.costs import AS_SHIPPED, ORIGINS, Costs, Settings
-from gpuwhy.governor.prediction import ClockPuller, ClockStability, LimitPoint, Prediction, Tick
+from gpuwhy.governor.error_range import error_range
+from gpuwhy.governor.prediction import ClockPuller, ClockStability, LimitPoint, Prediction, Sustained, Tick
 from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.simulation import RowTotals, Run, Series, most_ticks, simulate, simulate_in_detail
+from gpuwhy.governor.simulation import (
+    RowTotals,
+    Run,
+    Series,
+    most_ticks,
+    simulate,
+    simulate_in_detail,
+    simulate_sustained,
+)
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import Named
@@ -19,6 +28,9 @@ _MOST_BINS = 4000
 _MOST_TIMELINE_TICKS = 2_000_000
 _MOST_PULLERS = 5
 _LEAST_PULL_MHZ = 0.5
+_LAYER_NUMBER = r"([._])\d+([._])"
+_LEAST_SUSTAINED_CHANGE = 0.02
+_START_SHOWS_WINDOWS = 50  # a start from rest gains under one window, which in a longer run is less than that change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +63,8 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
     by_kernel = _by_kernel(kernels, costs, rows).with_columns(timed=timings_of(kernels.table, question.timed))
     working = costs.origin != ORIGINS.index("idle")
     ungoverned = replace(costs, profile=replace(profile, governor="immediate"))
+    traced = (by_kernel["timed"] == "sequence").any()
+    sustained = None if traced else _sustained(costs, loops, run)
     prediction = Prediction(
         source=kernels.source,
         device=profile.name,
@@ -65,6 +79,8 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         latency_ms=_tidy(run.latency_ms),
         sum_of_kernels_ms=_tidy(float(costs.plain_ms @ costs.repeat) * loops),
         without_governor_ms=_tidy((simulate(ungoverned, loops=loops) if profile.windowed else run).latency_ms),
+        sustained=sustained
+        and Sustained(*map(_tidy, (sustained.latency_ms, sustained.energy_j, sustained.mean_clock_mhz))),
         error_range=None,
         mean_clock_mhz=_tidy(run.mean_clock_mhz),
         final_clock_mhz=_tidy(run.final_clock_mhz),
@@ -73,19 +89,33 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         energy_j=_tidy(run.energy_j),
         time_shares=_time_shares(costs, rows, run),
         clock_pullers=_pullers(by_kernel, min(profile.top_clock_mhz, settings.lock_clock_mhz or np.inf)),
-        sweep=_sweep(kernels, question, run) if question.sweep_w else None,
+        sweep=_sweep(kernels, question, sustained or run, sustained=bool(sustained)) if question.sweep_w else None,
         timeline=_timeline(series) if question.timeline else None,
         notes=(),
         profile=profile,
         series=series,
         kernels=by_kernel,
     )
-    return replace(prediction, error_range=error_range(prediction), notes=(*kernels.notes, *notes_on(prediction)))
+    prediction = replace(prediction, error_range=error_range(prediction))
+    return replace(prediction, notes=(*kernels.notes, *notes_on(prediction)))
 
 
 def _tidy(value: float) -> float:
     """Without the rounding noise of a long sum."""
     return float(f"{value:.11g}")
+
+
+def _sustained(costs: Costs, loops: int, run: Run) -> Run | None:
+    """None where the start from rest makes little difference, or the user chose another start."""
+    profile = costs.profile
+    if (
+        not profile.windowed
+        or costs.settings.start_clock_mhz
+        or run.latency_ms > _START_SHOWS_WINDOWS * profile.window_ms
+    ):
+        return None
+    sustained = simulate_sustained(costs, loops=loops)
+    return sustained if sustained.latency_ms > (1 + _LEAST_SUSTAINED_CHANGE) * run.latency_ms else None
 
 
 def _by_kernel(kernels: Kernels, costs: Costs, rows: RowTotals) -> pl.DataFrame:
@@ -94,6 +124,8 @@ def _by_kernel(kernels: Kernels, costs: Costs, rows: RowTotals) -> pl.DataFrame:
         "op",
         "dtype",
         pl.col("repeat").fill_null(1),
+        "m",
+        has_own_clock=pl.any_horizontal(pl.col("clock_mhz", "k", "flops", "bytes").is_not_null()),
         origin=pl.Series(ORIGINS, dtype=pl.Enum(ORIGINS)).gather(costs.origin),
         latency_ms=costs.latency_ms,
         clock_mhz=costs.clock_mhz,
@@ -119,20 +151,24 @@ def _time_shares(costs: Costs, rows: RowTotals, run: Run) -> Named[float]:
 
 def _pullers(by_kernel: pl.DataFrame, ceiling_mhz: float) -> tuple[ClockPuller, ...]:
     share = pl.col("time_ms") / by_kernel["time_ms"].sum()
-    groups = by_kernel.group_by("name", maintain_order=True).agg(
+    in_any_layer = pl.col("name").str.replace_all(_LAYER_NUMBER, "${1}*${2}").alias("pattern")
+    groups = by_kernel.group_by(in_any_layer, maintain_order=True).agg(
+        name=pl.when(pl.col("name").n_unique() == 1).then(pl.col("name").first()),
         clock_mhz=(pl.col("clock_mhz") * share).sum() / share.sum(),
         time_share=share.sum(),
         pull_mhz=((ceiling_mhz - pl.col("clock_mhz")).clip(0) * share).sum(),
     )
+    groups = groups.with_columns(pl.col("name").fill_null(pl.col("pattern"))).drop("pattern")
     strongest = groups.filter(pl.col("pull_mhz") >= _LEAST_PULL_MHZ).sort(
         "pull_mhz", descending=True, maintain_order=True
     )
     return tuple(ClockPuller(name, *map(_tidy, values)) for name, *values in strongest.head(_MOST_PULLERS).iter_rows())
 
 
-def _sweep(kernels: Kernels, question: Question, base: Run) -> tuple[LimitPoint, ...]:
+def _sweep(kernels: Kernels, question: Question, base: Run, *, sustained: bool) -> tuple[LimitPoint, ...]:
     limits_w = sorted(set(question.sweep_w), reverse=True)
-    runs = [simulate(question.costs(kernels, limit_w), loops=question.loops) for limit_w in limits_w]
+    run_of = simulate_sustained if sustained else simulate
+    runs = [run_of(question.costs(kernels, limit_w), loops=question.loops) for limit_w in limits_w]
     thriftiest = min(runs, key=lambda run: _tidy(run.energy_j))
     return tuple(
         LimitPoint(

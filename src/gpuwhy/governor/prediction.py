@@ -30,7 +30,7 @@ class ClockStability:
 
 @dataclass(frozen=True)
 class ClockPuller:
-    """All rows of one name."""
+    """All rows of one name, in any layer."""
 
     name: str
     clock_mhz: float  # characteristic
@@ -43,6 +43,16 @@ class ErrorRange:
     low_ms: float
     high_ms: float
     relative: float  # the error that nine in ten validation cases of this kind stayed within
+    not_validated: tuple[str, ...]  # what no such case covers; the range is then borrowed from the widest kind
+
+
+@dataclass(frozen=True)
+class Sustained:
+    """The same work in the midst of a long job, when the start from rest no longer helps."""
+
+    latency_ms: float
+    energy_j: float
+    mean_clock_mhz: float
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,7 @@ class LimitPoint:
     energy_j: float
     mean_power_w: float
     mean_clock_mhz: float
-    latency_change: float  # against the prediction itself, as a share of it
+    latency_change: float  # against the prediction itself, or its `sustained` run, as a share of that
     energy_change: float
     least_energy: bool
 
@@ -77,6 +87,7 @@ class Prediction(Result):
     latency_ms: float
     sum_of_kernels_ms: float
     without_governor_ms: float  # every kernel at its own characteristic clock
+    sustained: Sustained | None  # where that differs
     error_range: ErrorRange | None
     mean_clock_mhz: float
     final_clock_mhz: float
@@ -91,8 +102,8 @@ class Prediction(Result):
 
     profile: Profile = field(metadata=NOT_IN_JSON, repr=False)
     series: Series = field(metadata=NOT_IN_JSON, repr=False)  # a bin for each tick, or for several in a long run
-    # A row for each of the table's: name, op, repeat, origin, its own latency_ms, clock_mhz, compute_share and
-    # power_w, and from the run time_ms, energy_j and mean_clock_mhz.
+    # A row for each of the table's: name, op, dtype, repeat, m, timed, origin, has_own_clock (given, or from a shape),
+    # its own latency_ms, clock_mhz, compute_share and power_w, and from the run time_ms, energy_j and mean_clock_mhz.
     kernels: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
 
     def to_telemetry(self) -> Telemetry:

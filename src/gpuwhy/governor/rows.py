@@ -71,7 +71,14 @@ def _typical(shapes: Shapes, profile: Profile, latency_ms: Floats, share: Floats
     unknown = np.full(len(latency_ms), np.nan)
     size = np.full(len(latency_ms), TYPICAL_SIZE)
     multiplying = replace(
-        shapes.as_op("matmul"), batch=size / size, m=size, n=size, k=size, flops=unknown, bytes=unknown
+        shapes.as_op("matmul"),
+        batch=size / size,
+        m=size,
+        n=size,
+        k=size,
+        flops=unknown,
+        bytes=unknown,
+        skipped_share=unknown,
     )
     streaming = replace(shapes.as_op("elementwise", shapes.multiplies), flops=unknown, bytes=size * 0 + TYPICAL_BYTES)
     matmul_part = np.where(shapes.is_op("other"), UNKNOWN_COMPUTE_SHARE, shapes.multiplies)

@@ -10,7 +10,7 @@ from gpuwhy.governor.profile import Pipe, Profile
 from gpuwhy.governor.tiling import tiled_matmul
 from gpuwhy.model.kernels import DTYPES, MULTIPLYING_OPS, OPS
 
-SHAPE_COLUMNS = ("op", "dtype", "batch", "m", "n", "k", "flops", "bytes")
+SHAPE_COLUMNS = ("op", "dtype", "batch", "m", "n", "k", "flops", "bytes", "skipped_share")
 _ENUMS = {"op": pl.Enum(OPS), "dtype": pl.Enum(DTYPES)}
 _ELEMENT_BYTES = np.array([{"fp64": 8.0, "fp32": 4.0, "tf32": 4.0}.get(dtype, 2.0) for dtype in DTYPES])
 
@@ -39,6 +39,7 @@ class Shapes:
     k: Floats
     flops: Floats
     bytes: Floats
+    skipped_share: Floats
 
     @classmethod
     def of(cls, table: pl.DataFrame) -> "Shapes":
@@ -152,6 +153,7 @@ def _arithmetic(shapes: Shapes, pipe: Pipe, profile: Profile, operand_bytes: Flo
     batch, m, n, k = (np.where(sized, size, 1.0) for size in (shapes.batch, shapes.m, shapes.n, shapes.k))
     product_flops = 2 * batch * m * n * k
     flops = np.where(np.isnan(shapes.flops), product_flops * (1 + attends), shapes.flops)
+    flops *= 1 - np.nan_to_num(shapes.skipped_share)
     # Fused attention keeps a tile of queries and walks along the keys, like a matmul with n and k exchanged.
     tiled_ms, tiled_mj = tiled_matmul(pipe, profile.sms, (batch, m, np.where(attends, k, n), np.where(attends, n, k)))
     compute_ms = flops * np.where(sized, tiled_ms / product_flops, 1e-9 / (pipe.peak_tflops * pipe.efficiency))

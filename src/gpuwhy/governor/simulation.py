@@ -14,6 +14,8 @@ _IDLE = ORIGINS.index("idle")
 _NO_TABLE = np.zeros((0, 0))
 _NONE_PINNED = np.zeros(0, dtype=np.bool_)
 _STEPS_TO_STEADY = 5e7
+_WINDOWS_TO_SUSTAIN = 25  # for the start to wear off, and as many again to average over the phases of the tick
+_SHORTEST_ROW_MS = 0.002  # on average; bounds the steps that those windows take
 _MOST_TICKS = 2e9  # about half a minute of stepping, which cannot be interrupted
 
 
@@ -78,6 +80,22 @@ def simulate_in_detail(
     )
     bins[:, : stepping.BIN_FIRST_MHZ] *= factor
     return run, rows, _series(bins[bins[:, stepping.BIN_MS] > 0])
+
+
+def simulate_sustained(costs: Costs, *, loops: int = 1) -> Run:
+    """The loops in the midst of a long run. The clock's spread and extremes still include that run's start."""
+    loop_ms = max(simulate(costs).latency_ms, len(costs) * _SHORTEST_ROW_MS)
+    settling = math.ceil(_WINDOWS_TO_SUSTAIN * costs.profile.window_ms / loop_ms)
+    start, whole = simulate(costs, loops=settling), simulate(costs, loops=2 * settling)
+    latency_ms = whole.latency_ms - start.latency_ms
+    rest = replace(
+        whole,
+        latency_ms=latency_ms,
+        energy_j=whole.energy_j - start.energy_j,
+        busy_ms=whole.busy_ms - start.busy_ms,
+        mean_clock_mhz=(whole.mean_clock_mhz * whole.latency_ms - start.mean_clock_mhz * start.latency_ms) / latency_ms,
+    )
+    return _stretched(rest, loops / settling)
 
 
 def _loops_to_step(costs: Costs, loops: int) -> int:

@@ -26,6 +26,7 @@ KERNEL_COLUMNS: dict[str, Any] = {
     "k": pl.Int64,
     "flops": pl.Float64,
     "bytes": pl.Float64,
+    "skipped_share": pl.Float64,  # of `flops`, which the kernel leaves undone, as attention does under a causal mask
     "latency_ms": pl.Float64,
     "timed": pl.String,
     "clock_mhz": pl.Float64,
@@ -65,7 +66,7 @@ _RANGES = {
     **dict.fromkeys(("flops", "bytes"), (0, _LARGEST, "an amount of 0 or more")),
     "latency_ms": (0, 1e12, "a time of 0 or more"),
     "clock_mhz": (50, 10_000, "a clock in MHz, from 50 to 10,000"),
-    "compute_share": (0, 1, "a share from 0 to 1"),
+    **dict.fromkeys(("skipped_share", "compute_share"), (0, 1, "a share from 0 to 1")),
     "power_w": (1, 10_000, "a draw in watts, from 1 to 10,000"),
 }
 _CHOICES = {"op": OPS, "dtype": DTYPES, "timed": TIMINGS}

@@ -12,7 +12,12 @@ _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-")
 _NEEDS_GUARD = r"(?s)^([=+\-@'#\s].*|.*\s)$"
 _GUARDED = r"(?s)^'([=+\-@'#\s].*|.*\s)$"
 _SPELLINGS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "half": "fp16", "bfloat16": "bf16"}
-_SMALL_COLUMNS = ("latency_ms", "compute_share", "power_w")  # where 1,234 may well be a little over one
+_SMALL_COLUMNS = (
+    "latency_ms",
+    "compute_share",
+    "skipped_share",
+    "power_w",
+)  # where 1,234 may well be a little over one
 _EITHER_READING = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -86,7 +91,7 @@ def _numbers(text: pl.Series, file_mark: str | None, written: pl.Series) -> pl.S
     grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([^{thousands}\d]\d*)?$")
     text = text.str.replace_all(thousands, "", literal=True).zip_with(grouped, text).str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)
-    if name == "compute_share":
+    if name.endswith("_share"):
         numbers = numbers.fill_null(text.str.extract(r"^(.*?)\s*%$").cast(pl.Float64, strict=False) / 100)
     _refuse(
         text.is_not_null() & ~numbers.is_finite().fill_null(False),

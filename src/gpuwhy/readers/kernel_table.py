@@ -20,6 +20,7 @@ _MEASURED_ON = "measured_on"
 _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _DELIMITERS = ",;\t|"
 _TOTAL_LABELS = ("total", "totals", "grand_total")
+_TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
 _MOST_TITLE_LINES = 50
 _ROWS_AT_ONCE = 50_000
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
@@ -95,7 +96,8 @@ def _cells(text: str) -> pl.DataFrame:
     names = [_column_name(cell) for cell in header]
     for cell, name in zip(header, names, strict=True):
         if cell.strip() and name not in _COLUMNS and not name.startswith("unnamed"):
-            close = get_close_matches(name, _COLUMNS, n=1)
+            is_a_time = _TIME_WORDS & {*name.split("_")}
+            close = ["latency_ms"] if is_a_time else get_close_matches(name, _COLUMNS, n=1)
             guess = f"Did you mean {close[0]}? " if close else ""
             raise GpuwhyError(
                 f"line {header_line}: unknown column {cell.strip()[:60]!r}. {guess}Columns are: {', '.join(_COLUMNS)}."

@@ -15,6 +15,7 @@ from gpuwhy.readers.modules.rows import Launch, Rows
 from gpuwhy.readers.modules.stand_in import DEVICE
 from gpuwhy.readers.operator_work import attention_product
 
+_ATTENTION_BLOCK = 128  # queries that a fused kernel takes at once
 _HALF = (torch.float16, torch.bfloat16)
 # CUDA's autocast runs these in FP32, and the CPU's does not.
 _FP32_RESULT = frozenset({"softmax", "log_softmax", "sum", "cumsum", "prod", "cumprod"})
@@ -27,7 +28,7 @@ class _Fused(torch.autograd.Function):
     """One kernel forward and one backward, for an operator that the CPU build takes apart."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Rows, name: str, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: Rows, name: str, skipped_share: float | None, *inputs: Tensor) -> Tensor:
         if name == "attention":
             query, _, value = inputs[:3]
             shape = [*query.shape[:-1], value.shape[-1]]
@@ -36,24 +37,34 @@ class _Fused(torch.autograd.Function):
             output = output.transpose(-3, -2) if len(shape) > 2 else output
         else:
             output = torch.empty_like(inputs[0])
-        rows.add(_fused_launch(name, inputs, [output], backward=False))
+        rows.add(_fused_launch(name, inputs, [output], skipped_share, backward=False))
         ctx.rows, ctx.kernel, ctx.inputs, ctx.output = rows, name, inputs, output.detach()
+        ctx.skipped_share = skipped_share
         return output
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [torch.empty_like(tensor) if tensor.requires_grad else None for tensor in ctx.inputs]
         reads = (*ctx.inputs, *upstream, ctx.output)
-        ctx.rows.add(_fused_launch(ctx.kernel, reads, [*tensors_in(gradients)], backward=True))
-        return None, None, *gradients
+        ctx.rows.add(_fused_launch(ctx.kernel, reads, [*tensors_in(gradients)], ctx.skipped_share, backward=True))
+        return None, None, None, *gradients
 
 
-def _fused_launch(name: str, reads: tuple[Tensor, ...], writes: list[Tensor], *, backward: bool) -> Launch:
-    launch = Launch(f"{name}_backward" if backward else name, "norm", reads, writes)
+def _fused_launch(
+    name: str, reads: tuple[Tensor, ...], writes: list[Tensor], skipped_share: float | None, *, backward: bool
+) -> Launch:
+    launch = Launch(f"{name}_backward" if backward else name, "norm", reads, writes, skipped_share=skipped_share)
     if name == "attention":
         launch.op = "attention"
         launch.product = attention_product(reads[0].shape, reads[1].shape, reads[2].shape, backward=backward)
     return launch
+
+
+def _causally_skipped(queries: int, keys: int) -> float:
+    """The share of the scores that a causal kernel never computes. A block on the diagonal is computed whole."""
+    starts = range(0, queries, _ATTENTION_BLOCK)
+    computed = sum(min(_ATTENTION_BLOCK, queries - start) * min(start + _ATTENTION_BLOCK, keys) for start in starts)
+    return 1 - computed / max(queries * keys, 1)
 
 
 class CudaHabits(TorchFunctionMode):
@@ -84,16 +95,20 @@ class CudaHabits(TorchFunctionMode):
                 kwargs = {**kwargs, "dtype": torch.float32}
         return self._replacements.get(func, func)(*args, **kwargs)
 
-    def _attention(self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Any = None, *_: Any, **__: Any) -> Any:
+    def _attention(
+        self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Any = None, *rest: Any, **options: Any
+    ) -> Any:
         inputs = [query, key, value]
         if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
             raise RuntimeError(f"query, key and value do not fit together: {[tuple(t.shape) for t in inputs]}")
         if torch.is_autocast_enabled("cpu"):
             inputs = [tensor.to(torch.get_autocast_dtype("cpu")) for tensor in inputs]
-        return _Fused.apply(self._rows, "attention", *inputs, *tensors_in(attn_mask))  # type: ignore[no-untyped-call]
+        is_causal = rest[1] if len(rest) > 1 else options.get("is_causal")  # it follows dropout_p
+        skipped_share = _causally_skipped(query.shape[-2], key.shape[-2]) if is_causal else None
+        return _Fused.apply(self._rows, "attention", skipped_share, *inputs, *tensors_in(attn_mask))  # type: ignore[no-untyped-call]
 
     def _rms_norm(self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
-        return _Fused.apply(self._rows, "rms_norm", input, *tensors_in(weight))  # type: ignore[no-untyped-call]
+        return _Fused.apply(self._rows, "rms_norm", None, input, *tensors_in(weight))  # type: ignore[no-untyped-call]
 
     def _step_by_step(self, recurrent: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """The CPU's fused layer would hide the matmuls."""

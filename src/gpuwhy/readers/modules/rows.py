@@ -28,6 +28,7 @@ class Launch:
     product: Product | None = None
     moved_bytes: float | None = None
     tf32: bool = False
+    skipped_share: float | None = None
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Rows:
             "op": launch.op,
             "dtype": "tf32" if launch.tf32 and dtype == "fp32" else dtype,
             "bytes": float(size_bytes(tensors) if launch.moved_bytes is None else launch.moved_bytes),
+            "skipped_share": launch.skipped_share,
         }
         self._rows.append(row | launch.product._asdict() if launch.product and launch.product.flops else row)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from gpuwhy.governor.prediction import Prediction
+from gpuwhy.analysis.traces.top_kernels import short_name
+from gpuwhy.governor.prediction import ErrorRange, Prediction, Sustained
 from gpuwhy.model.words import counted, duration, energy, figure, percent, printable
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.page import Page
@@ -41,14 +42,24 @@ def _time(milliseconds: float) -> str:
 
 
 def _headline(result: Prediction) -> str:
+    start = " from rest" if result.sustained else ""
     return (
-        f"{_time(result.latency_ms)} on {printable(result.device)}, at {figure(result.mean_clock_mhz)} MHz and "
+        f"{_time(result.latency_ms)}{start} on {printable(result.device)}, at {figure(result.mean_clock_mhz)} MHz and "
         f"{figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
     )
 
 
+def _sustained(run: Sustained) -> str:
+    return f"{_time(run.latency_ms)} in a long job, at {figure(run.mean_clock_mhz)} MHz, using {energy(run.energy_j)}"
+
+
+def _range(bounds: ErrorRange) -> str:
+    basis = "but not validated for this case" if bounds.not_validated else "by errors in validation"
+    return f"{_time(bounds.low_ms)} to {_time(bounds.high_ms)}, {basis}"
+
+
 def _facts(result: Prediction) -> dict[str, str | None]:
-    clock, bounds = result.clock_stability, result.error_range
+    clock = result.clock_stability
     spread = (
         "steady"
         if clock.highest_mhz - clock.lowest_mhz < 1
@@ -60,9 +71,8 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         f"{percent(share)} {_SHARE_WORDS[name].format(gpu=gpu)}" for name, share in result.time_shares.items() if share
     ]
     return {
-        "Likely range": f"{_time(bounds.low_ms)} to {_time(bounds.high_ms)}, by errors in validation"
-        if bounds
-        else None,
+        "Likely range": _range(result.error_range) if result.error_range else None,
+        "Sustained": _sustained(result.sustained) if result.sustained else None,
         "Plain sum": f"{_time(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
         "Governor off": f"{_time(result.without_governor_ms)}, each kernel at its own clock"
         if result.governor == "windowed"
@@ -103,7 +113,7 @@ def _tables(result: Prediction) -> Iterator[tuple[str, list[Sequence[str]]]]:
 
 def _short(name: str) -> str:
     """Both ends, since a module's path differs at its end and a kernel's name at its start."""
-    half = _LONGEST_NAME // 2
+    half, name = _LONGEST_NAME // 2, short_name(name) if name.startswith("void ") or "::" in name else name
     return printable(name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}")
 
 
