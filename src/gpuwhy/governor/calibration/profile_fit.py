@@ -17,6 +17,7 @@ from gpuwhy.governor.profiles import profile_of
 from gpuwhy.governor.shapes import Shapes, demand_of
 from gpuwhy.governor.specifications import profile_from_specifications
 from gpuwhy.model.devices import Device, device_in_log
+from gpuwhy.model.kernels import KERNEL_COLUMNS
 
 HELD_BELOW = 0.97  # of the top clock: a kernel under this is being held down
 _HELD_OUT_EVERY = 3
@@ -186,10 +187,8 @@ def _measured(points: Sequence[Point]) -> Floats:
 
 def shapes_of(kernels: Iterable[Kernel]) -> Shapes:
     rows = [
-        (_OPS.get(k.op, k.op), k.dtype, None, *((k.m, k.n, k.k) if k.flops else (None,) * 3), None, k.bytes)
+        {"op": _OPS.get(k.op, k.op), "dtype": k.dtype, "bytes": k.bytes}
+        | ({"m": k.m, "n": k.n, "k": k.k} if k.flops else {})
         for k in kernels
     ]
-    schema = {"op": pl.String, "dtype": pl.String} | dict.fromkeys(
-        ("batch", "m", "n", "k", "flops", "bytes"), pl.Float64
-    )
-    return Shapes.of(pl.DataFrame(rows, schema=schema, orient="row"))
+    return Shapes.of(pl.DataFrame(rows, schema=KERNEL_COLUMNS))
