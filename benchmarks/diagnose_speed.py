@@ -1,5 +1,6 @@
 """A whole diagnosis beside a pandas script that only reads the log, and start-up beside importing Polars."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 from measuring import GPUWHY, against, measure
 
 ROWS, GPUS = 4_000_000, 8
+PACKAGE = Path(__file__).parents[1] / "src" / "gpuwhy"
 
 PANDAS_SCRIPT = """
 import sys
@@ -51,6 +53,7 @@ def write_log(path: str) -> None:
 
 
 def main() -> None:
+    compileall.compile_dir(PACKAGE, quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "gpu.csv"
         subprocess.run([sys.executable, __file__, log], check=True)
@@ -61,7 +64,7 @@ def main() -> None:
     print(f"  time {against(ours.wall_s / peer.wall_s, 0.5)}; goal 0.2")
     print(f"  memory {against(ours.peak_mb / peer.peak_mb, 1)}")
 
-    small = Path(__file__).parents[1] / "src" / "gpuwhy" / "examples" / "starved-training.csv"
+    small = PACKAGE / "examples" / "starved-training.csv"
     ours, peer = measure(GPUWHY, "diagnose", small, runs=15), measure(sys.executable, "-c", "import polars", runs=15)
     print(f"A log of 360 rows: {ours.wall_s:.3f} s, against {peer.wall_s:.3f} s to import Polars")
     print(f"  time {against(ours.wall_s / peer.wall_s, 2.5)}")

@@ -1,5 +1,7 @@
 """Entry point: picks the command, and turns every error into one message and an exit status."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -15,10 +17,15 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
 
 EXIT_BAD_INPUT = 2
+_OBJECTS_BETWEEN_SWEEPS = 200_000
 _LISTED_FIRST = ("diagnose", "run", "record", "watch", "compare", "fleet", "predict", "reorder", "search", "calibrate")
 
 
 def main() -> None:
+    # Most objects here are modules that live to the end. Sweeping them, on the way and at exit, takes a fifth of a
+    # small diagnosis.
+    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+    atexit.register(gc.freeze)
     fall_back_to_ascii()
     try:
         build_app(sys.argv[1:])(prog_name="gpuwhy")
