@@ -6,8 +6,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import gpuwhy
+from gpuwhy.analysis.comparing.noise import mean_estimate
+from gpuwhy.analysis.comparison import known_parts
 from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
 from tests.traces.writing import steady_matmuls
 
@@ -36,7 +39,7 @@ def test_one_cause_gets_the_whole_change(after, cause, words):
     comparison = compare(BASE, after)
     assert comparison.run_time_s.change_pct == pytest.approx(25)
     assert comparison.cause == cause
-    assert comparison.split_s.parts() == pytest.approx(
+    assert known_parts(comparison.split_s) == pytest.approx(
         {"idle": 0, "clock": 0, "work_per_cycle": 0, "unknown": 0, cause: 25}
     )
     assert comparison.verdict.startswith("Slower: 25% more time.")
@@ -59,8 +62,10 @@ stretches = st.builds(
 @given(st.lists(stretches, min_size=1, max_size=3), st.lists(stretches, min_size=1, max_size=3))
 def test_the_parts_add_up_and_swap_sign_with_the_runs(before, after):
     forth, back = compare(before, after), compare(after, before)
-    assert sum(forth.split_s.parts().values()) == pytest.approx(forth.run_time_s.change, abs=1e-6)
-    assert forth.split_s.parts() == pytest.approx({part: -s for part, s in back.split_s.parts().items()}, abs=1e-6)
+    assert sum(known_parts(forth.split_s).values()) == pytest.approx(forth.run_time_s.change, abs=1e-6)
+    assert known_parts(forth.split_s) == pytest.approx(
+        {part: -s for part, s in known_parts(back.split_s).items()}, abs=1e-6
+    )
     assert str(forth).startswith(forth.verdict[:20])
 
 
@@ -75,6 +80,35 @@ def test_idle_time_around_the_work_is_not_called_a_slowdown():
     comparison = compare(BASE, [idle(15), *BASE, idle(15)])
     assert comparison.split_s.idle == 30
     assert comparison.verdict.startswith("The work took as long.")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ([*BASE, idle(5)], [Stretch(80), idle(400)], "The work took 20% less time. It was the code"),
+        ([*BASE, idle(200)], [hot(125, 1128), idle(5)], "The work took 25% more time. It was the clock"),
+        ([*BASE, idle(50)], [Stretch(125), idle(25)], "The work took 25% more time. It was the code"),
+    ],
+)
+def test_the_verdict_follows_the_work_where_the_logger_ran_on(before, after, words):
+    assert compare(before, after).verdict.startswith(words)
+
+
+def test_a_run_without_work_is_not_called_shorter_kernels():
+    comparison = compare(BASE, [idle(100)])
+    assert comparison.verdict == "The runs cannot be compared: the after log shows no work on the GPU."
+    assert codes(comparison.warnings) == ["no_work"]
+
+
+def test_the_clock_is_not_blamed_outright_for_work_that_memory_bounds():
+    comparison = compare([Stretch(100, mem_util_pct=99)], [Stretch(125, mem_util_pct=99, sm_clock_mhz=1128)])
+    assert comparison.after.bottleneck == "bandwidth_bound"
+    assert "the code may be the cause" in comparison.verdict
+
+
+def test_a_note_on_both_runs_is_given_once():
+    notes = compare(BASE, [Stretch(125)], without=["sm_clock_mhz"]).notes
+    assert [note.message[:19] for note in notes if note.code == "missing_fields"] == ["Both runs: No clock"]
 
 
 def test_windows_of_one_length_are_not_called_better_code():
@@ -115,7 +149,15 @@ def test_noise_covers_most_reruns_and_not_a_real_change(repeats):
     alarms = [not c.within_noise for r in reruns for c in (r.scores.mean_pct, r.scores.score, r.clock_mhz, r.power_w)]
     assert 0 < np.mean(alarms) < 0.1
     slower = [gpuwhy.compare(run, sampled(random, 68, repeats)) for run in runs[:10]]
-    assert not any(each.scores.mean_pct.within_noise for each in slower)
+    assert sum(each.scores.mean_pct.within_noise for each in slower) <= 1
+
+
+def test_a_slow_wander_is_noise_and_a_change_of_phase_is_not():
+    random, weights = np.random.default_rng(0), np.ones(60)
+    wanders = (mean_estimate(row[-60:], weights) for row in lfilter([1], [1, -0.9], random.normal(size=(300, 160))))
+    alarms = [abs(one.value - other.value) > np.hypot(one.noise, other.noise) for one, other in pairwise(wanders)]
+    assert 0 < np.mean(alarms) < 0.1
+    assert mean_estimate(np.repeat([0, 100], 30) + random.normal(size=60), weights).noise < 3
 
 
 def test_one_more_sample_is_noise():

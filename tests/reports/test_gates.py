@@ -49,7 +49,8 @@ def status(result, **gates):
         ("power", [[capped(100, 1200)]], (), "failed"),
         ("power_limit", [[capped(100, 1200)]], (), "passed"),
         ("power_limit", [[capped(100, 900, 250)]], (), "failed"),
-        ("power_limit", [[capped(100, 900, 250)]], ("power_limit_w",), "unjudged"),
+        ("power_limit", [[capped(100, 900, 250)]], ("power_limit_w",), "failed"),  # inferred from the draw
+        ("power_limit", [[capped(100, 900, 250)]], ("power_limit_w", "power_w"), "unjudged"),
         ("gpu_errors", [WELL], (), "unjudged"),
         ("shared_gpu", [WELL], (), "unjudged"),
         ("launch_bound", [WELL], (), "unjudged"),
@@ -106,10 +107,17 @@ def test_every_gpu_must_reach_the_score(gpus, without, least, expected):
         (WELL, [*WELL, idle(30)], "unjudged"),  # perhaps only the logger ran on
         ([Stretch(60), idle(40)], [Stretch(80), idle(20)], "failed"),  # the logger ran for a fixed time
         (WELL, [hot(100, 900)], "unjudged"),  # and here stopped before the job
+        (WELL, [idle(100)], "unjudged"),  # the job never started
+        (WELL, [idle(10)], "unjudged"),
     ],
 )
 def test_slower_by_five_percent(before, after, expected):
     assert status(gpuwhy.compare(telemetry(before), telemetry(after)), fail_if_slower_pct=5) == expected
+
+
+def test_equal_windows_pass_only_with_a_caution():
+    comparison = gpuwhy.compare(telemetry(WELL), telemetry([Stretch(100, power_w=301)]))
+    assert "only if they end with the job" in Gates(fail_if_slower_pct=5).judge(comparison)[0].reason
 
 
 def test_idle_time_in_a_recording_of_a_job_is_the_jobs():

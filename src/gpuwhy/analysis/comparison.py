@@ -31,9 +31,6 @@ class Split:
     work_per_cycle: float | None  # another number of cycles for the same job
     unknown: float
 
-    def parts(self) -> dict[str, float]:
-        return {part: seconds for part, seconds in vars(self).items() if seconds is not None}
-
 
 @dataclass(frozen=True)
 class Side:
@@ -74,5 +71,10 @@ class Comparison(Result):
     warnings: tuple[Note, ...]  # why the runs may not be comparable
     notes: tuple[Note, ...]
 
-    def sides(self) -> dict[str, Side]:
-        return {"Before": self.before, "After": self.after}
+
+def sides_of(comparison: Comparison) -> dict[str, Side]:
+    return {"Before": comparison.before, "After": comparison.after}
+
+
+def known_parts(split: Split) -> dict[str, float]:
+    return {part: seconds for part, seconds in vars(split).items() if seconds is not None}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gpuwhy.analysis.comparison import Change, Comparison, Side
+from gpuwhy.analysis.comparison import Change, Comparison, Side, sides_of
 from gpuwhy.model.words import duration, energy, figure, listed, money, percent
 from gpuwhy.render.sources import file_names
 
@@ -90,9 +90,10 @@ def split_parts(comparison: Comparison) -> list[Part]:
         parts.append(Part("idle", "idle", split.idle, "no kernel ran, or one only spun"))
     if split.clock is not None and split.work_per_cycle is not None:
         clocks = f"{figure(clock.before or 0)} to {megahertz(clock.after or 0)}{_doubt(clock)}"
-        work = f"{(cycles.before or 0) / (cycles.after or 1) - 1:+.1%} work in a cycle{_doubt(cycles)}"
+        gain = round((cycles.before or 0) / (cycles.after or 1) - 1, 3)
+        work = f"{gain:+.1%} work in a cycle{_doubt(cycles)}" if gain else "the same"
         parts.append(Part("clock", "clock", split.clock, clocks if clock.change else "the same"))
-        parts.append(Part("work", "work per cycle", split.work_per_cycle, work if cycles.change else "the same"))
+        parts.append(Part("work", "work per cycle", split.work_per_cycle, work))
     if split.unknown or not parts:
         what = "clock or code; the logs cannot tell" if split.clock is None else "time without samples"
         parts.append(Part("unknown", "unknown", split.unknown, what))
@@ -101,7 +102,7 @@ def split_parts(comparison: Comparison) -> list[Part]:
 
 def sources_of(comparison: Comparison) -> dict[str, str]:
     """With their folders only where the names alone are the same."""
-    sources = {name: side.source or "telemetry" for name, side in comparison.sides().items()}
+    sources = {name: side.source or "telemetry" for name, side in sides_of(comparison).items()}
     names = {name: file_names(source) for name, source in sources.items()}
     return names if len(set(names.values())) == len(set(sources.values())) else sources
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gpuwhy.analysis.comparison import Comparison
+from gpuwhy.analysis.comparison import Comparison, sides_of
 from gpuwhy.analysis.diagnosis import Diagnosis, Finding
 from gpuwhy.analysis.overview import odd_first
 from gpuwhy.model.errors import GpuwhyError
@@ -65,7 +65,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
 def _comparison(comparison: Comparison) -> Iterator[str]:
     yield "  \n".join(
         f"**{name}:** {_text(rows.sources_of(comparison)[name])} ({_text(rows.hardware_of(side))})"
-        for name, side in comparison.sides().items()
+        for name, side in sides_of(comparison).items()
     )
     yield from (f"> **Warning:** {_prose(warning.message)}" for warning in comparison.warnings)
     parts = [(part.label, part.detail, rows.signed(part.seconds)) for part in rows.split_parts(comparison)]

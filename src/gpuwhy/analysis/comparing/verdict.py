@@ -1,12 +1,21 @@
 """The answer to "did my code change, or the clock?" in a sentence or two."""
 
-from gpuwhy.analysis.comparing.caveats import are_windows, has_snapshot
-from gpuwhy.analysis.comparison import Cause, Change, Comparison, Side
+from dataclasses import replace
+
+from gpuwhy.analysis.comparing.caveats import (
+    are_whole_jobs,
+    are_windows,
+    has_snapshot,
+    is_memory_bound,
+    side_without_work,
+)
+from gpuwhy.analysis.comparison import Cause, Change, Comparison, Side, known_parts
 from gpuwhy.analysis.vocabulary import limiter_called
 from gpuwhy.model.words import duration, figure, listed, percent
 
 _WORTH_NAMING = 0.25  # of the largest part
 _LEAST_PART = 0.02  # of the run: less is not worth a clause where the total stands still
+_EDGES_WORTH_PARTING = 0.5  # of the change in the work's own time
 _RATIO_FROM, _FRACTION_FROM = 2, 10
 _CAUSES: tuple[Cause, ...] = ("idle", "clock", "work_per_cycle", "unknown")
 # When it adds time, and when it saves some.
@@ -20,7 +29,7 @@ _CALLED = {
 
 def cause_of(comparison: Comparison) -> Cause:
     """The largest part that pulls the way the run time went."""
-    time, parts = comparison.run_time_s, comparison.split_s.parts()
+    time, parts = comparison.run_time_s, known_parts(comparison.split_s)
     if has_snapshot(comparison):
         return "unknown"
     if time.within_noise:
@@ -28,23 +37,42 @@ def cause_of(comparison: Comparison) -> Cause:
     return max(_CAUSES, key=lambda cause: parts.get(cause, 0.0) * (time.change or 0))
 
 
-def is_only_the_edges(comparison: Comparison) -> bool:
-    """Whether only idle time before or after the work changed, which may be the logger's rather than the job's."""
-    is_whole = comparison.before.is_whole_job and comparison.after.is_whole_job
-    return comparison.cause == "idle" and bool(comparison.active_span_s.within_noise) and not is_whole
-
-
 def verdict_on(comparison: Comparison) -> str:
     time = comparison.run_time_s
     if has_snapshot(comparison):
         return "Run times cannot be compared. A single sample has none."
+    if idle := side_without_work(comparison):
+        return f"The runs cannot be compared: the {idle.lower()} log shows no work on the GPU."
+    if work := _without_edges(comparison):
+        return _on_the_work(comparison, work)
     if comparison.cause == "none":
         return _on_no_change(comparison)
-    is_slower = (time.change or 0) > 0
-    size = _times(time, "time", "less")
-    if is_only_the_edges(comparison):
+    return f"{'Slower' if _is_slower(comparison) else 'Faster'}: {_times(time, 'time', 'less')}. {_why(comparison)}"
+
+
+def _is_slower(comparison: Comparison) -> bool:
+    return (comparison.run_time_s.change or 0) > 0
+
+
+def _without_edges(comparison: Comparison) -> Comparison | None:
+    """From the first work to the last, where idle time around it, which may be the logger's, would mislead."""
+    time, span, split = comparison.run_time_s, comparison.active_span_s, comparison.split_s
+    if are_whole_jobs(comparison) or are_windows(comparison) or span.change is None or split.idle is None:
+        return None
+    edges_s = (time.change or 0) - span.change
+    if abs(edges_s) <= max(time.noise or 0, _EDGES_WORTH_PARTING * abs(span.change)):
+        return None
+    work = replace(comparison, run_time_s=span, split_s=replace(split, idle=split.idle - edges_s))
+    return None if time.within_noise and span.within_noise else replace(work, cause=cause_of(work))
+
+
+def _on_the_work(log: Comparison, work: Comparison) -> str:
+    size = _times(log.run_time_s, "time", "less")
+    if work.cause == "none":
         return f"The work took as long. The log covers {size}, all of it idle before or after the work."
-    return f"{'Slower' if is_slower else 'Faster'}: {size}. {_why(comparison, is_slower)}"
+    length = "The logs are equally long" if log.cause == "none" else f"The log covers {size}"
+    took = _times(work.run_time_s, "time", "less")
+    return f"The work took {took}. {_why(work)} {length}, counting idle time before and after the work."
 
 
 def _on_no_change(comparison: Comparison) -> str:
@@ -57,8 +85,8 @@ def _on_no_change(comparison: Comparison) -> str:
     return f"{verdict} But {listed(clauses)}." if len(clauses) > 1 else verdict
 
 
-def _why(comparison: Comparison, is_slower: bool) -> str:
-    parts, cause = comparison.split_s.parts(), comparison.cause
+def _why(comparison: Comparison) -> str:
+    parts, cause, is_slower = known_parts(comparison.split_s), comparison.cause, _is_slower(comparison)
     least_s = max(comparison.run_time_s.noise or 0, _WORTH_NAMING * abs(parts[cause]))
     if len(clauses := _clauses(comparison, least_s)) > 1:
         sentence = listed(clauses)
@@ -70,8 +98,10 @@ def _why(comparison: Comparison, is_slower: bool) -> str:
     if cause == "clock":
         clock = comparison.clock_mhz
         move = f"{'fell' if is_slower else 'rose'} from {figure(clock.before or 0)} to {figure(clock.after or 0)} MHz"
-        slower = comparison.after if is_slower else comparison.before
-        return f"It was the clock, which {move}{_held_by(slower) if is_slower else ''}."
+        move += _held_by(comparison.after) if is_slower else ""
+        if is_memory_bound(comparison):
+            return f"The clock {move}. But memory bounds this work, so the code may be the cause."
+        return f"It was the clock, which {move}."
     cycles = _times(comparison.gigacycles, "cycles", "fewer")
     if any(note.code in ("different_gpus", "different_gpu_count") for note in comparison.warnings):
         return f"The job took {cycles}, on different GPUs."
@@ -94,7 +124,7 @@ def _clauses(comparison: Comparison, least_s: float) -> list[str]:
     called = _CALLED | ({"unknown": ("longer kernels", "shorter kernels")} if _lacks_only_clock(comparison) else {})
     return [
         f"{called[part][seconds < 0]} {'added' if seconds > 0 else 'saved'} {duration(abs(seconds))}"
-        for part, seconds in sorted(comparison.split_s.parts().items(), key=lambda item: -abs(item[1]))
+        for part, seconds in sorted(known_parts(comparison.split_s).items(), key=lambda item: -abs(item[1]))
         if abs(seconds) > least_s and not is_noise.get(part)
     ]
 

@@ -1,6 +1,13 @@
 """--fail-if-slower: the run time may rise by only so much."""
 
-from gpuwhy.analysis.comparing.caveats import are_windows, has_assumed_interval, has_snapshot
+from gpuwhy.analysis.comparing.caveats import (
+    are_whole_jobs,
+    are_windows,
+    has_assumed_interval,
+    has_snapshot,
+    may_be_windows,
+    side_without_work,
+)
 from gpuwhy.analysis.comparison import Change, Comparison
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.words import duration, figure
@@ -10,15 +17,26 @@ _RECORD_THE_JOB = "Record just the job, with `gpuwhy run`."
 
 def judge_slowdown(comparison: Comparison, most_pct: float) -> Outcome:
     outcome = _by_the_times(comparison, most_pct)
-    if has_assumed_interval(comparison.before) == has_assumed_interval(comparison.after):
-        return outcome
-    doubt = "But one log has no timestamps, so its length assumes a sample a second. Give --interval."
-    return Outcome(outcome.gate, "failed" if outcome.status == "failed" else "unjudged", f"{outcome.reason} {doubt}")
+    if doubt := _doubt_on_passing(comparison):
+        status = outcome.status if outcome.status == "failed" else "unjudged"
+        return Outcome(outcome.gate, status, f"{outcome.reason} {doubt}")
+    if outcome.status == "passed" and may_be_windows(comparison):
+        caution = "Both logs stop in mid-work, so this holds only if they end with the job."
+        return Outcome(outcome.gate, "passed", f"{outcome.reason} {caution}")
+    return outcome
+
+
+def _doubt_on_passing(comparison: Comparison) -> str | None:
+    if idle := side_without_work(comparison):
+        return f"But the {idle.lower()} log shows no work on the GPU. Record a run that does the job."
+    if has_assumed_interval(comparison.before) != has_assumed_interval(comparison.after):
+        return "But one log has no timestamps, so its length assumes a sample a second. Give --interval."
+    return None
 
 
 def _by_the_times(comparison: Comparison, most_pct: float) -> Outcome:
     gate, time, work = f"--fail-if-slower {most_pct:g}", comparison.run_time_s, comparison.active_span_s
-    is_whole = comparison.before.is_whole_job and comparison.after.is_whole_job
+    is_whole = are_whole_jobs(comparison)
     if doubt := _doubt_on_timing(comparison, most_pct):
         return Outcome(gate, "unjudged", doubt)
     if _exceeds(time, most_pct):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.comparison import Comparison, Side
+from gpuwhy.analysis.comparison import Comparison, Side, sides_of
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.downsampling import outline_of
 from gpuwhy.analysis.overview import typical_gpu
@@ -24,7 +24,7 @@ _ROLES: dict[str, Role] = {"After": "main", "Before": "second"}
 
 
 def render(comparison: Comparison) -> Page:
-    sides, figures = comparison.sides(), list(rows.figure_rows(comparison))
+    sides, figures = sides_of(comparison), list(rows.figure_rows(comparison))
     shown = {name: _shown_gpu(side) for name, side in sides.items()}
     steps = timelines.steps_for(len(shown))
     longest_s = max(side.budget_s.total() for side in sides.values())

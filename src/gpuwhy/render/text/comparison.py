@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
-from gpuwhy.analysis.comparison import Comparison
+from gpuwhy.analysis.comparison import Comparison, sides_of
 from gpuwhy.render import comparison_rows as rows
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.page import Page
@@ -16,7 +16,7 @@ _BAR_WIDTH = 12
 def render(comparison: Comparison, width: int) -> RenderableType:
     page = Page(width)
     page.paragraph(comparison.verdict, style="bold")
-    for name, side in comparison.sides().items():
+    for name, side in sides_of(comparison).items():
         text = f"{rows.sources_of(comparison)[name]} ({rows.hardware_of(side)})"
         page.paragraph(text, lead=f"{name + ':':<8}", style="dim", lead_style="dim")
     for warning in comparison.warnings:
