@@ -181,3 +181,9 @@ def test_a_name_stays_text_in_markdown(text):
 )
 def test_a_shared_report_names_no_folders(source, names):
     assert file_names(source) == names
+
+
+def test_a_saved_report_is_not_also_returned(tmp_path):
+    diagnosis = gpuwhy.diagnose(gpuwhy.example("t4-matmul"))
+    assert gpuwhy.to_markdown(diagnosis, tmp_path / "summary.md") is None
+    assert (tmp_path / "summary.md").read_text(encoding="utf-8") == gpuwhy.to_markdown(diagnosis)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Result
@@ -15,29 +15,38 @@ File = str | os.PathLike[str]
 _SNIFFED_BYTES = 512
 
 
-def to_html(result: Result, path: File | None = None) -> str:
-    """The report of a diagnosis, comparison, prediction or fleet as one offline page, written to `path` if given."""
-    page = html_of(result)
-    if path is not None:
-        save(page, Path(path))
-    return page
+@overload
+def to_html(result: Result, path: None = None) -> str: ...
+@overload
+def to_html(result: Result, path: File) -> None: ...
+def to_html(result: Result, path: File | None = None) -> str | None:
+    """A diagnosis, comparison, prediction, search or fleet as one offline page: written to `path`, or else returned."""
+    return _returned_or_saved(html_of(result), path)
 
 
-def to_markdown(result: Result, path: File | None = None) -> str:
-    """A diagnosis or comparison as a summary for a pull request, written to `path` if given."""
-    summary = markdown_of(result)
-    if path is not None:
-        save(summary, Path(path))
-    return summary
+@overload
+def to_markdown(result: Result, path: None = None) -> str: ...
+@overload
+def to_markdown(result: Result, path: File) -> None: ...
+def to_markdown(result: Result, path: File | None = None) -> str | None:
+    """A diagnosis or comparison as a summary for a pull request: written to `path`, or else returned."""
+    return _returned_or_saved(markdown_of(result), path)
+
+
+def _returned_or_saved(text: str, path: File | None) -> str | None:
+    """Never both, or a call that ends a notebook's cell would print megabytes."""
+    if path is None:
+        return text
+    save(text, Path(path))
+    return None
 
 
 def html_of(result: Result, gates: Sequence["Outcome"] = ()) -> str:
     from gpuwhy.render.html import as_html, has_report
 
     if not (isinstance(result, Result) and has_report(result)):
-        raise GpuwhyError(
-            f"A {type(result).__name__} has no HTML report. Give what diagnose, compare or predict returns."
-        )
+        makers = "diagnose, compare, predict, search or fleet"
+        raise GpuwhyError(f"A {type(result).__name__} has no HTML report. Give what {makers} returns.")
     return as_html(result, gates)
 
 
@@ -53,18 +62,22 @@ def check_html_path(path: Path, inputs: Iterable[File]) -> None:
         raise GpuwhyError(
             f"{path} is also an input or a recording, and the report would replace it. Give another name."
         )
-    if path.is_dir():
-        raise GpuwhyError(f"{path} is a folder. Give a file's name, such as {path / 'report.html'}.")
-    if not path.parent.is_dir():
-        raise GpuwhyError(f"{path} cannot be written: there is no folder {path.parent}. Make it first.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise GpuwhyError(f"{path} cannot be written: permission denied. Choose another place.")
+    check_writable(path, "report.html")
     # `--html *.csv` would take the first log for the report's name.
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         with path.open("rb") as existing:
             start = existing.read(_SNIFFED_BYTES)
         if start and b"<html" not in start.lower():
             raise GpuwhyError(f"{path} exists and is not HTML, so it is left alone. Give a name such as report.html.")
+
+
+def check_writable(path: Path, example: str) -> None:
+    if path.is_dir():
+        raise GpuwhyError(f"{path} is a folder. Give a file's name, such as {path / example}.")
+    if not path.parent.is_dir():
+        raise GpuwhyError(f"{path} cannot be written: there is no folder {path.parent}. Make it first.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise GpuwhyError(f"{path} cannot be written: permission denied. Choose another place.")
 
 
 def save(text: str, path: Path) -> None:
