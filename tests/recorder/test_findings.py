@@ -42,6 +42,12 @@ def test_cause_of_starvation(readings, code):
     assert starvation_cause(host(readings), [(0, 10)]).code == code
 
 
+def test_storage_is_named_beside_a_crowded_host_and_advice_fits_its_rate():
+    crowded = starvation_cause(host({"cores_busy_pct": 99, "job_cpu_pct": 30, "job_read_bytes_s": 2e7}), [(0, 10)])
+    assert "20 MB/s" in crowded.summary
+    assert "local SSD" not in starvation_cause(host({"job_read_bytes_s": 2.5e9}), [(0, 10)]).advice
+
+
 def test_only_the_starved_spans_count():
     table = host(ONE_THREAD, {})
     assert starvation_cause(table, [(2, 9)]).evidence["main_thread_pct"] == 99

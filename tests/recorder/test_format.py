@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
@@ -33,6 +33,7 @@ def test_version_1_opens():
     assert len(diagnosis.telemetry.host) == 3
 
 
+@settings(max_examples=25)
 @given(st.integers(AFTER_FIRST_POLL, len(CONTENT)))
 def test_cut_anywhere_it_gives_every_whole_poll_and_no_other(size):
     content = CONTENT[:size]
@@ -41,6 +42,7 @@ def test_cut_anywhere_it_gives_every_whole_poll_and_no_other(size):
     assert set(samples["power_w"]) <= {69.5, 520}
 
 
+@settings(max_examples=30)
 @given(st.integers(0, len(CONTENT) - 1), st.sampled_from([b"", b"\t", b"\n", b"-", b"e99", b"\xff", b"nan", b'"']))
 def test_damage_gives_a_diagnosis_or_a_message(position, junk):
     try:

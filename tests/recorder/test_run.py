@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -31,11 +32,15 @@ def test_streams_descriptors_and_status_are_the_commands(cli, machine):
 
 def test_a_gate_decides_only_when_the_command_succeeds(cli, machine, tmp_path):
     gate, page = ("--fail-under", "0.5"), tmp_path / "report.html"
-    assert cli("run", *gate, "--html", page, "--", "true", env=machine(BUSY)).returncode == 0
+    starved = BUSY | {"util": 20}
+    with ThreadPoolExecutor(4) as pool:
+        passed = pool.submit(cli, "run", *gate, "--html", page, "--", "true", env=machine(BUSY))
+        failed = pool.submit(cli, "run", *gate, "--", "true", env=machine(starved))
+        crashed = pool.submit(cli, "run", *gate, "--", "sh", "-c", "exit 9", env=machine(starved))
+        unjudged = pool.submit(cli.refusal, "run", *gate, "--", "true", env=machine(NO_DRIVER))
+    assert [run.result().returncode for run in (passed, failed, crashed)] == [0, 1, 9]
     assert "Tesla T4" in page.read_text()
-    assert cli("run", *gate, "--", "true", env=machine(BUSY | {"util": 20})).returncode == 1
-    assert cli("run", *gate, "--", "sh", "-c", "exit 9", env=machine(BUSY | {"util": 20})).returncode == 9
-    assert "cannot be judged" in cli.refusal("run", *gate, "--", "true", env=machine(NO_DRIVER))
+    assert "cannot be judged" in unjudged.result()
 
 
 def test_recording_holds_no_arguments_and_no_environment(cli, machine, tmp_path):

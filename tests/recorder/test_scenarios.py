@@ -30,7 +30,12 @@ SCENARIOS = {
     "one_instance": ([BUSY, MIG], {}, "until_recorded", {"CUDA_VISIBLE_DEVICES": uuid_of(1, 2)}),
     "gpm": ([GPM | {"buffered_power": 500}], {}, "resident", {}),
     "old": ([POWER_CAPPED, SPARSE], {"old_driver": True}, "resident", {}),
-    "lost": ([BUSY, BUSY | {"lost": {0: 0, 1.5: 1}}, BUSY | {"open_error": 4}], {}, "resident", {}),
+    "lost": (
+        [BUSY, BUSY | {"lost": {0: 0, 1.5: 1}, "xid": {0: 0, 1.5: 79}}, BUSY | {"open_error": 4}],
+        {},
+        "resident",
+        {},
+    ),
     "slow": ([BUSY | {"delay": {0: 0, 1: 0.35, 1.5: 0}}], {}, "resident", {}),
     "marked": ([IDLE_T4, BUSY], {}, "marking", {"CUDA_VISIBLE_DEVICES": "1"}),
     "dcgm": (
@@ -172,6 +177,11 @@ def test_old_driver_gives_what_it_has_and_the_rest_is_named(report):
     assert [capped["means"][name] for name in ("power_w", "temp_c", "mem_used_mib")] == pytest.approx([69.5, 62, 6400])
     assert (sparse["energy_j"], sparse["means"].get("power_w")) == (None, None)
     assert "power_w and power_limit_w for GPU 1" in by_code(report("old")["notes"])["unsupported_fields"]["message"]
+
+
+def test_the_xid_of_a_lost_gpu_is_recorded(report):
+    (errors,) = (found for found in report("lost")["findings"] if found["code"] == "gpu_errors")
+    assert (errors["gpus"], errors["evidence"]["xids"], errors["severity"]) == (["1"], [79], "critical")
 
 
 def test_lost_gpu_ends_only_its_own_readings(report):

@@ -16,9 +16,8 @@ IOWAIT_PCT = 30.0  # of one core, since a share of a large machine would hide on
 READING_BYTES_S = 2e5  # more than logs and imports, less than random reads of small files
 STREAMING_BYTES_S = 1e7
 READING_HARD_BYTES_S = 5e7  # where a hard disk or a cloud volume begins to run out
+FAST_DISK_BYTES_S = 1e9  # only NVMe drives and parallel file systems deliver this
 LEAST_COVERED_S = 1.0
-
-_STORAGE_ADVICE = "Copy the data to a local SSD, pack small files into shards, or read further ahead with more workers."
 
 Means = dict[str, float]
 
@@ -88,9 +87,10 @@ def _crowded(means: Means) -> HostCause | None:
     own = f", and the job got {means['job_cpu_pct'] / 100:.1f} of them" if "job_cpu_pct" in means else ""
     return HostCause(
         "cpu_cores",
-        f"The cause may be a crowded host: its cores were {means['cores_busy_pct']:.0f}% busy{own}.",
+        f"The cause may be a crowded host: its cores were {means['cores_busy_pct']:.0f}% busy{own}."
+        + _may_be_reading(means),
         "See what runs on this machine, and give the job cores of its own.",
-        _only(means, "cores", "cores_busy_pct", "job_cpu_pct"),
+        _only(means, "cores", "cores_busy_pct", "job_cpu_pct", "job_read_bytes_s"),
     )
 
 
@@ -126,8 +126,24 @@ def _storage(means: Means) -> HostCause | None:
     return HostCause(
         "storage",
         f"The cause looks like storage: the job waited for I/O{detail}.",
-        _STORAGE_ADVICE,
+        _storage_advice(means),
         _only(means, "job_blocked", "iowait_pct", "job_read_bytes_s", "net_read_bytes_s", "job_cpu_pct"),
+    )
+
+
+def _storage_advice(means: Means) -> str:
+    if means.get("job_read_bytes_s", 0) >= FAST_DISK_BYTES_S:
+        return "The disk is fast already: store the data in a smaller form, or read ahead in worker processes."
+    return "Copy the data to a local SSD, pack small files into shards, or read further ahead with more workers."
+
+
+def _may_be_reading(means: Means) -> str:
+    """Small random reads move few bytes, and their waits can be too short to catch."""
+    bytes_s = means.get("job_read_bytes_s", 0)
+    return (
+        f" It also read {_rate(bytes_s)} from disk, so small reads may hold it up."
+        if bytes_s >= READING_BYTES_S
+        else ""
     )
 
 
@@ -138,7 +154,7 @@ def _reading_hard(means: Means) -> HostCause | None:
     return HostCause(
         "storage",
         f"The cause may be storage: the job read {_rate(bytes_s)} from disk, and none of its threads was saturated.",
-        _STORAGE_ADVICE,
+        _storage_advice(means),
         _only(means, "job_read_bytes_s", "job_blocked", "iowait_pct", "job_cpu_pct"),
     )
 
@@ -174,7 +190,8 @@ def _unclear(means: Means) -> HostCause:
     streaming = f" The machine received {_rate(net_bytes_s)}, so the job may be waiting for the network."
     return HostCause(
         "unclear",
-        "The host's readings cannot tell why: no thread or loader worker was saturated, and none waited for a disk."
+        "The host's readings cannot tell why: no thread or loader worker was saturated, or seen waiting for a disk."
+        + _may_be_reading(means)
         + (streaming if net_bytes_s >= STREAMING_BYTES_S else ""),
         "Look for waits that use no CPU: remote data, too few requests, a lock or a sleep. "
         "`py-spy record --idle` shows where the job waits.",

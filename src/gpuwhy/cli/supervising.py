@@ -37,7 +37,7 @@ class RunOptions:
 
 
 def supervise_in_fresh_interpreter(words: list[str], options: RunOptions) -> NoReturn:
-    """The argument parser takes 20 MB, as much as the recorder, which need not be held for as long as the job runs."""
+    """Checking the gates and prices loads Polars, whose 45 MB need not be held for as long as the job runs."""
     if _has_own_streams():
         with suppress(OSError):
             os.execv(sys.executable, [*python_calling(__name__), json.dumps(asdict(options)), *words])

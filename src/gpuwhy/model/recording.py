@@ -70,6 +70,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "status": ("gpu", *STATUS_FIELDS),
     "counters": ("gpu", *COUNTER_FIELDS),
     "profile": ("gpu", *ENGINE_FIELDS, *LINK_FIELDS),
+    "xid": ("gpu", "xid"),
     "buffer": ("gpu", "field", "ages_ms", "values"),
     "instance": ("gpu", "instance", "mem_used_mib", "mem_total_mib"),
     "instance_profile": ("gpu", "instance", *ENGINE_FIELDS),

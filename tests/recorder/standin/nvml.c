@@ -20,7 +20,7 @@ enum { MOST_GPUS = 8, MOST_STEPS = 8, MOST_INSTANCES = 7, MOST_PROCESSES = 32, B
 
 #define KEYS(X) X(model) X(util) X(mem_util) X(clock) X(max_clock) X(power) X(idle_power) X(limit) X(temp) X(used) \
   X(total) X(events) X(period) X(duty) X(gpm) X(sm) X(tensor) X(dram) X(mig) X(pcie) X(buffered_power) X(energy) \
-  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay)
+  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay) X(xid)
 #define AS_ENUM(name) K_##name,
 #define AS_TEXT(name) #name,
 enum key { KEYS(AS_ENUM) KEY_COUNT };
@@ -316,3 +316,20 @@ int nvmlGpmMetricsGet(GpmRequest *request) {
   return OK;
 }
 #endif
+
+/* A set holds one GPU, and gives an event whenever its scripted XID changes. */
+typedef struct { Device *device; u64 told; } EventSet;
+typedef struct { Device *device; u64 type, data; uint gpu_instance, compute_instance; } Event;
+
+int nvmlEventSetCreate(EventSet **set) { *set = calloc(1, sizeof(EventSet)); return OK; }
+int nvmlDeviceRegisterEvents(Device *device, u64 types, EventSet *set) {
+  NEEDS(device, K_xid);
+  set->device = device;
+  return types == 8 ? OK : INVALID;
+}
+int nvmlEventSetWait_v2(EventSet *set, Event *event, uint timeout_ms) {
+  u64 xid = value_now(set->device, K_xid);
+  if (xid == set->told) return 10;
+  *event = (Event){set->device, 8, set->told = xid};
+  return OK;
+}

@@ -11,7 +11,14 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import PROCESS_COLUMNS, Gpu
 from gpuwhy.model.words import counted, duration, listed
 from gpuwhy.readers.raw import RawLog
-from gpuwhy.readers.recordings.joining import reach_s, with_buffered, with_counters, with_glimpses, with_means
+from gpuwhy.readers.recordings.joining import (
+    reach_s,
+    with_buffered,
+    with_counters,
+    with_glimpses,
+    with_means,
+    with_xids,
+)
 from gpuwhy.readers.recordings.parsing import GpuEntry, Session
 
 # Their absence costs a verdict or a figure. Most GPUs lack some of the others, which only the header lists.
@@ -79,6 +86,8 @@ def _samples(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float) -
         polls = with_means(polls, _with_readings(own["profile"]), interval_s)
     if "counters" in own:
         polls = with_counters(polls, own["counters"])
+    if "xid" in own:
+        polls = with_xids(polls, own["xid"])
     return _with_readings(polls)
 
 

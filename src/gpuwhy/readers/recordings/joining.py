@@ -60,6 +60,16 @@ def with_buffered(polls: pl.DataFrame, buffers: pl.DataFrame) -> pl.DataFrame:
     return polls
 
 
+def with_xids(polls: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """Each poll gets the last error's number, as in DCGM. Errors that came together take a poll each."""
+    firsts = events.drop_nulls().unique("xid", keep="first", maintain_order=True)
+    xids, end = np.zeros(len(polls)), len(polls)
+    for time_s, xid in reversed(firsts.select("time_s", "xid").rows()):
+        start = max(0, min(end - 1, int(np.searchsorted(polls["time_s"].to_numpy(), time_s))))
+        xids[start:end], end = xid, start
+    return polls.with_columns(pl.Series("xid", xids))
+
+
 def _overlaid(polls: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
     columns = newer.drop("time_s").get_columns()
     return polls.with_columns(c.fill_null(polls[c.name]) if c.name in polls.columns else c for c in columns)

@@ -12,6 +12,7 @@ from gpuwhy.recorder.nvml.devices import Device
 from gpuwhy.recorder.nvml.gpm import Gpm
 from gpuwhy.recorder.nvml.probing import Gauges, GpuLostError, ask
 from gpuwhy.recorder.nvml.processes import ProcessList
+from gpuwhy.recorder.nvml.xids import XidEvents
 from gpuwhy.recorder.writer import Cell, Writer
 
 MPS_SERVER = "nvidia-cuda-mps"  # stands in for its clients, which are listed themselves
@@ -33,6 +34,7 @@ class GpuSource:
         self._counters = Gauges(handle, queries.COUNTERS)
         self._instance_memory = {i.id: Gauges(i.handles[0], queries.MEMORY) for i in instances}
         self._buffers = SampleBuffers(handle)
+        self._xids = XidEvents(handle)
         self._process_lists = [ProcessList(h) for h in [h for i in instances for h in i.handles] or [handle]]
 
     @property
@@ -60,6 +62,8 @@ class GpuSource:
 
     def poll_totals(self) -> None:
         """What has built up since the last call, and so must also be read at the very end."""
+        for xid in self._xids.drain():  # of a lost GPU too, since they say why
+            self._add("xid", {"xid": xid})
         self._unless_lost(self._add_totals)
 
     def poll_status(self, job: Job) -> None:
