@@ -79,7 +79,11 @@ def laggards(gpus: Sequence[GpuDiagnosis]) -> list[Laggard]:
     """At most one for each host and model: several GPUs with gaps are more likely other jobs."""
     alike: dict[tuple[str | None, str | None], list[tuple[float, GpuDiagnosis]]] = defaultdict(list)
     for gpu in gpus:
-        if gpu.samples >= th.PINNED_MIN_SAMPLES and (activity_pct := phase_mean(working_phases([gpu]))):
+        if (
+            gpu.samples >= th.PAUSE_MIN_SAMPLES
+            and gpu.duration_s >= th.PAUSE_MIN_S
+            and (activity_pct := phase_mean(working_phases([gpu])))
+        ):
             alike[gpu.host, gpu.name].append((activity_pct, gpu))
     found = []
     for members in (members for members in alike.values() if len(members) > 1):

@@ -63,7 +63,8 @@ class PhaseFinder:
         means = np.array([span_means(track, self.series.weight_s, starts) for track in self._tracks])
         steps = (np.abs(np.diff(means)) >= th.PHASE_MIN_STEP_PCT).any(axis=0)
         differs = (labels[1:] != labels[:-1]) & (steps | (states[1:] != states[:-1]))
-        return starts[np.append(True, differs)]
+        kept: Ints = starts[np.append(True, differs)]
+        return kept
 
     def _judge(self, starts: Ints) -> JudgedSpans:
         weight_s = self.series.weight_s

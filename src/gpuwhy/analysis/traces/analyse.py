@@ -19,6 +19,7 @@ from gpuwhy.analysis.traces.alignment import AlignedGpu, Alignment, align
 from gpuwhy.analysis.traces.headline import headline
 from gpuwhy.analysis.traces.ranks import with_slowest
 from gpuwhy.analysis.traces.timeline import Timeline
+from gpuwhy.analysis.traces.traced import activity_of
 from gpuwhy.analysis.traces.verdict import reading_of
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.progress import report_progress
@@ -40,7 +41,7 @@ def analyse_trace(trace: Trace, recording: Telemetry | None, options: Options) -
         gpus.append(part.diagnosis(label))
     if _is_one_job(trace.gpus):
         gpus = [
-            replace(gpu, kernels=own) for gpu, own in zip(gpus, with_slowest([g.kernels for g in gpus]), strict=True)
+            replace(gpu, kernels=own) for gpu, own in zip(gpus, with_slowest(list(map(activity_of, gpus))), strict=True)
         ]
     telemetry = Telemetry(
         gpus=tuple(part.identity for part in parts),

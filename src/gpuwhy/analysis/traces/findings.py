@@ -7,8 +7,8 @@ from gpuwhy.analysis.case import Case, Group, mean_of
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
 from gpuwhy.analysis.rules import clock_setting, gpu_errors, hw_slowdown, power_limit, power_wall, thermal, throughput
 from gpuwhy.analysis.thresholds import LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
-from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.analysis.traces.thresholds import STRAGGLER_WAIT_SHARE
+from gpuwhy.analysis.traces.traced import activity_of
 from gpuwhy.model.words import duration, figure, percent
 
 # The rules on logs that hold for a trace too: they speak of the clock and the board, not of sampling.
@@ -75,16 +75,11 @@ def _less_waiting(finding: Finding, waiting_s: float) -> Finding:
     )
 
 
-def _activity(gpu: GpuDiagnosis) -> KernelActivity:
-    activity: KernelActivity = gpu.kernels
-    return activity
-
-
 def _gaps(case: Case) -> Iterator[Finding]:
     for cause, (code, what, advice) in _GAPS.items():
         if not (group := Group(tuple(gpu for gpu in case.gpus if _is_worth_telling(gpu, cause)))):
             continue
-        lost_s = sum(getattr(_activity(gpu).gaps_ms, cause) for gpu in group.gpus) / 1e3
+        lost_s = sum(getattr(activity_of(gpu).gaps_ms, cause) for gpu in group.gpus) / 1e3
         share = lost_s / group.run_s
         summary = f"{what}: {group.time(lost_s)} ({percent(share)} of the span).{_gap_detail(group, cause)}"
         severity = "warning" if share >= LOSS_WORTH_WARNING else "info"
@@ -95,7 +90,7 @@ def _gaps(case: Case) -> Iterator[Finding]:
 
 def _is_worth_telling(gpu: GpuDiagnosis, cause: str) -> bool:
     """A cause that is large itself, or the largest of gaps that are large together."""
-    gaps_ms, least_ms = vars(_activity(gpu).gaps_ms), LOSS_WORTH_TELLING * gpu.duration_s * 1e3
+    gaps_ms, least_ms = vars(activity_of(gpu).gaps_ms), LOSS_WORTH_TELLING * gpu.duration_s * 1e3
     return bool(
         gaps_ms[cause] >= least_ms or (sum(gaps_ms.values()) >= least_ms and gaps_ms[cause] == max(gaps_ms.values()))
     )
@@ -103,9 +98,9 @@ def _is_worth_telling(gpu: GpuDiagnosis, cause: str) -> bool:
 
 def _gap_detail(group: Group, cause: str) -> str:
     if cause in ("launch_bound", "between_kernels"):
-        median_us = mean_of(_activity(gpu).median_kernel_us for gpu in group.gpus)
+        median_us = mean_of(activity_of(gpu).median_kernel_us for gpu in group.gpus)
         return f" The median kernel took {duration(median_us / 1e6)}." if median_us else ""
-    activities = [found for gpu in group.gpus for found in _activity(gpu).host_activities]
+    activities = [found for gpu in group.gpus for found in activity_of(gpu).host_activities]
     if cause != "host_waiting" or not activities:
         return ""
     name = max(activities, key=lambda found: found.total_ms).name
@@ -117,7 +112,7 @@ def _gap_detail(group: Group, cause: str) -> str:
 def _communication(case: Case) -> Iterator[Finding]:
     if not (group := case.losing("waiting", "waiting")):
         return
-    total_s = sum(found.total_ms for gpu in group.gpus if (found := _activity(gpu).communication)) / 1e3
+    total_s = sum(found.total_ms for gpu in group.gpus if (found := activity_of(gpu).communication)) / 1e3
     overlapped = max(1 - group.budget_s.waiting / total_s, 0)
     yield group.finding(
         "exposed_communication",
@@ -136,7 +131,7 @@ def _communication(case: Case) -> Iterator[Finding]:
 def _transfers(case: Case) -> Iterator[Finding]:
     if not (group := case.losing("transfer", "transfer_bound")):
         return
-    copies = [found for gpu in group.gpus for way, found in _activity(gpu).copies.items() if way != "on_device"]
+    copies = [found for gpu in group.gpus for way, found in activity_of(gpu).copies.items() if way != "on_device"]
     total_ms, moved_bytes = sum(found.total_ms for found in copies), sum(found.bytes or 0 for found in copies)
     pageable_share = sum(found.pageable_ms for found in copies) / total_ms
     summary = f"Transfers with no kernel beside them cost {group.cost('transfer')}."
@@ -161,19 +156,22 @@ def _underfilled(case: Case) -> Iterator[Finding]:
 
 
 def _straggler(case: Case) -> Iterator[Finding]:
-    slowest, peers = case.where(lambda gpu: _activity(gpu).slowest), case.where(lambda gpu: not _activity(gpu).slowest)
-    waits_ms = [found.peer_wait_ms or 0 for gpu in peers.gpus if (found := _activity(gpu).communication)]
+    slowest, peers = (
+        case.where(lambda gpu: activity_of(gpu).slowest),
+        case.where(lambda gpu: not activity_of(gpu).slowest),
+    )
+    waits_ms = [found.peer_wait_ms or 0 for gpu in peers.gpus if (found := activity_of(gpu).communication)]
     if not slowest or sum(waits_ms) / 1e3 < STRAGGLER_WAIT_SHARE * peers.run_s:
         return
     own, wait_s = slowest.gpus[0], sum(waits_ms) / 1e3
     more_s = {
-        "computing": _activity(own).compute_ms / 1e3
-        - sum(_activity(g).compute_ms for g in peers.gpus) / 1e3 / len(peers.gpus),
+        "computing": activity_of(own).compute_ms / 1e3
+        - sum(activity_of(g).compute_ms for g in peers.gpus) / 1e3 / len(peers.gpus),
         "in gaps": own.budget_s.starved - peers.budget_s.starved / len(peers.gpus),
         "on transfers": own.budget_s.transfer - peers.budget_s.transfer / len(peers.gpus),
     }
     where, extra_s = max(more_s.items(), key=lambda item: item[1])
-    who = f"GPU {own.label}" if _activity(own).rank is None else f"Rank {_activity(own).rank}"
+    who = f"GPU {own.label}" if activity_of(own).rank is None else f"Rank {activity_of(own).rank}"
     summary = f"{who} joins collectives last, and the others spend {peers.time(wait_s)} longer in them."
     advice = "Look at its host: its data, its CPU affinity, and work that only this rank does."
     if where == "computing":

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.traces.traced import activity_of
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
 from gpuwhy.model.words import duration, gpus_called, listed, percent
 
@@ -25,7 +26,7 @@ def headline(gpus: Sequence[GpuDiagnosis], findings: Sequence[Finding]) -> str:
         f"{gpus_called(labels, most=3)}: {state}" if len(gpus) > 1 else state for state, labels in alike.items()
     ]
     span_s = sum(gpu.duration_s for gpu in gpus)
-    busy = percent(sum(gpu.kernels.busy_ms for gpu in gpus) / 1e3 / span_s)
+    busy = percent(sum(activity_of(gpu).busy_ms for gpu in gpus) / 1e3 / span_s)
     sentences.append(f"busy for {busy} of {duration(span_s / len(gpus))}{' on average' if len(gpus) > 1 else ''}")
     if stragglers := [found.gpus for found in findings if found.code == "straggler" and found.severity != "info"]:
         sentences.append(f"the others wait for {gpus_called(stragglers[0])}")
@@ -35,7 +36,7 @@ def headline(gpus: Sequence[GpuDiagnosis], findings: Sequence[Finding]) -> str:
 def _state(gpu: GpuDiagnosis) -> str:
     state = _STATES[gpu.bottleneck]
     if gpu.bottleneck == "starved":
-        gaps_ms = vars(gpu.kernels.gaps_ms)
+        gaps_ms = vars(activity_of(gpu).gaps_ms)
         state = _STARVED_BY.get(max(gaps_ms, key=gaps_ms.__getitem__), state)
     if gpu.confidence == "low" and gpu.bottleneck != "busy":
         state = f"probably {state}"
