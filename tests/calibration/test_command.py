@@ -15,8 +15,8 @@ from gpuwhy.model.progress import progress_to
 VERSION_1 = Path(__file__).with_name("fixtures") / "measurements-v1.jsonl.gz"  # part of a simulated run
 
 
-def test_the_report_is_labelled_and_fits_80_columns(cli):
-    done = cli("calibrate", "--simulate", "windowed", env={"COLUMNS": "80"})
+def test_the_report_is_labelled_and_fits_80_columns(cli, saved_run):
+    done = cli("calibrate", saved_run[2], env={"COLUMNS": "80"})
     lines = done.stdout.splitlines()
     assert lines[0] == "Simulated GPU: windowed governor, with a tick of 25 ms and a window of 125 ms"
     assert "This GPU is simulated" in done.stdout

@@ -89,6 +89,9 @@ def test_timings_moved_to_a_gpu_known_only_by_its_specifications_get_a_wider_ran
     work = kernels(MATMUL | {"latency_ms": 30}, measured_on="T4")
     fitted, derived = (gpuwhy.predict(work, device=device).error_range for device in ("L4", "RTX 4090"))
     assert derived.relative > 1.5 * fitted.relative
+    assert gpuwhy.predict(work, device="L4", timed="sequence").error_range.not_validated == (
+        "a trace moved to another GPU",
+    )
 
 
 def test_a_kernel_of_every_layer_pulls_the_clock_as_one():

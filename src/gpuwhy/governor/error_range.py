@@ -48,10 +48,12 @@ def _unchecked_kind(prediction: Prediction) -> pl.Expr:
     """Null for rows like those of the validation, whose whole models are FP32 transformers with unfused attention."""
     costed, dtype = pl.col("origin").is_in(("shapes", "scaled")), pl.col("dtype").fill_null("fp32")
     multiplies = pl.col("op").is_in(MULTIPLYING_OPS).fill_null(pl.col("m").is_not_null())
-    other_pipe = (dtype != "fp32") & dtype.is_in(list(prediction.profile.pipes))
+    moved = prediction.measured_on is not None
+    other_pipe = (dtype != "fp32") & (dtype.is_in(list(prediction.profile.pipes)) | moved)
     guessed_clock = (pl.col("origin") == "measured") & ~pl.col("has_own_clock")
     return (
-        pl.when(costed & (pl.col("op") == "attention")).then(pl.lit("fused attention"))
+        pl.when(costed & moved & (pl.col("timed") == "sequence")).then(pl.lit("a trace moved to another GPU"))
+        .when(costed & (pl.col("op") == "attention")).then(pl.lit("fused attention"))
         .when(costed & (pl.col("op") == "conv")).then(pl.lit("convolutions"))
         .when(costed & multiplies & (pl.col("m") < _THINNEST_MEASURED)).then(pl.lit("thin matmuls"))
         .when(costed & multiplies & other_pipe).then(dtype.str.to_uppercase() + " matmuls")
