@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuwhy.governor.demand import Floats
-from gpuwhy.governor.stepping import compiled
+from gpuwhy.optimize.reordering.compiling import compiled
 from gpuwhy.optimize.reordering.cutting import SAME_LENGTH
 from gpuwhy.optimize.reordering.pieces import Graph
 from gpuwhy.optimize.reordering.rehearsal import Stage, rehearse

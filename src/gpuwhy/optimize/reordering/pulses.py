@@ -8,7 +8,7 @@ the clock that cool work earned, and is over when the governor answers it.
 import numpy as np
 
 from gpuwhy.governor.demand import Floats
-from gpuwhy.governor.stepping import compiled
+from gpuwhy.optimize.reordering.compiling import compiled
 from gpuwhy.optimize.reordering.cutting import SAME_LENGTH
 from gpuwhy.optimize.reordering.pieces import Graph, Pieces
 from gpuwhy.optimize.reordering.tasks import Indices

@@ -1,7 +1,4 @@
-"""Scores a sequence of pieces, or a stretch of it, in compiled code: the search's view of the simulator.
-
-Numba's cache does not notice a change to `stepping` in another file: after one, delete this folder's __pycache__.
-"""
+"""Scores a sequence of pieces, or a stretch of it, in compiled code: the search's view of the simulator."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +7,8 @@ import numpy as np
 from gpuwhy.governor import stepping
 from gpuwhy.governor.demand import Floats
 from gpuwhy.governor.simulation import board_of
-from gpuwhy.governor.stepping import Rows, compiled
+from gpuwhy.governor.stepping import Rows
+from gpuwhy.optimize.reordering.compiling import compiled
 from gpuwhy.optimize.reordering.pieces import Pieces
 from gpuwhy.optimize.reordering.scenarios import scenarios, shifted_mhz
 from gpuwhy.optimize.reordering.tasks import Indices
