@@ -20,6 +20,19 @@ def codes(plan):
     return {note.code for note in plan.notes}
 
 
+def test_only_a_plan_is_written_over(cli, files, tmp_path):
+    kept = files[0].read_bytes()
+    assert "not a plan" in cli.refusal("reorder", "-o", *files, files[1], "--device", "T4")
+    assert files[0].read_bytes() == kept
+    gpuwhy.reorder(files, device="A100").save(tmp_path / "plan.csv")
+    plan = cli.json("reorder", *files, "--device", "A100", "--loops", 2, "-o", tmp_path / "plan.csv")
+    assert [task["steps"] for task in plan["tasks"]] == [800, 800]
+
+
+def test_a_gain_that_a_deadline_forbids_is_not_called_nothing_to_gain(files):
+    assert str(gpuwhy.reorder(files, device="T4", deadlines_ms={"prefill": 1})).startswith("For the deadlines")
+
+
 def test_the_command_writes_a_plan_that_predict_replays(cli, files, tmp_path):
     settings = ("--device", "T4", "--power-limit", 65)
     plan = cli.json("reorder", *files, *settings, "--switch-cost", 0.5, "-o", tmp_path / "plan.csv")

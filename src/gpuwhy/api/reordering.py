@@ -39,7 +39,7 @@ def reorder(
     switch_cost_ms: float = 0.0,
     min_block_ms: float = 0.0,
     deadlines_ms: Mapping[str, float] | None = None,
-    loops: Mapping[str, int] | None = None,
+    loops: Mapping[str, int] | int | None = None,
     keep_order: bool = False,
     timed: str | None = None,
     measured_on: DeviceChoice | None = None,
@@ -50,7 +50,8 @@ def reorder(
 
     A task is whatever `predict` takes, or a list of those: its steps, which are never split. Give a dict to name the
     tasks; otherwise they take their files' names, or those in a table's `task` column. `deadlines_ms` and `loops`
-    go by these names. A task's independent branches may move where its `after` column shows them, unless `keep_order`.
+    go by these names; a plain number of `loops` is for every task. A task's independent branches may move where its
+    `after` column shows them, unless `keep_order`.
     """
     rules = _checked_rules(objective, switch_cost_ms, min_block_ms)
     if timed not in (None, *TIMINGS):
@@ -66,7 +67,9 @@ def reorder(
         )
     settings = Settings(power_limit_w=power_limit_w, launch_ms=None if launch_us is None else launch_us / 1e3)
     check_settings(settings, reader.profile)
-    workload = Workload.of(_with_options(found, deadlines_ms or {}, loops or {}), reader.profile, settings, rules)
+    if not isinstance(loops, Mapping):
+        loops = {} if loops is None else {task.name: loops for task in found}
+    workload = Workload.of(_with_options(found, deadlines_ms or {}, loops), reader.profile, settings, rules)
     return make_plan(workload, (*profile_notes(reader.profile), *variant_notes(device), *reader.notes))
 
 

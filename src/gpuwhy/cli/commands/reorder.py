@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +11,8 @@ from gpuwhy.cli.named_numbers import named_numbers
 from gpuwhy.cli.output import show, terminal_progress
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
+
+_LONGEST_HEADER_BYTES = 1024
 
 
 def command(
@@ -27,7 +29,10 @@ def command(
     deadline: Annotated[
         list[str] | None, typer.Option(metavar="TASK=MS", help="When a task must end. Exits with 1 if it cannot.")
     ] = None,
-    loops: Annotated[list[str] | None, typer.Option(metavar="TASK=N", help="Run a task this many times.")] = None,
+    loops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TASK=N", help="Run a task this many times; a plain N is for every task."),
+    ] = None,
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Do not move a task's independent branches.")
     ] = False,
@@ -51,8 +56,8 @@ def command(
     """
     from gpuwhy.api.reordering import reorder
 
-    if output and output.exists() and any(Path(task).exists() and output.samefile(task) for task in tasks):
-        raise GpuwhyError(f"{output}: the plan would overwrite this task. Give -o another name.")
+    if output:
+        _check_plan_path(output, tasks)
     with terminal_progress():
         plan = reorder(
             tasks,
@@ -61,7 +66,7 @@ def command(
             switch_cost_ms=switch_cost,
             min_block_ms=min_block,
             deadlines_ms=named_numbers("--deadline", deadline, "decode=900"),
-            loops=named_numbers("--loops", loops, "decode=32"),  # type: ignore[arg-type]  # checked there to be whole
+            loops=_loops(loops or []),
             keep_order=keep_order,
             timed=timed,
             measured_on=measured_on,
@@ -77,3 +82,24 @@ def command(
         print(f"\nTo replay the plan:\n  {printable(shlex.join(['gpuwhy', 'predict', str(output), *words]))}")
     if not plan.deadlines_met:
         raise typer.Exit(1)
+
+
+def _loops(values: list[str]) -> Any:
+    """`reorder` checks that they are whole."""
+    is_for_all = len(values) == 1 and values[0].isdecimal()
+    return int(values[0]) if is_for_all else named_numbers("--loops", values, "decode=32")
+
+
+def _check_plan_path(path: Path, tasks: list[str]) -> None:
+    """Only an earlier plan is replaced: `-o *.csv` would take the first task for the plan's name."""
+    from gpuwhy.api.reporting import check_writable
+
+    check_writable(path, "plan.csv")
+    if not path.is_file():
+        return
+    if any(Path(task).exists() and path.samefile(task) for task in tasks):
+        raise GpuwhyError(f"{path}: the plan would overwrite this task. Give -o another name.")
+    with path.open("rb") as existing:
+        header = existing.readline(_LONGEST_HEADER_BYTES).strip()
+    if header and not {b"name", b"task"} <= set(header.split(b",")):
+        raise GpuwhyError(f"{path} exists and is not a plan, so it is left alone. Give -o another name.")
