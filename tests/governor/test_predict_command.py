@@ -106,6 +106,11 @@ def test_a_lock_above_the_top_clock_is_not_blamed_on_the_power_limit():
     assert "lock_not_held" not in codes
 
 
+def test_a_sweep_from_a_low_limit_stops_at_the_resting_draw():
+    sweep = gpuwhy.predict(LAYER, device="T4", power_limit_w=50, sweep=True).sweep
+    assert [point.power_limit_w for point in sweep] == [50, 45, 40, 35, 30]
+
+
 def test_a_bad_table_exits_2(cli, tmp_path):
     (tmp_path / "bad.csv").write_text("name,latency_ms\na,-1\n")
     assert "row 1 (line 2, 'a'), column latency_ms" in cli.refusal("predict", tmp_path / "bad.csv", "--device", "T4")

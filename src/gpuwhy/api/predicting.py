@@ -54,9 +54,10 @@ def predict(
     settings = Settings(
         power_limit_w=power_limit_w, lock_clock_mhz=lock_clock_mhz, start_clock_mhz=start_clock_mhz, launch_ms=launch_ms
     )
-    sweep_w = _sweep_limits(sweep, power_limit_w or profile.power_limit_w)
-    for checked in (settings, *(Settings(power_limit_w=limit_w) for limit_w in sweep_w)):
-        check_settings(checked, profile)
+    check_settings(settings, profile)
+    sweep_w = _sweep_limits(sweep, power_limit_w or profile.power_limit_w, profile)
+    for limit_w in sweep_w:
+        check_settings(Settings(power_limit_w=limit_w), profile)
     question = Question(
         profile=profile,
         settings=settings,
@@ -124,7 +125,8 @@ def check_settings(settings: Settings, profile: Profile) -> None:
             )
 
 
-def _sweep_limits(sweep: bool | Sequence[float], limit_w: float) -> tuple[float, ...]:
+def _sweep_limits(sweep: bool | Sequence[float], limit_w: float, profile: Profile) -> tuple[float, ...]:
     if isinstance(sweep, bool):
-        return tuple(float(round(share * limit_w)) for share in _SWEEP_SHARES) if sweep else ()
+        limits_w = (float(round(share * limit_w)) for share in _SWEEP_SHARES if sweep)
+        return tuple(lower_w for lower_w in limits_w if lower_w >= round(profile.idle_w))
     return tuple(map(float, sweep))

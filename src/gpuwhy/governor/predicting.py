@@ -79,8 +79,7 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         latency_ms=_tidy(run.latency_ms),
         sum_of_kernels_ms=_tidy(float(costs.plain_ms @ costs.repeat) * loops),
         without_governor_ms=_tidy((simulate(ungoverned, loops=loops) if profile.windowed else run).latency_ms),
-        sustained=sustained
-        and Sustained(*map(_tidy, (sustained.latency_ms, sustained.energy_j, sustained.mean_clock_mhz))),
+        sustained=_summed_up(sustained) if sustained else None,
         error_range=None,
         mean_clock_mhz=_tidy(run.mean_clock_mhz),
         final_clock_mhz=_tidy(run.final_clock_mhz),
@@ -116,6 +115,10 @@ def _sustained(costs: Costs, loops: int, run: Run) -> Run | None:
         return None
     sustained = simulate_sustained(costs, loops=loops)
     return sustained if sustained.latency_ms > (1 + _LEAST_SUSTAINED_CHANGE) * run.latency_ms else None
+
+
+def _summed_up(run: Run) -> Sustained:
+    return Sustained(_tidy(run.latency_ms), _tidy(run.energy_j), _tidy(run.mean_clock_mhz))
 
 
 def _by_kernel(kernels: Kernels, costs: Costs, rows: RowTotals) -> pl.DataFrame:
