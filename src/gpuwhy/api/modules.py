@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.readers.python_file import as_arguments
 
 if TYPE_CHECKING:
     import torch
@@ -60,10 +61,8 @@ def kernels_of_file(path: Path, function: str | None) -> Kernels:
                 "as in `return model, torch.randn(8, 3, 224, 224)`, or the result of gpuwhy.kernels_of."
             )
         module, *inputs = result
-        if len(inputs) == 1 and isinstance(inputs[0], tuple | list):
-            inputs = list(inputs[0])
-        keyword_inputs = inputs.pop() if inputs and isinstance(inputs[-1], Mapping) else None
+        positional, keyword_inputs = as_arguments(inputs)
         try:
-            return replace(kernels_of(module, *inputs, keyword_inputs=keyword_inputs), source=source)
+            return replace(kernels_of(module, *positional, keyword_inputs=keyword_inputs), source=source)
         except GpuwhyError as error:
             raise GpuwhyError(f"{source}: {error}") from error

@@ -14,7 +14,7 @@ from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.search.figures import METRICS, figures_of
 from gpuwhy.optimize.search.outcome import EVALUATED, FAILED, OUTCOME, OVER_BUDGET, REASON
-from gpuwhy.optimize.search.space import failure_in
+from gpuwhy.readers.python_file import as_arguments, failure_in
 
 if TYPE_CHECKING:
     import optuna
@@ -141,7 +141,5 @@ def _module_and_kernels(built: Any) -> tuple[Any, Kernels]:
     module, *inputs = built
     if isinstance(inputs[0], Kernels):
         return module, inputs[0]
-    if len(inputs) == 1 and isinstance(inputs[0], tuple | list):
-        inputs = list(inputs[0])
-    keyword_inputs = inputs.pop() if inputs and isinstance(inputs[-1], Mapping) else None
-    return module, kernels_of(module, *inputs, keyword_inputs=keyword_inputs)
+    positional, keyword_inputs = as_arguments(inputs)
+    return module, kernels_of(module, *positional, keyword_inputs=keyword_inputs)
