@@ -2,6 +2,7 @@
 
 import runpy
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -21,7 +22,8 @@ def eight_gpus():
 
 
 @pytest.fixture(scope="module")
-def reports(cli, tmp_path_factory):
+def report(cli, tmp_path_factory):
+    """Each is written when it is first asked for, since a parallel worker needs only some."""
     folder = tmp_path_factory.mktemp("reports")
     eight = write_csv(folder / "eight.csv", eight_gpus())
     commands = {
@@ -30,10 +32,14 @@ def reports(cli, tmp_path_factory):
         "comparison": ("compare", gpuwhy.example("starved-training"), eight),
         "prediction": ("predict", gpuwhy.example("transformer-layer"), "--device", "T4", "--loops", 6, "--sweep"),
     }
-    for name, arguments in commands.items():
-        done = cli(*arguments, "--html", folder / f"{name}.html")
+
+    @cache
+    def written(name):
+        done = cli(*commands[name], "--html", folder / f"{name}.html")
         assert done.returncode == 0, done.stderr
-    return {name: folder / f"{name}.html" for name in commands}
+        return folder / f"{name}.html"
+
+    return written
 
 
 def drawn_lines(page):
@@ -47,8 +53,8 @@ def drawn_lines(page):
 @pytest.mark.parametrize(
     ("name", "lines"), [("t4", [2, 2, 2, 1]), ("eight", [2, 2, 2, 1]), ("comparison", [2] * 4), ("prediction", [2, 2])]
 )
-def test_charts_are_drawn_and_fit_a_phone(open_report, reports, name, lines):
-    page = open_report(reports[name])
+def test_charts_are_drawn_and_fit_a_phone(open_report, report, name, lines):
+    page = open_report(report(name))
     assert drawn_lines(page) == lines
     page.set_viewport_size({"width": 360, "height": 700})
     page.wait_for_function("() => document.querySelector('.track svg').clientWidth < 360")
@@ -60,8 +66,8 @@ def test_charts_are_drawn_and_fit_a_phone(open_report, reports, name, lines):
     assert drawn_lines(page) == lines
 
 
-def test_the_top_answers_and_the_rest_explains(open_report, reports):
-    page = open_report(reports["t4"])
+def test_the_top_answers_and_the_rest_explains(open_report, report):
+    page = open_report(report("t4"))
     assert "power limit" in page.inner_text("h1")
     assert page.inner_text(".score b") == "0.66"
     assert page.locator("#findings .advice").count() == 3
@@ -74,8 +80,8 @@ def test_the_top_answers_and_the_rest_explains(open_report, reports):
     assert "hung job" in page.inner_text("#definitions")
 
 
-def test_a_drag_zooms_every_chart_and_the_ribbons(open_report, reports):
-    page = open_report(reports["eight"])
+def test_a_drag_zooms_every_chart_and_the_ribbons(open_report, report):
+    page = open_report(report("eight"))
     assert page.evaluate(RANGES) == [[0, 200]] * 5
     lane = page.locator(".track .nsewdrag").nth(1)
     lane.scroll_into_view_if_needed()
@@ -94,8 +100,8 @@ def test_a_drag_zooms_every_chart_and_the_ribbons(open_report, reports):
     assert page.evaluate(RANGES) == [[0, 200]] * 5
 
 
-def test_the_odd_gpu_is_first_and_a_row_picks_its_timeline(open_report, reports):
-    page = open_report(reports["eight"])
+def test_the_odd_gpu_is_first_and_a_row_picks_its_timeline(open_report, report):
+    page = open_report(report("eight"))
     assert page.locator(".heatmap .ytick").all_text_contents() == ["▲ 5", *"0123467"]
     assert page.locator(".heatmap image").count() == 1
     assert page.inner_text(".heatmap [aria-pressed=true]") == "Clock"
@@ -106,8 +112,8 @@ def test_the_odd_gpu_is_first_and_a_row_picks_its_timeline(open_report, reports)
     assert drawn_lines(page) == [2, 2, 2, 1]
 
 
-def test_dark_on_a_screen_and_light_on_paper(open_report, reports):
-    page = open_report(reports["eight"], color_scheme="dark")
+def test_dark_on_a_screen_and_light_on_paper(open_report, report):
+    page = open_report(report("eight"), color_scheme="dark")
     look = """() => [getComputedStyle(document.querySelector('h1')).color,
                      [...document.querySelectorAll('path.js-line')].at(-1).style.stroke,
                      document.querySelector('.track svg').clientWidth]"""
