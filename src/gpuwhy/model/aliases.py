@@ -8,11 +8,12 @@ FIELD_ALIASES = {
     "gpu_util_pct": """utilization.gpu GPUTL gpu_utilization gpu_util DCGM_FI_DEV_GPU_UTIL_RATIO util_gpu utilization
         util utilisation gpu_load gpu_usage gpu_use gpu_busy gpu_activity gfx_activity gfx_usage gfx_util
         average_gfx_activity gpu_core_load duty_cycle sm_util sm_utilization compute_util compute_utilization
-        gpu_usage_rate gpu_util_rate gpu_core_utilization hw_gpu_utilization[ratio] sm""",
+        gpu_usage_rate gpu_util_rate gpu_core_utilization gpu_core_util gpu_core_usage gpu_utilization_rate
+        gpu_util_avg volatile_gpu_util util_sm gr3d hw_gpu_utilization[ratio] sm""",
     "mem_util_pct": """utilization.memory MCUTL mem_copy_utilization mem_copy_util memory_copy_utilization mem_util
         memory_util memory_utilization mem_utilization memory_utilisation util_mem util_memory utilization_mem
         memory_controller_load memory_controller_util mem_controller_util mem_ctrl_util mem_bw_util mem_busy
-        memory_bandwidth_utilization umc_activity average_umc_activity""",
+        memory_bandwidth_utilization umc_activity average_umc_activity memory_controller mem_io_util memory_io_util""",
     "gr_active_pct": """GRACT[ratio] gr_engine_active[ratio] gr_engine_util[ratio] gr_active[ratio]
         graphics_engine_active[ratio] graphics_active[ratio]""",
     "sm_active_pct": """SMACT[ratio] sm_active[ratio] DCGM_FI_PROF_SM_UTIL_RATIO[ratio] sm_activity[ratio]""",
@@ -30,9 +31,10 @@ FIELD_ALIASES = {
     "power_w": """power.draw power.draw.average POWER power_usage board_power board_power_draw total_board_power pwr
         socket_power current_socket_power average_socket_power power_consumption power.draw.instant POWINST
         power_usage_instant board_power_raw power_instant instant_power package_power average_package_power
-        chip_power_draw watts""",
+        chip_power_draw watts current_power power_now gpu_w draw_w""",
     "power_limit_w": """enforced.power.limit EPLMT board_power_limit_enforced power_limit_enforced current_power_limit
-        power.limit PMLMT power_mgmt_limit power_management_limit board_power_limit_requested power_cap pwr_limit""",
+        power.limit PMLMT power_mgmt_limit power_management_limit board_power_limit_requested power_cap pwr_limit
+        pwr_cap plimit limit_w cap_w""",
     "default_power_limit_w": """power.default_limit PMDEF default_power_limit power_mgmt_limit_def
         power_management_limit_default board_power_limit_default""",
     "energy_total_j": """TOTEC[mJ] total_energy_consumption[mJ] energy_consumption[mJ] total_energy energy_total
@@ -40,6 +42,7 @@ FIELD_ALIASES = {
     "sm_clock_mhz": """clocks.current.sm clocks.sm SMCLK sm_clock sm_clk clock_sm sm_freq sm_frequency
         clocks.current.graphics clocks.gr clocks.graphics graphics_clock clock_graphics gr_clock core_clock gpu_clock
         gfx_clock gfx_clk gfxclk current_gfxclk pclk sclk clock gpu_freq gpu_frequency sm_mhz
+        gr_mhz gfx_mhz graphics_mhz core_mhz
         clk_sm sm_clock_current current_sm_clock clocks.current.sm.clock clocks.current.graphics.clock""",
     "max_sm_clock_mhz": """clocks.max.sm SMMAX max_sm_clock sm_max_clock sm_clock_max clocks.max.graphics clocks.max.gr
         max_graphics_clock clocks.max.sm.clock""",
@@ -57,10 +60,12 @@ FIELD_ALIASES = {
     "mem_used_mib": """memory.used FBUSD fb_used mem_used used_memory used_mem vram_used used_vram fb_memory_used
         memory_used_dedicated framebuffer_used memory_allocated fb""",
     "mem_free_mib": "memory.free FBFRE fb_free mem_free free_memory vram_free free_vram",
-    "mem_total_mib": "memory.total FBTTL fb_total mem_total total_memory total_mem vram_total total_vram",
+    "mem_total_mib": """memory.total FBTTL fb_total mem_total total_memory total_mem vram_total total_vram
+        total_mib total_mb""",
     "clock_events": """clocks_event_reasons.active clocks_throttle_reasons.active DVCCTR clocks_event_reasons
         clock_throttle_reasons clocks_throttle_reasons current_clocks_event_reasons current_clock_throttle_reasons
-        clock_event_reasons throttle_reasons throttle_reason throttle_mask throttle_bits""",
+        clock_event_reasons throttle_reasons throttle_reason throttle_mask throttle_bits
+        event_reasons clocks_throttle""",
     "power_violation_s": """PVIOL[ns] power_violation[ns] CLKPCNS[ns] CLKPWRCAP[ns] clocks_event_power_cap[ns]
         clocks_event_reason_sw_power_cap_ns[ns] clocks_event_reasons_counters.sw_power_cap[us]""",
     "thermal_violation_s": """TVIOL[ns] thermal_violation[ns] CLKSWTHNS[ns] clocks_event_sw_thermal_slowdown[ns]
@@ -92,10 +97,10 @@ KEY_ALIASES = {
     "date": "date day",
     "gpu_host": "hostname host node node_name kubernetes_node machine server",
     "gpu_index": """gpu_index gpu_idx gpu_id gpu gpu_num gpu_number gpu_no NVIDX nvml_index device_index entity_id
-        entity index idx device_id device card minor_number id""",
+        entity index idx device_id device card minor_number id gpu_device cuda_device local_rank rank""",
     "gpu_uuid": "uuid gpu_uuid device_uuid",
     "gpu_bus": "pci.bus_id gpu_bus_id bus_id PCBID pci_bus bdf",
-    "gpu_name": "gpu_name gpu_model model_name device_name product_name DVNAM gpu_type name",
+    "gpu_name": "gpu_name gpu_model model_name device_name product_name gpu_product_name DVNAM gpu_type name",
     "entity_type": "entity_type entity_group",
     "instance": "GPU_I_ID gpu_instance_id gpu_instance mig_instance mig_id gi_id gi",
     "profile": "GPU_I_PROFILE mig_profile",

@@ -12,7 +12,7 @@ from gpuwhy.readers.raw import REASON
 from gpuwhy.readers.units import FAHRENHEIT_OFFSET_C, factors_for, plain_unit
 
 _NUMBER_AND_UNIT = r"^[\s(=\"']*(?<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)\s*(?<unit>[^\d\"')]*)\W*$"
-_MISSING = r"^[^\d]*$|^\s*\[.*\]\s*$|\.\.\.\s*$|^#"  # any words; "..." ends a number that dcgmi cut short
+_MISSING = r"^[^\d]*$|^\s*\[\D.*\]\s*$|\.\.\.\s*$|^#"  # any words; "..." ends a number that dcgmi cut short
 _FLAGS = {"active": 1.0, "true": 1.0, "yes": 1.0, "1": 1.0, "1.0": 1.0}
 _FLAGS |= {"not active": 0.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
 _DECIMALS = 6
@@ -98,7 +98,7 @@ def numbers(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def _number_with_unit(column: Column, spelling: Spelling) -> pl.Expr:
-    digits = pl.col("number").str.replace_all("[' ]", "")
+    digits = pl.col("number").str.replace_all(r"[' ](\d{3})", "${1}")
     is_whole = column.target in FIELDS and (FIELDS[column.target].unit or "s") in _WHOLE_NUMBER_UNITS
     is_whole = (is_whole or column.unit in ("mw", "uw")) and factors_for(column.target).get(column.unit or "", 1) <= 1
     for mark in ",.":

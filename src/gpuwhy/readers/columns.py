@@ -19,7 +19,13 @@ _REASON_SPELLINGS = {"idle": "gpuidle", "displayclockssetting": "displayclockset
 _REASONS = {name.lower().replace("_", ""): name for name in ClockEvent.__members__}
 _NUMBERED_GPU = r"(?i)(?<![a-z])(?:gpu|cuda|card|device)[ _.:#/\[-]{0,2}(\d{1,3})(?!\d)\]?"
 # Alone, these words are readings only with a unit to say so.
-_BY_UNIT = {"pct": ("gpu_util_pct", {"gpu", "load", "usage"}), "mib": ("mem_used_mib", {"mem", "memory", "vram"})}
+_BY_UNIT = {
+    "pct": ("gpu_util_pct", {"gpu", "load", "usage"}),
+    "mib": ("mem_used_mib", {"mem", "memory", "vram", "used", "memusage", "memoryusage", "vramusage"}),
+}
+_ALSO_OF_HOST = ("power_w", "temp_c", "mem_util_pct", "mem_used_mib", "mem_free_mib", "mem_total_mib")
+_SAYS_GPU = "gpu|board|vram|fb|dcgm|nvml|nvidia|draw|controller|copy"
+_MOST_COMPARED = 100
 _MAP_WORDS = {"time": "time", "gpu": "gpu_index", "host": "gpu_host", "uuid": "gpu_uuid", "name": "gpu_name"}
 
 
@@ -47,7 +53,20 @@ def name_columns(names: Sequence[str]) -> list[Column | None]:
         columns[keys.index("mem")] = Column("mem_util_pct")
     if "load" in keys and "memoryutil" in keys:  # GPUtil's, where the second is the share allocated
         columns[keys.index("load")], columns[keys.index("memoryutil")] = Column("gpu_util_pct", "ratio"), None
-    return columns
+    return [None if _is_of_host(at, keys, columns) else column for at, column in enumerate(columns)]
+
+
+def _is_of_host(position: int, keys: list[str], columns: list[Column | None]) -> bool:
+    """Whether a plain "power" or "mem_used" is the machine's: the GPU has its own, or a CPU column comes before."""
+    column, key = columns[position], keys[position]
+    if not column or column.gpu or column.target not in _ALSO_OF_HOST or re.search(_SAYS_GPU, key):
+        return False
+    if position and keys[position - 1].startswith("cpu") and key.startswith("mem"):
+        return True
+    return any(
+        other.startswith("gpu") and found and found.target == column.target
+        for other, found in zip(keys[:_MOST_COMPARED], columns, strict=False)
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -130,11 +149,11 @@ def _column_of_numbered_gpu(name: str) -> Column | None:
 
 def _words_and_unit(name: str) -> tuple[list[str], str | None]:
     unit = "%" if "%" in name else None
-    bracket = re.search(r"[\[(]([^\[\]()]{0,14})[\])]\W*$", name)
+    bracket = re.search(r"[\[(]([^\[\]()]{0,16})[\])]\W*$", name)
     if bracket and (plain_unit(bracket[1]) in ALL_UNITS or bracket[0].startswith("[")):
         name, unit = name[: bracket.start()], "%" if "%" in bracket[1] else plain_unit(bracket[1]) or None
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z]|[WC]$)", " ", name)
-    return re.findall(r"[a-z]+\d*|\d+", spaced.lower()), unit
+    return re.findall(r"[a-z]+\d*|\d+|[\u0400-\u04ff\u3040-\u9fff]+", spaced.lower()), unit
 
 
 def _column_from(words: list[str], unit: str | None) -> Column | None:

@@ -7,6 +7,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 
 _PLAINLY_OVER_PCT = 105
+_MOST_MEMORY_GIB = 400
 _EXAMPLE_ROWS = 100_000
 _INT32_MARKERS = (2**31 - 16, 2**31)
 # NVML's own units, which scripts often log unconverted.
@@ -28,6 +29,10 @@ def in_likely_scales(rows: pl.DataFrame, units: dict[str, str | None], notes: li
             notes.append(
                 Note("assumed_scale", f"{field} was read as {unit}, since its values are too large otherwise.")
             )
+    sizes = [field for field, unit in units.items() if unit is None and FIELDS[field].unit == "mib"]
+    if "mem_total_mib" in sizes and 0 < _highest(examples["mem_total_mib"]) <= _MOST_MEMORY_GIB:
+        rows = rows.with_columns(pl.col(sizes) * 1024)
+        notes.append(Note("assumed_scale", "Memory was read as GiB, since no GPU has so few MiB."))
     if units.get("gpu_util_pct", "") is None and _may_be_ratio(examples["gpu_util_pct"]):
         message = "The utilization never passes 1, and was read as percent. If it is 0-1, add --map"
         notes.append(Note("assumed_scale", f"{message} 'COLUMN=gpu_util_pct[ratio]'."))

@@ -16,7 +16,7 @@ FACTORS: dict[str, dict[str, float]] = {
     "w": _table(w_watt_watts=1, mw_milliwatts=1e-3, uw_microwatts=1e-6, kw=1e3),
     "j": _table(j_joule_joules=1, mj_millijoules=1e-3, uj=1e-6, kj=1e3, wh=3600, kwh=3.6e6),
     "mhz": _table(mhz=1, ghz=1e3, khz=1e-3, hz_hertz=1e-6),
-    "c": _table(c_degc_celsius_deg_degrees=1, f_degf_fahrenheit=5 / 9),
+    "c": _table(c_degc_celsius_deg_degrees_celsiusdegree=1, f_degf_fahrenheit=5 / 9),
     "mib": {unit: size / 2**20 for unit, size in _SIZES.items()},
     "bytes_s": {unit + per: size for unit, size in _RATES.items() for per in ("/s", "s", "persec", "pers", "")},
     "s": _table(

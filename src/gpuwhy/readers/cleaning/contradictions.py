@@ -11,6 +11,7 @@ _BUSY_PCT = 50
 _PLAINLY_ACTIVE_PCT = 20
 _HEAVY_POWER_OF_LIMIT = 0.5  # a spinning kernel, which really touches no memory, draws under 0.3 of the limit
 _LEAST_POLLS = 3  # fields are averaged over different windows, so they can disagree for a poll or two
+_MOSTLY = 0.75
 _LEAST_STUCK_S = 5.0
 _FIRST_POLLS = slice(0, 2000)  # enough to see what a column is
 _SHARED_MEMORY_GPUS = r"\b(GB10|Orin|Thor|Xavier|Tegra)\b"
@@ -68,7 +69,8 @@ def dead_memory_utilization(readings: Readings) -> str | None:
 
 def capacity_as_utilization(readings: Readings) -> str | None:
     """Many scripts call the share of memory that is allocated "memory utilization"."""
-    if not readings.has("mem_util_pct") or not (_follows_allocation(readings) or _ignores_activity(readings)):
+    signs = (_follows_allocation, _ignores_activity, _stands_at_a_fraction)
+    if not readings.has("mem_util_pct") or not any(shows(readings) for shows in signs):
         return None
     readings.distrust(["mem_util_pct"])
     return "The memory utilization is the share of memory allocated, not of time spent on it, so it was not used"
@@ -91,6 +93,15 @@ def _ignores_activity(readings: Readings) -> bool:
     if len(busy_pct) < _LEAST_POLLS or not busy_pct.min() >= max(_PLAINLY_ACTIVE_PCT, busy_pct.max() - 1):
         return False
     return bool((np.abs(logged_pct[util_pct == 0] - busy_pct[0]) <= 1).sum() >= _LEAST_POLLS and (busy_pct % 1).any())
+
+
+def _stands_at_a_fraction(readings: Readings) -> bool:
+    """NVML's own figure is a whole number, and a mean of several would not repeat to the last decimal."""
+    logged_pct = readings["mem_util_pct"][_FIRST_POLLS][readings["gpu_util_pct"][_FIRST_POLLS] >= _BUSY_PCT]
+    if len(logged_pct) <= _LEAST_POLLS:
+        return False
+    usual_pct = np.median(logged_pct)
+    return bool(usual_pct % 1 > 0 and (logged_pct == usual_pct).mean() > _MOSTLY)
 
 
 def dead_power(readings: Readings) -> str | None:

@@ -18,8 +18,8 @@ def impossible_power(readings: Readings) -> int:
     power_w, most_w = readings["power_w"], MOST_POWER_OF_LIMIT * readings.power_limit_w()
     if np.isnan(most_w) and any(word in readings.name for word in ("Laptop", "Max-Q Design", "Mobile")):
         most_w = _MOST_LAPTOP_POWER_W
-    if np.isnan(most_w) and readings.highest("power_w") == _WAKE_UP_GLITCH_W:
-        others_w = power_w[power_w < _WAKE_UP_GLITCH_W]
+    if np.isnan(most_w) and _peaks_at_wake_up_glitch(readings):
+        others_w = power_w[power_w < readings.highest("power_w")]
         most_w = MOST_POWER_OF_LIMIT * others_w.max() if len(others_w) else most_w
     if np.isnan(most_w) and readings.highest("power_w") > _MOST_LAPTOP_POWER_W:
         is_over = _is_spike_at_rest(readings)
@@ -30,6 +30,14 @@ def impossible_power(readings: Readings) -> int:
     if is_over.any():
         readings.distrust(["power_w"], is_over)
     return int(is_over.sum())
+
+
+def _peaks_at_wake_up_glitch(readings: Readings) -> bool:
+    """dmon and the table print whole watts, and a large GPU under load may really draw 590."""
+    highest_w = readings.highest("power_w")
+    if highest_w != round(_WAKE_UP_GLITCH_W):
+        return highest_w == _WAKE_UP_GLITCH_W
+    return bool((readings["gpu_util_pct"][readings["power_w"] == highest_w] == 0).any())
 
 
 def _is_spike_at_rest(readings: Readings) -> Flags:

@@ -37,7 +37,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     skipped = 0
     for block in log.blocks():
         lines = pl.read_lines(block).filter(line.str.contains(r"\S"))
-        is_whole = (line.str.count_matches(_START) == 1) & line.str.contains(r"CPU \[.*\] \S+ \S+ |cpu \[")
+        is_whole = (line.str.count_matches(_START) == 1) & line.str.contains(r"CPU \[.*\]\S* (?:\S+ \S+ |GR3D)|cpu \[")
         if "GR3D" in log.head:
             is_whole &= line.str.contains(_GPU + r"\S*[%\d\]]( |$)")
         whole = lines.filter(is_whole)
