@@ -6,23 +6,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted, listed
-from gpuwhy.readers import unusable
+from gpuwhy.readers import labelled, unusable
 from gpuwhy.readers.assembly import assemble
 from gpuwhy.readers.finishing import finish
-from gpuwhy.readers.formats import any_csv, format_of
+from gpuwhy.readers.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.matching import listing_order
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.part import Identity, Part
 from gpuwhy.readers.raw import RawLog
+from gpuwhy.readers.stamped_csv import without_stamp_prefix
 
 STANDARD_INPUT = "-"
+_MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
 _SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
 
 
@@ -73,6 +77,36 @@ def read_part(log: Log, options: ReadOptions) -> Part:
 def read_raw(log: Log, options: ReadOptions) -> RawLog:
     """The first step: one log's rows, as its format gives them."""
     unusable.refuse_if_unusable(log)
+    label = labelled.usual_label(log)
+    # The monitors' readers follow host names themselves, without holding the whole text.
+    is_followed = label is not None and label[:1].isalpha() and format_of(log) in _MONITORS
+    raw = _read_by_label(log, options) if label and not is_followed else None
+    raw = raw or _read_in_own_format(without_stamp_prefix(log), options)
+    raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
+    if log.damage:
+        raw.notes.append(Note("skipped_lines", f"The compressed file breaks off ({log.damage}); the rest is lost."))
+    return raw
+
+
+def _read_by_label(log: Log, options: ReadOptions) -> RawLog | None:
+    """None if no label's lines are a log, since what looked like labels may belong to the format."""
+    raws, skipped_lines = [], 0
+    for host, own in labelled.logs_by_label(log):
+        try:
+            raw = _read_in_own_format(own, options)
+        except GpuwhyError:
+            raw = RawLog(pl.DataFrame())
+        if raw.samples.height and not raw.gpus:
+            raws.append((host, raw))
+        else:
+            skipped_lines += own.text().count(b"\n")
+    if not raws:
+        return None
+    raws[0][1].skipped_lines += skipped_lines + log.torn_lines
+    return labelled.joined(raws)
+
+
+def _read_in_own_format(log: Log, options: ReadOptions) -> RawLog:
     found = format_of(log)
     if found is None and not (log.head.strip() and (options.columns or options.column_map)):
         raise unusable.unknown_format(log)
@@ -82,9 +116,6 @@ def read_raw(log: Log, options: ReadOptions) -> RawLog:
     raw.format = raw.format or found.NAME
     if raw.samples.is_empty():
         unusable.refuse_if_failed(log)
-    raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
-    if log.damage:
-        raw.notes.append(Note("skipped_lines", f"The compressed file breaks off ({log.damage}); the rest is lost."))
     return raw
 
 

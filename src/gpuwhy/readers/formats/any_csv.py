@@ -1,13 +1,16 @@
 """Any CSV whose columns the catalogue knows by an alias, as those of `nvidia-smi --query-gpu` and its process list."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpuwhy.readers.columns import Column, key_of, mapped, name_columns
 from gpuwhy.readers.csv_header import Header, find_header, given_header, split_line
 from gpuwhy.readers.delimited import read_table
+from gpuwhy.readers.formats.nvidia_smi_dmon import OWN_NAMES as DMON_NAMES
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
 from gpuwhy.readers.raw import RawLog
+from gpuwhy.readers.stamped_csv import column_of_times, with_times_carried_down
 
 NAME = "CSV"
 PRIORITY = 0
@@ -32,7 +35,12 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     header = given_header(log, options.columns) if options.columns else _header(log, options)
     if header is None:
         raise log.refusal("no column is a GPU reading, even with --map. Check the names on its left side.")
-    raw = read_table(log, header, columns_named, options)
+    columns = mapped(header.names, columns_named(header.names), options.column_map)
+    if not any(column and column.target in ("time", "date") for column in columns):
+        unknown = [at for at, column in enumerate(columns_named(header.names)) if not column and not columns[at]]
+        if name := column_of_times(log, header, unknown):
+            options = replace(options, column_map={name: "time", **options.column_map})
+    raw = read_table(with_times_carried_down(log, header), header, columns_named, options)
     if "process_mem_mib" in raw.samples.columns:
         raw.format = "nvidia-smi compute-apps"
     elif any(name.lower().startswith(_SMI_PREFIXES) for name in header.names):
@@ -52,6 +60,8 @@ def _header(log: Log, options: ReadOptions) -> Header | None:
 def columns_named(names: Sequence[str]) -> list[Column | None]:
     columns = name_columns(names)
     keys = [key_of(name) for name in names]
+    if "gpu" in keys and "pid" not in keys and {"gtemp", "pviol", "pclk"} & set(keys):  # dmon --format csv
+        return [DMON_NAMES.get(key, column) for key, column in zip(keys, columns, strict=True)]
     if "pid" in keys and not any(key.startswith(("utilization", "power", "gpuutil")) for key in keys):
         # In a list of processes, the name and the memory are the process's.
         own = {"name": "process_name", "usedmemory": "process_mem_mib"}

@@ -10,7 +10,7 @@ NAME = "nvidia-smi dmon"
 PRIORITY = 50
 
 _HEADER = header_pattern("pwr|sm|mclk|pviol|fb|sbecc|rxpci|g?temp|gract|smutil|gi")
-_OWN_NAMES: dict[str, Column | None] = {
+OWN_NAMES: dict[str, Column | None] = {
     "mem": Column("mem_util_pct"),
     "pviol": Column("power_violation_pct"),
     "tviol": Column("thermal_violation_pct", "ratio"),  # a flag
@@ -35,4 +35,4 @@ def locate(log: Log) -> int | None:
 
 
 def read(log: Log, options: ReadOptions) -> RawLog:
-    return read_monitor(log, _HEADER, _OWN_NAMES, options)
+    return read_monitor(log, _HEADER, OWN_NAMES, options)
