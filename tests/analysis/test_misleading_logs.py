@@ -159,3 +159,9 @@ def test_advice_names_no_tool_that_the_machine_lacks(diagnose, kind, readings):
 def test_an_exporters_user_is_told_its_metric(diagnose):
     telemetry = replace(diagnose(rows(30, gpu_util_pct=99)).telemetry, format="Prometheus JSON")
     assert "DCGM_FI_DEV_MEM_COPY_UTIL" in finding(gpuwhy.diagnose(telemetry), "missing_fields").advice
+
+
+def test_a_loggers_outage_is_not_counted_as_a_pause(diagnose):
+    telemetry = diagnose(rows(20, IDLE) + rows(30, MATMUL) + rows(40, IDLE) + rows(30, MATMUL)).telemetry
+    samples = telemetry.samples.with_columns(pl.col("time_s") + 600 * (pl.col("time_s") > 70))
+    assert "40 s in pauses" in finding(gpuwhy.diagnose(replace(telemetry, samples=samples)), "idle").summary
