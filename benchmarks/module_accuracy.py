@@ -39,7 +39,7 @@ def main() -> None:
         return
     import torch
 
-    models, errors = build_models(), []
+    models, errors = build_models(), {"T4 and L4": [], "V100": []}
     print(
         f"{'model':<11}{'batch':>6}  {'device':<15}{'measured':>9}{'gpuwhy':>9}"
         f"{'error':>8}{'plain sum':>10}{'NeuSight':>9}"
@@ -54,11 +54,11 @@ def main() -> None:
             f"{name:<11}{batch:>6}  {row['device']:<15}{measured_ms:>9.0f}{prediction.latency_ms:>9.0f}"
             f"{ours:>+8.1%}{plain:>+10.1%}{peer:>+9.1%}"
         )
-        if row["device"] in TARGET_DEVICES:
-            errors.append((ours, plain, peer))
-    ours, plain, peer = (100 * mean(map(abs, column)) for column in zip(*errors, strict=True))
-    print(f"Mean error on T4 and L4, in %: {against(ours, 10)}")
-    print(f"The plain sum: {plain:.2f}. NeuSight, which had seen no L4 kernels: {peer:.2f}.")
+        errors["T4 and L4" if row["device"] in TARGET_DEVICES else "V100"].append((ours, plain, peer))
+    for devices, runs in errors.items():
+        ours, plain, peer = (100 * mean(map(abs, column)) for column in zip(*runs, strict=True))
+        print(f"Mean error on {devices}, in %: {against(ours, 10)}. The plain sum: {plain:.2f}. NeuSight: {peer:.2f}.")
+    print("NeuSight had seen no L4 kernels.")
 
 
 if __name__ == "__main__":

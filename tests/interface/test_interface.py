@@ -33,6 +33,15 @@ def test_each_public_name_is_documented(name):
     assert f"`{name}" in (pin_interface.ROOT / "docs" / "python-api.md").read_text()
 
 
+def test_ipython_shows_the_text_of_a_result():
+    assert gpuwhy.diagnose(STARVED)._repr_mimebundle_()["text/plain"].startswith("Starved of work")
+
+
+def test_a_prediction_is_not_sent_to_a_logger():
+    telemetry = gpuwhy.predict(LAYER, device="T4").to_telemetry()
+    assert "nvidia-smi --query" not in str(gpuwhy.diagnose(telemetry))
+
+
 def test_importing_the_package_loads_nothing():
     code = "import sys, gpuwhy; print(*(name for name in sys.modules if name.startswith(('gpuwhy.', 'numpy'))))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

@@ -14,9 +14,10 @@ PROFILE = ("sm_active_pct", "tensor_active_pct", "fp32_active_pct", "dram_active
 TAKE_A_TRACE = "a PyTorch profiler trace (`gpuwhy diagnose trace.json`)"
 _FINE_INTERVAL_MS = 100
 
-Tool = Literal["nvidia-smi", "dcgmi", "exporter", "amd", "jetson", "windows"]
+Tool = Literal["nvidia-smi", "dcgmi", "exporter", "amd", "jetson", "windows", "simulator"]
 # By words in the format's name; the first that fits wins.
 _TOOLS: dict[Tool, tuple[str, ...]] = {
+    "simulator": ("prediction",),
     "amd": ("amd", "rocm"),
     "jetson": ("tegra",),
     "windows": ("gpu-z", "hwinfo"),

@@ -50,6 +50,10 @@ class Result:
     def _repr_html_(self) -> str | None:
         return self._present("html")
 
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """For IPython's terminal, which would otherwise list every field."""
+        return {"text/plain": str(self)}
+
     def _present(self, medium: str) -> str | None:
         presenter = self.presenters.get(medium)
         return presenter(self) if presenter else None

@@ -34,7 +34,7 @@ def render(prediction: Prediction) -> Page:
         "kernels": _costliest(kernels),
         "definitions": definitions.OF_PREDICTION,
     }
-    title = f"{latency} on {prediction.device}, {_against_the_sum(prediction)}."
+    title = f"{latency}{' from rest' if prediction.sustained else ''} on {prediction.device}, {_against_the_sum(prediction)}."
     return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 
@@ -55,6 +55,8 @@ def _stats(prediction: Prediction) -> Iterator[tuple[str, str, str | None]]:
     likely = f"likely {_time(bounds.low_ms)} to {_time(bounds.high_ms)}" if bounds else None
     locked = f"locked at {figure(prediction.lock_clock_mhz)} MHz" if prediction.lock_clock_mhz else None
     yield "Latency", _time(prediction.latency_ms), likely
+    if prediction.sustained:
+        yield "Sustained", _time(prediction.sustained.latency_ms), "in a long job"
     yield "Plain sum", _time(prediction.sum_of_kernels_ms), "each kernel alone"
     yield (
         "Mean clock",
