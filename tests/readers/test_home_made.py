@@ -1,5 +1,6 @@
 """Logs as shell loops, job launchers and people's own scripts write them."""
 
+import json
 import random
 
 import pytest
@@ -38,6 +39,13 @@ HOME_MADE = {
     "time on the first GPU alone": table(
         "timestamp,run,index,gpu_util,power_w",
         lambda poll, gpu, util, power: f"{START_S + poll},a," * (gpu == 0) + f"{gpu}, {util}, {power}",
+    ),
+    "time on the first GPU alone, and no index": table(
+        "timestamp,gpu_util,power_w",
+        lambda poll, gpu, util, power: f"{START_S + poll}," * (gpu == 0) + f"{util}, {power}",
+    ),
+    "name=value after the GPU": table(
+        "", lambda poll, gpu, util, power: f"11:06:4{poll} cuda:{gpu} util={util}% power={power}W"
     ),
     "ts before a CSV": table(
         "Mar 13 11:06:40 index, utilization.gpu [%], power.draw [W]",
@@ -123,3 +131,32 @@ def test_a_damaged_parquet_file_prints_nothing(saved, capfd):
             refused += 1
     assert refused
     assert capfd.readouterr().err == ""
+
+
+def test_another_programs_lines_are_no_second_gpu(read):
+    row = "2026/03/13 11:06:4{0}.000, 90 %, 200 W\n{0}, 0.53".format
+    telemetry = read(polls("timestamp, utilization.gpu [%], power.draw [W]", row))
+    assert len(telemetry.gpus) == 1
+    assert values(telemetry, "time_s") == [0, 1, 2, 3, 4, 5]
+    assert values(telemetry, "gpu_util_pct") == [90] * 6
+
+
+def test_a_small_number_among_dates_is_no_time(read):
+    telemetry = read(polls("time,gpu_util", lambda poll: f"{START_S + poll},90", 3) + "6,54\n")
+    assert values(telemetry, "time_s") == [0, 1, 2]
+    assert "skipped_lines" in notes(telemetry)
+
+
+def test_words_over_numbers_are_no_table(refusal):
+    assert "no GPU log" in refusal("GPU power and temperature\nwere 90 and 80\n")
+
+
+def test_series_that_name_no_gpu_are_not_mixed(read):
+    result = [
+        {"metric": {"__name__": "DCGM_FI_DEV_GPU_UTIL", "pod": pod}, "values": [[START_S, util], [START_S + 30, util]]}
+        for pod, util in (("a", "90"), ("b", "10"))
+    ]
+    telemetry = read(json.dumps({"status": "success", "data": {"resultType": "matrix", "result": result}}))
+    assert [gpu.id for gpu in telemetry.gpus] == ["pod=a", "pod=b"]
+    assert [values(telemetry, "gpu_util_pct", gpu) for gpu in (0, 1)] == [[90, 90], [10, 10]]
+    assert "each pod" in notes(telemetry)["assumed_gpus"]

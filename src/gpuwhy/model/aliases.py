@@ -31,7 +31,7 @@ FIELD_ALIASES = {
     "power_w": """power.draw power.draw.average POWER power_usage board_power board_power_draw total_board_power pwr
         socket_power current_socket_power average_socket_power power_consumption power.draw.instant POWINST
         power_usage_instant board_power_raw power_instant instant_power package_power average_package_power
-        chip_power_draw watts current_power power_now gpu_w draw_w""",
+        chip_power_draw watts current_power power_now gpu_w draw_w avg_pwr""",
     "power_limit_w": """enforced.power.limit EPLMT board_power_limit_enforced power_limit_enforced current_power_limit
         power.limit PMLMT power_mgmt_limit power_management_limit board_power_limit_requested power_cap pwr_limit
         pwr_cap plimit limit_w cap_w""",

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 from gpuwhy.readers import limits
 from gpuwhy.readers.cells import Spelling
@@ -76,6 +77,9 @@ class SeriesSet:
             if name.endswith(_INFO_METRIC) and "uuid" in labels
         }
         self._keys = [self._keys_of(labels, described.get(labels.get("uuid", ""))) for labels in series]
+        self._stand_ins = _labels_in_place_of_gpus(self._keys, self.metric)
+        for keys in self._keys if self._stand_ins else ():
+            keys["gpu_index"] = ",".join(f"{name.removeprefix(LABEL)}={keys.get(name, '')}" for name in self._stand_ins)
 
     def codes(self, targets: Sequence[str] | None = None) -> Integers:
         """For each series a number that is the same where these keys are, or all keys."""
@@ -110,6 +114,10 @@ class SeriesSet:
             when = when.with_columns(pl.lit(0, pl.UInt8).alias(POLL))  # rows with one time are one poll
         raw = table.finish([readings.hstack(when).hstack(self._key_table()[series[examples]])])
         raw.ignored_columns = self.ignored
+        if self._stand_ins:
+            names = listed([name.removeprefix(LABEL) for name in self._stand_ins])
+            message = f"No series names its GPU, so each {names} was taken as one. Keep the UUID label to settle it."
+            raw.notes.append(Note("assumed_gpus", message))
         return raw
 
     def _keys_of(self, labels: Labels, description: Labels | None) -> dict[str, str]:
@@ -143,6 +151,20 @@ class SeriesSet:
             f"none of its metrics ({listed([name[:60] for name in self.ignored], 4)}) is a GPU reading that gpuwhy "
             "knows. Export DCGM_FI_DEV_GPU_UTIL and DCGM_FI_DEV_POWER_USAGE, or name one with --map METRIC=FIELD."
         )
+
+
+def _labels_in_place_of_gpus(keys: Sequence[Labels], metric: Integers) -> list[str]:
+    """After a query such as `avg by (pod)`, the labels that alone tell one metric's series on a host apart."""
+    if any(name in found for found in keys for name in ("gpu_index", "gpu_uuid", "gpu_bus", "instance")):
+        return []
+    firsts: dict[tuple[int, str | None], Labels] = {}
+    differing: set[str] = set()
+    for found, position in zip(keys, metric.tolist(), strict=True):
+        if position >= 0:
+            first = firsts.setdefault((position, found.get("gpu_host")), found)
+            differing |= {name for name, _ in first.items() ^ found.items() if name.startswith(LABEL)}
+    # A label that only some metrics carry, such as a clock's domain, names no GPU.
+    return sorted(name for name in differing if all(name in first for first in firsts.values()))
 
 
 def _label_targets(series: Sequence[Labels], options: ReadOptions) -> dict[str, Column]:

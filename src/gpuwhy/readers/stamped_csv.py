@@ -42,24 +42,36 @@ def _is_header(text: str) -> bool:
     return any(column and column.is_reading for column in name_columns(split_line(text, ",")))
 
 
-def with_times_carried_down(log: Log, header: Header) -> Log:
-    """`echo "$(date),$(nvidia-smi ...)"` gives the time, and any columns beside it, to the first GPU's row alone."""
+def with_times_carried_down(log: Log, header: Header) -> tuple[Log, int] | None:
+    """`echo "$(date),$(nvidia-smi ...)"` gives the time, and any columns beside it, to the first GPU's row alone.
+
+    Returns the mended log and its number of GPUs, or None for any other log.
+    """
     rows = _first_rows(log, header)[:-1]
     width = len(header.names)
     short = [row for row in rows if len(row) < width]
     whole = [row for row in rows if len(row) == width]
     if not whole or len(short) < max(len(whole) - 1, 2) or len({len(row) for row in short}) > 1:
-        return log
+        return None
     if not all(re.search(_TIME, row[0]) for row in whole) or any(re.search(_TIME, row[0]) for row in short):
-        return log
-    if not any(re.match(r"\d", cell) for cell in short[0]):
-        return log
+        return None
+    units = [(_unit(cell), _unit(own)) for cell, own in zip(whole[0][::-1], short[0][::-1], strict=False)]
+    units = [pair for pair in units if None not in pair]
+    if not units or any(first != other for first, other in units):  # lines that another program wrote
+        return None
+    stamped = [at for at, row in enumerate(rows) if len(row) == width]
+    gpu_count = stamped[1] - stamped[0] if len(stamped) > 1 else len(rows)
     line, separator = pl.col("line"), re.escape(header.separator)
     count = line.str.count_matches(header.separator, literal=True) + 1
     lead = line.str.extract(f"^((?:[^{separator}]*{separator}){{{width - len(short[0])}}})")
     carried = pl.when(count == width).then(lead).forward_fill().fill_null("")
     is_short = (count == len(short[0])) & ~line.str.contains(f"^[^{separator}]*{_TIME}") & (line != "")
-    return rewritten(log, pl.when(is_short).then(carried + line).otherwise(line))
+    return rewritten(log, pl.when(is_short).then(carried + line).otherwise(line)), gpu_count
+
+
+def _unit(cell: str) -> str | None:
+    found = re.fullmatch(r"[\d.]+ ?(\D*)", cell)
+    return found[1] if found else None
 
 
 def column_of_times(log: Log, header: Header, unknown: Sequence[int]) -> str | None:

@@ -1,6 +1,7 @@
 """Gives each row of one log a time, and puts the rows in order."""
 
 from datetime import UTC, datetime
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,7 @@ from gpuwhy.readers.polls import (
 )
 from gpuwhy.readers.raw import LABEL, POLL, TIMES, RawLog
 from gpuwhy.readers.threads import in_parallel
-from gpuwhy.readers.timestamps import as_seconds, parse_times
+from gpuwhy.readers.timestamps import UNIX_FROM_S, as_seconds, parse_times
 
 _LARGE_ROWS = 500_000
 _HOUR_S = 3600
@@ -28,6 +29,7 @@ _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
 _CLOCK_CHANGE_HOURS = range(5)
 _RESOLUTIONS_S = (1, 0.1, 0.01, 1e-3, 1e-6)
 _LATEST_TIME_S = 1e11
+_STRAY_BELOW_S = 1e7
 
 
 def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]:
@@ -59,10 +61,19 @@ def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]
         times["time_s"] = as_seconds(times["time_s"])
     time_s = times["time_s"] if "time_s" in times else times["local_s"]
     rows = rows.with_columns(time_s=time_s.fill_null(times["local_s"]) if len(times) > 1 else time_s)
-    if time_s.has_nulls() or not -_LATEST_TIME_S < time_s.nan_min() <= time_s.nan_max() < _LATEST_TIME_S:  # type: ignore[operator]
-        rows = rows.filter(pl.col("time_s").is_between(-_LATEST_TIME_S, _LATEST_TIME_S))
+    first_s, last_s = cast(float, rows["time_s"].nan_min()), cast(float, rows["time_s"].nan_max())
+    # Among dates, a small number is a cell of another column, on a line that lost its time.
+    has_strays = first_s < _STRAY_BELOW_S and last_s > UNIX_FROM_S and _has_dates(rows["time_s"])
+    if has_strays or time_s.has_nulls() or not -_LATEST_TIME_S < first_s <= last_s < _LATEST_TIME_S:
+        earliest_s = _STRAY_BELOW_S if has_strays else -_LATEST_TIME_S
+        rows = rows.filter(pl.col("time_s").is_between(earliest_s, _LATEST_TIME_S))
         raw.skipped_lines += raw.samples.height - rows.height
     return (rows, raw.local_time) if "time_s" in times else (_without_clock_changes(rows, raw.notes), True)
+
+
+def _has_dates(time_s: pl.Series) -> bool:
+    """On more than a stray row. A shell loop may have stamped only the first of a host's GPUs."""
+    return int((time_s > UNIX_FROM_S).sum()) >= max(2, len(time_s) / 10)
 
 
 def numbered_polls(rows: pl.DataFrame) -> Integers:

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import polars as pl
+
 from gpuwhy.readers.columns import Column, key_of, mapped, name_columns
 from gpuwhy.readers.csv_header import Header, find_header, given_header, split_line
 from gpuwhy.readers.delimited import read_table
 from gpuwhy.readers.formats.nvidia_smi_dmon import OWN_NAMES as DMON_NAMES
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.raw import RawLog
+from gpuwhy.readers.raw import TIMES, RawLog
 from gpuwhy.readers.stamped_csv import column_of_times, with_times_carried_down
 
 NAME = "CSV"
@@ -40,7 +42,11 @@ def read(log: Log, options: ReadOptions) -> RawLog:
         unknown = [at for at, column in enumerate(columns_named(header.names)) if not column and not columns[at]]
         if name := column_of_times(log, header, unknown):
             options = replace(options, column_map={name: "time", **options.column_map})
-    raw = read_table(with_times_carried_down(log, header), header, columns_named, options)
+    log, gpu_count = with_times_carried_down(log, header) or (log, 1)
+    raw = read_table(log, header, columns_named, options)
+    times = [name for name in TIMES if name in raw.samples]
+    if gpu_count > 1 and times and not {"gpu_index", "gpu_uuid", "gpu_bus"} & set(raw.samples.columns):
+        raw.samples = raw.samples.with_columns(gpu_index=pl.int_range(pl.len()).over(times) % gpu_count)
     if "process_mem_mib" in raw.samples.columns:
         raw.format = "nvidia-smi compute-apps"
     elif any(name.lower().startswith(_SMI_PREFIXES) for name in header.names):

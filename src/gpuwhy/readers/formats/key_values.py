@@ -19,6 +19,7 @@ _FIRST_CHARACTERS = 20_000
 _MOST_NAMES = 60
 _LEAST_READINGS = 2  # one alone, such as a sampler's temperature=0.7, may be anything
 _NAME = r"([A-Za-z][\w.]{0,60})="
+_GPU = r"(?i)(?:\b(?:gpu|cuda|card|device|rank)[ :#\[]{0,2}|^\[)(\d{1,3})(?:[\] ,|]|: )"
 _VALUE = rf"({DATE_AND_CLOCK}|[^\s,;|]+(?: (?:%|(?:W|MHz|MiB|MB|GiB|GB)\b))?)"
 
 
@@ -37,9 +38,9 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     table = WideTable()
     table.ignore(names, found)
     for block in log.blocks():
-        rows = pl.read_lines(block).select(**cells, stamp=stamp).filter(is_sample)
+        rows = pl.read_lines(block).select(**cells, stamp=stamp, gpu=line.str.extract(_GPU)).filter(is_sample)
         if rows.height:  # beside a stamp, time= is more often how long a step took
-            table.add(rows, columns | {"stamp": Column("time", rank=-2)})
+            table.add(rows, columns | {"stamp": Column("time", rank=-2), "gpu": Column("gpu_index", rank=99)})
     table.skipped_lines = log.torn_lines
     return table.finish()
 
@@ -48,7 +49,7 @@ def _names(log: Log) -> list[str]:
     """Those of the first line that is a sample of one GPU."""
     for line in log.head[:_FIRST_CHARACTERS].split("\n"):
         names = re.findall(rf"(?<![\w.]){_NAME}", line)[:_MOST_NAMES] if "=" in line else []
-        if len(set(names)) < len(names) or re.search(r"(?i)\bgpu ?\[?\d+\]?[: ]", line):
+        if len(set(names)) < len(names):
             continue
         targets = {column.target for column in any_csv.columns_named(names) if column and column.is_reading}
         if len(targets) >= _LEAST_READINGS and "gpu_util_pct" in targets:

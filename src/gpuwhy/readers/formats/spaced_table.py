@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.readers.formats import any_csv
 from gpuwhy.readers.log import Log
 from gpuwhy.readers.options import ReadOptions
@@ -49,7 +50,8 @@ def _joins(log: Log) -> tuple[str, list[tuple[str, str]]] | None:
             continue
         names = _joined(header, [_BRACKET]).split(" ")
         columns = any_csv.columns_named([name.replace(_JOINT, " ") for name in names])
-        if len(names) < 2 or not any(column and column.is_reading for column in columns):
+        if len(names) < 2 or not any(column and column.target in ACTIVITY_FIELDS for column in columns):
+            # Any words may stand over numbers, so a power or a temperature alone is not enough.
             continue
         rows = [line for line in lines[number + 1 : number + 4] if re.search(r"(^| )\d", line)]
         for joins in ([_BRACKET, _UNIT], [_BRACKET, _UNIT, _DATE]):
