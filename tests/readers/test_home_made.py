@@ -160,3 +160,8 @@ def test_series_that_name_no_gpu_are_not_mixed(read):
     assert [gpu.id for gpu in telemetry.gpus] == ["pod=a", "pod=b"]
     assert [values(telemetry, "gpu_util_pct", gpu) for gpu in (0, 1)] == [[90, 90], [10, 10]]
     assert "each pod" in notes(telemetry)["assumed_gpus"]
+
+
+def test_name_value_lines_with_decimal_commas(read):
+    telemetry = read("gpu_util=70,power=161,5W,temp=60\n" * 2)
+    assert (values(telemetry, "gpu_util_pct"), values(telemetry, "power_w")) == ([70, 70], [161.5, 161.5])

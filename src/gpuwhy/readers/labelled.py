@@ -19,7 +19,7 @@ _TASK = "task "
 def usual_label(log: Log) -> str | None:
     """One of the labels, if most lines have one."""
     lines = [line for line in log.head[:20_000].split("\n", _EXAMPLE_LINES)[:_EXAMPLE_LINES] if line]
-    if sum(":" in line[:82] for line in lines) < _LABELLED_SHARE * len(lines):
+    if sum(": " in f"{line[:82]} " or "<stdout>:" in line for line in lines) < _LABELLED_SHARE * len(lines):
         return None
     labels = [found[0] for line in lines if (found := re.match(_LABEL, line))]
     is_usual = len(labels) >= max(_LABELLED_SHARE * len(lines), 2 * len(set(labels)), 2)

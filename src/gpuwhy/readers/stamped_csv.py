@@ -16,12 +16,15 @@ DATE_AND_CLOCK = (
 _UNIX = r"[12]\d{9}(?:\.\d+|\d{3})?"
 _TIME = f"(?:{DATE_AND_CLOCK}|{_UNIX})"
 _PREFIX = rf"^\[?({_TIME})\]?:?(?: |$)"
+_STAMP_STARTS_WITHIN = 12
 _TITLE_LINES = 10
 _FIRST_CHARACTERS = 8000
 
 
 def without_stamp_prefix(log: Log) -> Log:
     """`ts` and `kubectl logs --timestamps` stamp every line, a CSV's header too, and put no comma after the stamp."""
+    if not any(sign.isdigit() for sign in log.head[:_STAMP_STARTS_WITHIN]):
+        return log
     lines = log.head[:_FIRST_CHARACTERS].split("\n")[:-1]
     texts = [line[found.end() :] for line in lines if (found := re.match(_PREFIX, line))]
     if len(texts) * 2 <= max(len(lines), 2):

@@ -20,7 +20,7 @@ _MOST_NAMES = 60
 _LEAST_READINGS = 2  # one alone, such as a sampler's temperature=0.7, may be anything
 _NAME = r"([A-Za-z][\w.]{0,60})="
 _GPU = r"(?i)(?:\b(?:gpu|cuda|card|device|rank)[ :#\[]{0,2}|^\[)(\d{1,3})(?:[\] ,|]|: )"
-_VALUE = rf"({DATE_AND_CLOCK}|[^\s,;|]+(?: (?:%|(?:W|MHz|MiB|MB|GiB|GB)\b))?)"
+_VALUE = rf"({DATE_AND_CLOCK}|(?:\d+,\d)?[^\s,;|]*(?: (?:%|(?:W|MHz|MiB|MB|GiB|GB)\b))?)"
 
 
 def locate(log: Log) -> int | None:
