@@ -29,12 +29,16 @@ def span_means(values: Floats, weights: Floats, starts: Ints) -> Floats:
 
 
 def ratio(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
-    quotient: Floats = np.divide(top, bottom, out=np.full(len(top), otherwise), where=bottom > 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        quotient: Floats = top / bottom
+    quotient[~(bottom > 0)] = otherwise
     return quotient
 
 
 def filled(values: Floats, filler: float | Floats) -> Floats:
-    return np.where(np.isnan(values), filler, values)
+    """`values` itself, not a copy, if none is missing."""
+    missing = np.isnan(values)
+    return np.where(missing, filler, values) if missing.any() else values
 
 
 def run_starts(labels: NDArray[np.generic]) -> Ints:

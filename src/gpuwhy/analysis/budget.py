@@ -10,7 +10,7 @@ from gpuwhy.analysis.bottlenecks import spins, underfills
 from gpuwhy.analysis.diagnosis import Budget
 from gpuwhy.analysis.phases import JudgedSpans
 from gpuwhy.analysis.series import Series
-from gpuwhy.analysis.signs import Signs
+from gpuwhy.analysis.signs import Signs, is_logged
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def sample_power_w(series: Series) -> Floats | None:
     return None if mean_w is None else filled(power_w, mean_w)
 
 
-def _shares(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats) -> dict[str, Floats]:
+def _shares(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats) -> dict[str, Floats | Bools]:
     lengths = run_lengths(phases.starts, len(series))
 
     def during(spans: Bools) -> Bools:
@@ -57,28 +57,23 @@ def _shares(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats)
     transfer = during(phases.has("transfer_bound")) & ~unknown
     running = ~(unknown | idle | transfer)
 
-    busy_pct = np.fmax(signs.activity, signs.video)
-    busy_pct = np.where(during(phases.has("bandwidth_bound")), np.fmax(busy_pct, signs.mem_util), busy_pct)
+    busy_pct = np.fmax(signs.activity, signs.video) if is_logged(signs.video) else signs.activity
+    if (on_memory := phases.has("bandwidth_bound")).any():
+        busy_pct = np.where(during(on_memory), np.fmax(busy_pct, signs.mem_util), busy_pct)
     if series.basis == "sm_active_pct":  # what it lacks of 100 need not be gaps
         busy_pct = np.where(during(~phases.has("starved")) & (busy_pct >= th.IDLE_PCT), 100.0, busy_pct)
     busy = np.where(running, busy_pct / 100, 0.0)
 
     spin_samples = max(th.SPIN_MIN_SAMPLES, int(th.SPIN_MIN_S / series.interval_s) + 1)
-    waiting = busy * (during(phases.has("waiting")) | long_runs(spins(signs), spin_samples))
-    work = busy - waiting
-    fill = np.minimum(ratio(phases.signs.sm_active, phases.signs.activity), 1.0)
-    underfilled = work * np.repeat(np.where(underfills(phases.signs), 1 - fill, 0.0), lengths)
-    work -= underfilled
-    return {
-        "idle": idle.astype(np.float64),
-        "starved": running - busy,
-        "waiting": waiting,
-        "underfilled": underfilled,
-        "transfer": transfer.astype(np.float64),
-        "throttled": work * slowdown,
-        "working": work * (1 - slowdown),
-        "unknown": unknown.astype(np.float64),
-    }
+    shares: dict[str, Floats | Bools] = {"idle": idle, "starved": running - busy, "transfer": transfer}
+    work = busy
+    if (spinning := during(phases.has("waiting")) | long_runs(spins(signs), spin_samples)).any():
+        shares["waiting"], work = work * spinning, work * ~spinning
+    if (small := underfills(phases.signs)).any():
+        fill = np.repeat(np.where(small, ratio(phases.signs.sm_active, phases.signs.activity), 1.0), lengths)
+        shares["underfilled"], work = work * (1 - fill), work * fill
+    throttled = work * slowdown
+    return shares | {"throttled": throttled, "working": work - throttled, "unknown": unknown}
 
 
 def _joules(seconds: dict[str, Floats], power_w: Floats, series: Series, signs: Signs) -> dict[str, Floats]:

@@ -15,12 +15,15 @@ class Stalls:
     starts: Ints
     ends: Ints
 
+    def sums(self, values: Floats) -> Floats:
+        """Over each stall. A burst follows each, so no end is past the last value."""
+        return np.add.reduceat(values, np.column_stack((self.starts, self.ends)).ravel())[::2]
+
     def within(self, span_starts: Ints, weight_s: Floats) -> tuple[Ints, Floats]:
         """The number and the seconds of the stalls that lie whole inside each span."""
         span = np.searchsorted(span_starts, self.starts, side="right") - 1
         inside = span == np.searchsorted(span_starts, self.ends - 1, side="right") - 1
-        elapsed_s = np.concatenate(([0.0], np.cumsum(weight_s)))
-        lengths_s = (elapsed_s[self.ends] - elapsed_s[self.starts])[inside]
+        lengths_s = self.sums(weight_s)[inside]
         count = len(span_starts)
         seconds = np.bincount(span[inside], lengths_s, minlength=count).astype(np.float64)
         return np.bincount(span[inside], minlength=count), seconds
@@ -36,6 +39,5 @@ def find_stalls(activity_pct: Floats) -> Stalls:
     inner_low = np.flatnonzero(low[decided[changes]][1:-1]) + 1
     starts, ends = decided[changes[inner_low]], decided[changes[inner_low + 1] - 1] + 1
     # A low level of steady work that touches the line now and then is no stall.
-    level_before = np.concatenate(([0.0], np.cumsum(filled(activity_pct, 0.0))))
-    is_near_zero = level_before[ends] - level_before[starts] < th.STALL_PCT * (ends - starts)
+    is_near_zero = Stalls(starts, ends).sums(filled(activity_pct, 0.0)) < th.STALL_PCT * (ends - starts)
     return Stalls(starts[is_near_zero], ends[is_near_zero])
