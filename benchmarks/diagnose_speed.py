@@ -4,9 +4,10 @@ import compileall
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
-from measuring import GPUWHY, against, measure
+from measuring import GPUWHY, against, measure_in_turns
 
 ROWS, GPUS = 4_000_000, 8
 PACKAGE = Path(__file__).parents[1] / "src" / "gpuwhy"
@@ -14,6 +15,7 @@ PACKAGE = Path(__file__).parents[1] / "src" / "gpuwhy"
 PANDAS_SCRIPT = """
 import sys
 import pandas as pd
+pd.options.mode.string_storage = sys.argv[2]
 log = pd.read_csv(sys.argv[1], skipinitialspace=True)
 log["timestamp"] = pd.to_datetime(log["timestamp"], format="%Y/%m/%d %H:%M:%S.%f")
 with_units = [column for column in log if "[" in column]
@@ -53,19 +55,26 @@ def write_log(path: str) -> None:
 
 
 def main() -> None:
+    if not find_spec("pandas"):
+        print('Skipped: needs pandas. Run: pip install ".[bench]"')
+        return
     compileall.compile_dir(PACKAGE, quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "gpu.csv"
         subprocess.run([sys.executable, __file__, log], check=True)
         print(f"{ROWS:,} simulated rows of {GPUS} GPUs, {log.stat().st_size / 1e6:.0f} MB")
-        ours, peer = measure(GPUWHY, "diagnose", log), measure(sys.executable, "-c", PANDAS_SCRIPT, log)
-    print(f"  gpuwhy diagnose  {ours.wall_s:6.2f} s {ours.peak_mb:6.0f} MB")
-    print(f"  pandas, reading  {peer.wall_s:6.2f} s {peer.peak_mb:6.0f} MB")
-    print(f"  time {against(ours.wall_s / peer.wall_s, 0.5)}; goal 0.2")
-    print(f"  memory {against(ours.peak_mb / peer.peak_mb, 1)}")
+        # pandas is much quicker with text where PyArrow is installed, so both ways are timed.
+        storages = ["python", "pyarrow"] if find_spec("pyarrow") else ["python"]
+        commands = [(GPUWHY, "diagnose", log), *((sys.executable, "-c", PANDAS_SCRIPT, log, kind) for kind in storages)]
+        ours, *peers = measure_in_turns(*commands, runs=5)
+    print(f"  gpuwhy diagnose        {ours.wall_s:6.2f} s {ours.peak_mb:6.0f} MB")
+    for storage, peer in zip(storages, peers, strict=True):
+        print(f"  pandas, {storage + ' text':14} {peer.wall_s:6.2f} s {peer.peak_mb:6.0f} MB")
+        print(f"    time {against(ours.wall_s / peer.wall_s, 0.5)}; goal 0.2")
+        print(f"    memory {against(ours.peak_mb / peer.peak_mb, 1)}")
 
     small = PACKAGE / "examples" / "starved-training.csv"
-    ours, peer = measure(GPUWHY, "diagnose", small, runs=15), measure(sys.executable, "-c", "import polars", runs=15)
+    ours, peer = measure_in_turns((GPUWHY, "diagnose", small), (sys.executable, "-c", "import polars"), runs=15)
     print(f"A log of 360 rows: {ours.wall_s:.3f} s, against {peer.wall_s:.3f} s to import Polars")
     print(f"  time {against(ours.wall_s / peer.wall_s, 2.5)}")
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,13 @@ class Cost:
 
 def measure(*command: str | Path, runs: int = 3) -> Cost:
     """The fastest of `runs`. Linux counts this process's memory into a child's peak, so keep the caller small."""
-    return min((_run_once([str(word) for word in command]) for _ in range(runs)), key=lambda cost: cost.wall_s)
+    return measure_in_turns(command, runs=runs)[0]
+
+
+def measure_in_turns(*commands: Sequence[str | Path], runs: int) -> list[Cost]:
+    """The fastest run of each. Taking turns spreads a machine's slow spells over all of them."""
+    rounds = [[_run_once([str(word) for word in command]) for command in commands] for _ in range(runs)]
+    return [min(costs, key=lambda cost: cost.wall_s) for costs in zip(*rounds, strict=True)]
 
 
 def against(value: float, most: float) -> str:

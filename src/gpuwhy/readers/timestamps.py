@@ -2,10 +2,12 @@
 
 import re
 from datetime import date
+from functools import partial
 
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.readers.year_first import seconds_by_minute
 
 DAY_S = 86_400
 UNIX_FROM_S = 1e8  # 1973: smaller numbers count from the start of a run or a boot
@@ -36,22 +38,14 @@ def quick_time(cells: pl.Expr, example: str) -> pl.Expr | None:
         space, dash, between, zone = found.groups()
         cells = cells.str.strip_prefix(" ") if space else cells
         if zone in (None, "Z"):
-            return _by_minute(
-                cells.str.strip_suffix("Z") if zone else cells, f"%Y{dash}%m{dash}%d{between}%H:%M:"
-            ).alias("time_s" if zone else "local_s")
+            parse = partial(seconds_by_minute, minute_format=f"%Y{dash}%m{dash}%d{between}%H:%M:")
+            cells = cells.str.strip_suffix("Z") if zone else cells
+            return cells.map_batches(parse, pl.Float64).alias("time_s" if zone else "local_s")
         parsed = cells.str.to_datetime(f"%Y{dash}%m{dash}%d{between}%H:%M:%S%.f%z", time_unit="us", strict=False)
         return (parsed.dt.epoch("us") / 1e6).alias("time_s")
     if re.fullmatch(r" *-?[\d.]+([eE][-+]?\d+)? *", example) and not re.match(r" *20\d{12}(\.|$)", example):
         return cells.str.strip_chars().cast(pl.Float64, strict=False).alias("time_s")
     return None
-
-
-def _by_minute(cells: pl.Expr, minute_format: str) -> pl.Expr:
-    """Polars parses each distinct text once, so minutes apart from seconds are six times as fast."""
-    width = len("2026-01-01 10:00:")
-    minute = cells.str.head(width).str.to_datetime(minute_format, time_unit="ms", strict=False)
-    seconds = cells.str.slice(width).cast(pl.Float64, strict=False)
-    return minute.cast(pl.Int64) / 1000 + pl.when(seconds.is_between(0, 61)).then(seconds)
 
 
 def as_seconds(numbers: pl.Series) -> pl.Series:

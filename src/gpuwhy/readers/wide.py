@@ -90,7 +90,10 @@ class WideTable:
                 expressions += [self._quick(cells, name, column, examples[name]) for name, column in quick_ones]
             elif target not in ("time", "date"):
                 name = next((name for name, _ in found if examples[name] is not None), found[0][0])
-                expressions.append(_as_key(pl.col(name), target, cells.schema[name]).alias(target))
+                # A column such as the GPU's name seldom changes, and comparing is quicker than encoding.
+                is_constant = is_large and target != "gpu_index" and cells[name].eq_missing(cells[name][0]).all()
+                key = _as_key(pl.col(name).first() if is_constant else pl.col(name), target, cells.schema[name])
+                expressions.append((pl.repeat(key, pl.len()) if is_constant else key).alias(target))
         stamp, quick = _time(cells, sources, examples)
         expressions += [quick] if quick is not None else [] if stamp is None else [stamp.alias("time_text")]
         result = {series.name: series for series in cells.select(expressions)}
