@@ -8,8 +8,8 @@ from pathlib import Path
 from measuring import against, measure
 
 GPUS, START_S, GROWTH = 8, 1_767_000_000, 10
-# The usual size: a day of 8 GPUs at 2 s from a monitor, a day at 30 s of scrapes, a week at 30 s from Prometheus.
-USUAL_POLLS = {"CSV": 43_200, "dcgmi dmon": 43_200, "nvidia-smi dmon": 43_200, "exporter": 2_880, "Prometheus": 20_160}
+# The usual size: a day of 8 GPUs at 2 s from a monitor, and a week at 30 s of scrapes or from Prometheus.
+USUAL_POLLS = {"CSV": 43_200, "dcgmi dmon": 43_200, "nvidia-smi dmon": 43_200, "exporter": 20_160, "Prometheus": 20_160}
 READ = "import sys, gpuwhy; assert gpuwhy.read(sys.argv[1]).samples.height == int(sys.argv[2])"
 
 

@@ -44,7 +44,7 @@ def command(
         str | None,
         typer.Option(metavar="NAME", help="With a trace: the profile file or GPU name that gives the governor."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace output files that exist.")] = False,
+    force: Annotated[bool, typer.Option("--force", "-f", help="Replace output files that exist.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure this GPU's clock governor, and write its profile for `predict`.
