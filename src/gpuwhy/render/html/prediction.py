@@ -34,7 +34,8 @@ def render(prediction: Prediction) -> Page:
         "kernels": _costliest(kernels),
         "definitions": definitions.OF_PREDICTION,
     }
-    title = f"{latency}{' from rest' if prediction.sustained else ''} on {prediction.device}, {_against_the_sum(prediction)}."
+    start = " from rest" if prediction.sustained else ""
+    title = f"{latency}{start} on {prediction.device}, {_against_the_sum(prediction)}."
     return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 
