@@ -49,7 +49,7 @@ def render(diagnosis: Diagnosis) -> Page:
         "heat_map": timelines.heat_map_of(gpus, odd) if len(gpus) > 1 else None,
         "budget": list(_budget(diagnosis)),
         "plane": _plane(diagnosis.gpus),
-        "traced": next((gpu for gpu in traced if gpu.kernels.slowest), traced[0]) if traced else None,
+        "traced": next((gpu for gpu in traced if gpu.kernels and gpu.kernels.slowest), traced[0]) if traced else None,
         "unknowns": [*_unknowns(diagnosis), *(note.message for note in diagnosis.notes)],
         "definitions": definitions.of_diagnosis(diagnosis),
     }

@@ -22,15 +22,16 @@ _GAP_CAUSES = {
     "unknown": "of unknown cause",
 }
 
+Labelled = Sequence[tuple[str, KernelActivity]]
+
 
 def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> RenderableType:
-    page, traced = Page(width), [gpu for gpu in gpus if gpu.kernels]
-    shown = next((gpu for gpu in traced if gpu.kernels.slowest), traced[0])
-    activity: KernelActivity = shown.kernels
+    page, traced = Page(width), [(gpu.label, gpu.kernels) for gpu in gpus if gpu.kernels]
+    label, activity = _slowest_first(traced)[0]
     whose = ""
     if len(traced) > 1:
         _write_gpus(page, traced)
-        whose = f"GPU {shown.label}{', the slowest' if activity.slowest else ''}: "
+        whose = f"GPU {label}{', the slowest' if activity.slowest else ''}: "
     summary = f"{activity.count:,} on {counted(activity.streams, 'stream')}"
     summary += f", busy for {_ms(activity.busy_ms)} of {_ms(activity.span_ms)}"
     page.paragraph(whose + summary, lead="Kernels  ", lead_style="bold", indent=2, style="dim")
@@ -48,18 +49,21 @@ def _size(size_bytes: float) -> str:
     return f"{figure(size_bytes / unit_bytes)} {unit}"
 
 
-def _write_gpus(page: Page, gpus: Sequence[GpuDiagnosis]) -> None:
-    shown = gpus if len(gpus) <= _MOST_GPUS else sorted(gpus, key=lambda gpu: not gpu.kernels.slowest)[:_MOST_GPUS]
-    label_width = max(len(gpu.label) for gpu in shown) + 1
+def _slowest_first(gpus: Labelled) -> Labelled:
+    return sorted(gpus, key=lambda gpu: not gpu[1].slowest)
+
+
+def _write_gpus(page: Page, gpus: Labelled) -> None:
+    shown = gpus if len(gpus) <= _MOST_GPUS else _slowest_first(gpus)[:_MOST_GPUS]
+    label_width = max(len(label) for label, _ in shown) + 1
     titles = f"{'busy':>7}{'compute':>10}{'comms':>10}{'exposed':>10}"
     page.line((f"{'GPUs':<{label_width + 4}}", "bold"), (f"{'rank':>5}{'kernels':>9}{titles}", "dim"))
-    for gpu in shown:
-        activity: KernelActivity = gpu.kernels
+    for label, activity in shown:
         talk = activity.communication
         cells = f"{'-' if activity.rank is None else activity.rank:>5}{activity.count:>9,}"
         cells += f"{percent(activity.busy_pct / 100):>7}{_ms(activity.compute_ms):>10}"
         cells += f"{_ms(talk.total_ms) if talk else '-':>10}{_ms(talk.exposed_ms) if talk else '-':>10}"
-        page.line(f"  {gpu.label:<{label_width + 2}}{cells}", ("  slowest" if activity.slowest else "", "yellow"))
+        page.line(f"  {label:<{label_width + 2}}{cells}", ("  slowest" if activity.slowest else "", "yellow"))
     if len(gpus) > len(shown):
         page.line((f"  and {len(gpus) - len(shown)} more; --json has each.", "dim"))
     page.line()
