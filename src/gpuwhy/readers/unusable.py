@@ -11,7 +11,7 @@ from gpuwhy.readers.csv_header import find_header
 from gpuwhy.readers.log import Log
 
 RECORD_ADVICE = (
-    "To record a good log, run `gpuwhy record -o gpu.log`, or:\n"
+    "To record a good log, run `gpuwhy record -o gpu.gpuwhy`, or:\n"
     "  nvidia-smi --query-gpu=timestamp,index,name,utilization.gpu,utilization.memory,memory.used,power.draw,"
     "power.limit,clocks.sm,temperature.gpu,clocks_throttle_reasons.active --format=csv -l 1 > gpu.csv"
 )

@@ -19,7 +19,7 @@ from gpuwhy.model.trace import Trace, TracedGpu
 from gpuwhy.model.words import duration, percent
 
 _STEPS_AROUND = 10  # enough for the polling interval's median where the trace holds few samples
-_RECORD_TOGETHER = "Record while you profile, with `gpuwhy run -o run.jsonl -- COMMAND`, or diagnose each file alone."
+_RECORD_TOGETHER = "Record while you profile, with `gpuwhy run -o run.gpuwhy -- COMMAND`, or diagnose each file alone."
 
 
 @dataclass(frozen=True, eq=False)
