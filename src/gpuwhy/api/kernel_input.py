@@ -5,11 +5,11 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.readers.limits import MOST_TITLE_LINES
 from gpuwhy.readers.traces.detection import as_text, head_of, trace_files
 
 KernelSource = Kernels | str | PathLike[str]
 
-_MOST_TITLE_LINES = 50
 _TELLING_COLUMNS = {"op", "latency_ms", "flops", "bytes", "k"}
 _MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
 
@@ -36,7 +36,7 @@ def is_kernel_source(path: str | PathLike[str]) -> bool:
     """Whether `path` holds kernels rather than a log."""
     if _MODEL_FILE.fullmatch(fspath(path)) or trace_files(Path(path)):
         return True
-    lines = as_text(head_of(Path(path))).lower().splitlines()[:_MOST_TITLE_LINES]
+    lines = as_text(head_of(Path(path))).lower().splitlines()[:MOST_TITLE_LINES]
     return any(map(_is_table_header, lines))
 
 

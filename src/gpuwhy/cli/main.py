@@ -13,10 +13,10 @@ import typer
 from gpuwhy import __version__
 from gpuwhy.cli import commands
 from gpuwhy.cli.encoding import fall_back_to_ascii
+from gpuwhy.cli.exit_status import EXIT_BAD_INPUT
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
 
-EXIT_BAD_INPUT = 2
 _OBJECTS_BETWEEN_SWEEPS = 200_000
 _LISTED_FIRST = ("diagnose", "run", "record", "watch", "compare", "fleet", "predict", "reorder", "search", "calibrate")
 

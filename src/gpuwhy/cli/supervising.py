@@ -13,13 +13,13 @@ from typing import Any, NoReturn
 
 from gpuwhy.api.recording import Run, discard_scratch, keep_scratch, record_command
 from gpuwhy.cli.encoding import fall_back_to_ascii
+from gpuwhy.cli.exit_status import EXIT_BAD_INPUT
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
 from gpuwhy.recorder.command import CommandError, exit_like
 from gpuwhy.recorder.process import python_calling
 from gpuwhy.recorder.settings import Settings
 
-EXIT_BAD_INPUT = 2
 _NO_REPORT = 3  # above every gate's status
 
 

@@ -76,16 +76,16 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         lock_clock_mhz=settings.lock_clock_mhz,
         loops=loops,
         kernel_count=round(costs.repeat[working].sum()) * loops,
-        latency_ms=_tidy(run.latency_ms),
-        sum_of_kernels_ms=_tidy(float(costs.plain_ms @ costs.repeat) * loops),
-        without_governor_ms=_tidy((simulate(ungoverned, loops=loops) if profile.windowed else run).latency_ms),
+        latency_ms=tidy(run.latency_ms),
+        sum_of_kernels_ms=tidy(float(costs.plain_ms @ costs.repeat) * loops),
+        without_governor_ms=tidy((simulate(ungoverned, loops=loops) if profile.windowed else run).latency_ms),
         sustained=_summed_up(sustained) if sustained else None,
         error_range=None,
-        mean_clock_mhz=_tidy(run.mean_clock_mhz),
-        final_clock_mhz=_tidy(run.final_clock_mhz),
+        mean_clock_mhz=tidy(run.mean_clock_mhz),
+        final_clock_mhz=tidy(run.final_clock_mhz),
         clock_stability=_stability(run),
-        mean_power_w=_tidy(1e3 * run.energy_j / run.latency_ms),
-        energy_j=_tidy(run.energy_j),
+        mean_power_w=tidy(1e3 * run.energy_j / run.latency_ms),
+        energy_j=tidy(run.energy_j),
         time_shares=_time_shares(costs, rows, run),
         clock_pullers=_pullers(by_kernel, min(profile.top_clock_mhz, settings.lock_clock_mhz or np.inf)),
         sweep=_sweep(kernels, question, sustained or run, sustained=bool(sustained)) if question.sweep_w else None,
@@ -99,7 +99,7 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
     return replace(prediction, notes=(*kernels.notes, *notes_on(prediction)))
 
 
-def _tidy(value: float) -> float:
+def tidy(value: float) -> float:
     """Without the rounding noise of a long sum."""
     return float(f"{value:.11g}")
 
@@ -118,7 +118,7 @@ def _sustained(costs: Costs, loops: int, run: Run) -> Run | None:
 
 
 def _summed_up(run: Run) -> Sustained:
-    return Sustained(_tidy(run.latency_ms), _tidy(run.energy_j), _tidy(run.mean_clock_mhz))
+    return Sustained(tidy(run.latency_ms), tidy(run.energy_j), tidy(run.mean_clock_mhz))
 
 
 def _by_kernel(kernels: Kernels, costs: Costs, rows: RowTotals) -> pl.DataFrame:
@@ -142,7 +142,7 @@ def _by_kernel(kernels: Kernels, costs: Costs, rows: RowTotals) -> pl.DataFrame:
 
 def _stability(run: Run) -> ClockStability:
     spread = run.clock_std_mhz, run.lowest_clock_mhz, run.highest_clock_mhz, run.clock_std_mhz / run.mean_clock_mhz
-    return ClockStability(*map(_tidy, spread))
+    return ClockStability(*map(tidy, spread))
 
 
 def _time_shares(costs: Costs, rows: RowTotals, run: Run) -> Named[float]:
@@ -165,21 +165,21 @@ def _pullers(by_kernel: pl.DataFrame, ceiling_mhz: float) -> tuple[ClockPuller, 
     strongest = groups.filter(pl.col("pull_mhz") >= _LEAST_PULL_MHZ).sort(
         "pull_mhz", descending=True, maintain_order=True
     )
-    return tuple(ClockPuller(name, *map(_tidy, values)) for name, *values in strongest.head(_MOST_PULLERS).iter_rows())
+    return tuple(ClockPuller(name, *map(tidy, values)) for name, *values in strongest.head(_MOST_PULLERS).iter_rows())
 
 
 def _sweep(kernels: Kernels, question: Question, base: Run, *, sustained: bool) -> tuple[LimitPoint, ...]:
     limits_w = sorted(set(question.sweep_w), reverse=True)
     run_of = simulate_sustained if sustained else simulate
     runs = [run_of(question.costs(kernels, limit_w), loops=question.loops) for limit_w in limits_w]
-    thriftiest = min(runs, key=lambda run: _tidy(run.energy_j))
+    thriftiest = min(runs, key=lambda run: tidy(run.energy_j))
     return tuple(
         LimitPoint(
             power_limit_w=limit_w,
-            latency_ms=_tidy(run.latency_ms),
-            energy_j=_tidy(run.energy_j),
-            mean_power_w=_tidy(1e3 * run.energy_j / run.latency_ms),
-            mean_clock_mhz=_tidy(run.mean_clock_mhz),
+            latency_ms=tidy(run.latency_ms),
+            energy_j=tidy(run.energy_j),
+            mean_power_w=tidy(1e3 * run.energy_j / run.latency_ms),
+            mean_clock_mhz=tidy(run.mean_clock_mhz),
             latency_change=round(run.latency_ms / base.latency_ms - 1, 9),
             energy_change=round(run.energy_j / base.energy_j - 1, 9),
             least_energy=run is thriftiest,

@@ -4,11 +4,18 @@ import re
 from collections.abc import Sequence
 
 _CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|min|h|days|[mk]?J|kWh|W|MHz|C|GB/s|TFLOPS|[MG]iB)\b)")
+NO_BREAK_SPACE = "\u00a0"
 
 
 def printable(text: str, *, keep_newlines: bool = False) -> str:
     """Text from a file, with nothing left that a terminal would act on."""
     return _CONTROL_CODES.sub("\ufffd", text if keep_newlines else text.replace("\n", " "))
+
+
+def with_units_glued(text: str) -> str:
+    """So that a number stays on one line with its unit."""
+    return _BEFORE_UNIT.sub(NO_BREAK_SPACE, text)
 
 
 def figure(value: float) -> str:
@@ -25,6 +32,10 @@ def duration(seconds: float) -> str:
     if seconds == 0:
         return "0 s"
     return f"{figure(seconds * 1e3)} ms" if abs(seconds) >= 1e-3 else f"{figure(seconds * 1e6)} µs"
+
+
+def duration_ms(milliseconds: float) -> str:
+    return duration(milliseconds / 1e3)
 
 
 def energy(joules: float) -> str:

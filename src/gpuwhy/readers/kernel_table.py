@@ -14,6 +14,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
 from gpuwhy.model.result import Note
 from gpuwhy.readers.kernel_cells import BadCellError, as_cells, typed_table
+from gpuwhy.readers.limits import MOST_TITLE_LINES
 from gpuwhy.readers.log import Log
 
 _MEASURED_ON = "measured_on"
@@ -21,7 +22,6 @@ _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _DELIMITERS = ",;\t|"
 _TOTAL_LABELS = ("total", "totals", "grand_total")
 _TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
-_MOST_TITLE_LINES = 50
 _ROWS_AT_ONCE = 50_000
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
 
@@ -76,7 +76,7 @@ def _column_name(cell: str) -> str:
 
 def _find_header(lines: io.StringIO) -> tuple[list[str], str, int]:
     """The header's cells, the delimiter and the line number; `lines` is left just past it."""
-    for number, line in enumerate(islice(iter(lines.readline, ""), _MOST_TITLE_LINES), start=1):
+    for number, line in enumerate(islice(iter(lines.readline, ""), MOST_TITLE_LINES), start=1):
         splits = {d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS}
         known = {d: sum(_column_name(cell) in _COLUMNS for cell in cells) for d, cells in splits.items()}
         delimiter = max(known, key=known.__getitem__)

@@ -16,7 +16,7 @@ TIMES = (
 )
 POLL = "poll"  # numbers the polls, where a GPU has several rows in one
 MIG = ("instance", "profile")  # set on the rows of a MIG instance
-PROCESS = ("pid", "process_name", "process_util_pct", "process_mem_mib")  # set on the rows of a process
+# The rows of a process have `pid`, `process_name`, `process_util_pct` and `process_mem_mib`.
 LABEL = "label:"  # the prefix of an owner's label, as in "label:pod"
 REASON = "reason:"  # the prefix of a ClockEvent's name, for a column of 0 and 1
 MARK = "mark"

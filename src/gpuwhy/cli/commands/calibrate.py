@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from gpuwhy.cli import options
+from gpuwhy.cli.exit_status import EXIT_INTERRUPTED
 from gpuwhy.cli.output import show, terminal_progress
 from gpuwhy.model.words import printable
-
-_EXIT_INTERRUPTED = 130
 
 
 def command(
@@ -61,5 +60,5 @@ def command(
             result = calibrate(*inputs or (), output=output, gpu=gpu, simulate=simulate, device=device, overwrite=force)
     except KeyboardInterrupt as stop:
         print(printable(" ".join(("gpuwhy: Stopped.", *getattr(stop, "__notes__", ())))), file=sys.stderr)
-        raise typer.Exit(_EXIT_INTERRUPTED) from None
+        raise typer.Exit(EXIT_INTERRUPTED) from None
     show(result, as_json=as_json)

@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from gpuwhy.cli import options
+from gpuwhy.cli.exit_status import EXIT_INTERRUPTED
 from gpuwhy.cli.named_numbers import named_numbers
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.cli.report_options import Html, Report
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import progress_to
-
-EXIT_INTERRUPTED = 130
 
 
 def command(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpuwhy.governor.demand import Floats
+from gpuwhy.governor.predicting import tidy
 from gpuwhy.governor.simulation import simulate_in_detail
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
@@ -56,7 +57,7 @@ def _best(workload: Workload, candidates: list[Judged], rivals: list[Judged]) ->
             round(float(_lateness_ms(workload, candidate).sum()), 6),
             candidate.replayed(objective) > most_replayed,
             not is_given and _alike(candidate, candidates[0]),
-            _tidy(candidate.in_scenarios(objective).mean() / (1 + is_given * _WORTH_A_CHANGE)),
+            tidy(candidate.in_scenarios(objective).mean() / (1 + is_given * _WORTH_A_CHANGE)),
         )
 
     return min(candidates, key=rank)
@@ -77,15 +78,15 @@ def _summed_up(workload: Workload, chosen: Judged, baselines: list[Judged], note
         governor=profile.governor,
         objective=rules.objective,
         order="sequential" if in_sequence else "round_robin" if chosen is in_turns else "interleaved",
-        baseline_ms=_tidy(baseline.latency_ms),
-        round_robin_ms=_tidy(in_turns.latency_ms),
-        latency_ms=_tidy(chosen.latency_ms),
-        lower_bound_ms=_tidy(lower_bound_ms(workload)),
-        baseline_energy_j=_tidy(baseline.energy_j),
-        round_robin_energy_j=_tidy(in_turns.energy_j),
-        energy_j=_tidy(chosen.energy_j),
-        baseline_clock_mhz=_tidy(baseline.mean_clock_mhz),
-        mean_clock_mhz=_tidy(chosen.mean_clock_mhz),
+        baseline_ms=tidy(baseline.latency_ms),
+        round_robin_ms=tidy(in_turns.latency_ms),
+        latency_ms=tidy(chosen.latency_ms),
+        lower_bound_ms=tidy(lower_bound_ms(workload)),
+        baseline_energy_j=tidy(baseline.energy_j),
+        round_robin_energy_j=tidy(in_turns.energy_j),
+        energy_j=tidy(chosen.energy_j),
+        baseline_clock_mhz=tidy(baseline.mean_clock_mhz),
+        mean_clock_mhz=tidy(chosen.mean_clock_mhz),
         gain=_saved(chosen.replayed(rules.objective), baseline.replayed(rules.objective)),
         expected=_expected(chosen, baselines, rules.objective),
         switches=len(blocks) - 1,
@@ -100,10 +101,6 @@ def _summed_up(workload: Workload, chosen: Judged, baselines: list[Judged], note
     )
 
 
-def _tidy(value: float) -> float:
-    return float(f"{value:.11g}")
-
-
 def _saved(value: float, baseline: float) -> float:
     return round(float(1 - value / baseline), 9) + 0.0
 
@@ -113,12 +110,12 @@ def _expected(chosen: Judged, baselines: list[Judged], objective: str) -> Expect
     gains = list(map(_saved, ours, theirs))
     return Expected(
         scenarios=len(ours),
-        baseline_ms=_tidy(baselines[0].latencies_ms.mean()),
-        round_robin_ms=_tidy(baselines[1].latencies_ms.mean()),
-        latency_ms=_tidy(chosen.latencies_ms.mean()),
-        baseline_energy_j=_tidy(baselines[0].energies_j.mean()),
-        round_robin_energy_j=_tidy(baselines[1].energies_j.mean()),
-        energy_j=_tidy(chosen.energies_j.mean()),
+        baseline_ms=tidy(baselines[0].latencies_ms.mean()),
+        round_robin_ms=tidy(baselines[1].latencies_ms.mean()),
+        latency_ms=tidy(chosen.latencies_ms.mean()),
+        baseline_energy_j=tidy(baselines[0].energies_j.mean()),
+        round_robin_energy_j=tidy(baselines[1].energies_j.mean()),
+        energy_j=tidy(chosen.energies_j.mean()),
         gain=_saved(ours.mean(), theirs.mean()),
         least_gain=min(gains),
         most_gain=max(gains),
@@ -150,8 +147,8 @@ def _planned_tasks(
             name=task.name,
             steps=sum(steps_in_blocks[task.name]),
             blocks=len(steps_in_blocks[task.name]),
-            finish_ms=_tidy(chosen.finishes_ms[number]),
-            baseline_finish_ms=_tidy(baseline.finishes_ms[number]),
+            finish_ms=tidy(chosen.finishes_ms[number]),
+            baseline_finish_ms=tidy(baseline.finishes_ms[number]),
             deadline_ms=task.deadline_ms,
             late=bool(lateness_ms[number] > 0),
             branches_moved=bool((np.diff(chosen.order.rows[task_of_row == number]) < 0).any()),

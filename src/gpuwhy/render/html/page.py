@@ -17,12 +17,12 @@ from markupsafe import Markup
 
 from gpuwhy import __version__
 from gpuwhy.model import words
+from gpuwhy.model.words import with_units_glued
 
 LONGEST_TEXT = 1200  # so that no name in a log can swell the file
 _LONGEST_LABEL = 160  # in a chart, which may repeat it many times
 _STYLES = ("theme.css", "page.css", "charts.css")
 _SCRIPTS = ("charts.js", "timeline.js", "heatmap.js", "plane.js")
-_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|min|h|days|[mk]?J|kWh|W|MHz|C|GB/s|TFLOPS|[MG]iB)\b)")
 _CODE = re.compile(r"`([^`]+)`|(?<![\w-])(--[a-z][a-z-]{1,24})")
 _WORDS = ("figure", "duration", "energy", "percent", "counted", "listed", "gpus_called", "money")
 
@@ -102,10 +102,10 @@ def _clean(text: str, longest: int) -> str:
 def _prose(text: str) -> Markup:
     """Options, and what stands between backticks, are set as code. A number stays on one line with its unit."""
     parts = _CODE.split(_clean(text, LONGEST_TEXT))
-    pieces = [Markup.escape(_BEFORE_UNIT.sub("\u00a0", parts[0]))]
+    pieces = [Markup.escape(with_units_glued(parts[0]))]
     for quoted, option, after in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         code = Markup("<code>%s</code>") % quoted if quoted else Markup('<code class="tight">%s</code>') % option
-        pieces += [code, Markup.escape(_BEFORE_UNIT.sub("\u00a0", after))]
+        pieces += [code, Markup.escape(with_units_glued(after))]
     return Markup().join(pieces)
 
 

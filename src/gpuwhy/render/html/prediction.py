@@ -8,7 +8,7 @@ import polars as pl
 from gpuwhy.analysis.arrays import Floats
 from gpuwhy.analysis.downsampling import commonest, outline
 from gpuwhy.governor.prediction import Prediction
-from gpuwhy.model.words import counted, duration, energy, figure, percent
+from gpuwhy.model.words import counted, duration_ms, energy, figure, percent
 from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
@@ -21,7 +21,7 @@ _SAME_AS_SUM = 0.005
 
 
 def render(prediction: Prediction) -> Page:
-    latency, kernels = _time(prediction.latency_ms), prediction.kernels
+    latency, kernels = duration_ms(prediction.latency_ms), prediction.kernels
     kernels = kernels.with_columns(op=pl.when(pl.col("op").is_in(_TONED_OPS)).then("op").otherwise(pl.lit("other")))
     loops = f" in {prediction.loops:,} loops" if prediction.loops > 1 else ""
     context = {
@@ -39,10 +39,6 @@ def render(prediction: Prediction) -> Page:
     return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 
-def _time(milliseconds: float) -> str:
-    return duration(milliseconds / 1e3)
-
-
 def _against_the_sum(prediction: Prediction) -> str:
     step = prediction.latency_ms / prediction.sum_of_kernels_ms - 1 if prediction.sum_of_kernels_ms else 0.0
     amount = (
@@ -53,12 +49,12 @@ def _against_the_sum(prediction: Prediction) -> str:
 
 def _stats(prediction: Prediction) -> Iterator[tuple[str, str, str | None]]:
     bounds = prediction.error_range
-    likely = f"likely {_time(bounds.low_ms)} to {_time(bounds.high_ms)}" if bounds else None
+    likely = f"likely {duration_ms(bounds.low_ms)} to {duration_ms(bounds.high_ms)}" if bounds else None
     locked = f"locked at {figure(prediction.lock_clock_mhz)} MHz" if prediction.lock_clock_mhz else None
-    yield "Latency", _time(prediction.latency_ms), likely
+    yield "Latency", duration_ms(prediction.latency_ms), likely
     if prediction.sustained:
-        yield "Sustained", _time(prediction.sustained.latency_ms), "in a long job"
-    yield "Plain sum", _time(prediction.sum_of_kernels_ms), "each kernel alone"
+        yield "Sustained", duration_ms(prediction.sustained.latency_ms), "in a long job"
+    yield "Plain sum", duration_ms(prediction.sum_of_kernels_ms), "each kernel alone"
     yield (
         "Mean clock",
         f"{figure(prediction.mean_clock_mhz)} MHz",
@@ -78,7 +74,7 @@ def _timeline(prediction: Prediction, kernels: pl.DataFrame) -> Timeline:
         return Track(title, unit, [Line.of("simulated", "main", steps), level])
 
     ribbons = [
-        Ribbon("Plain sum", [Band(0, sum_s, "wall", _time(prediction.sum_of_kernels_ms))]),
+        Ribbon("Plain sum", [Band(0, sum_s, "wall", duration_ms(prediction.sum_of_kernels_ms))]),
         Ribbon("Kernels as predicted", _kernel_bands(kernels, prediction.loops)),
     ]
     tracks = [

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.traces.activity import KernelActivity, TopKernel
-from gpuwhy.model.words import counted, duration, figure, percent
+from gpuwhy.model.words import counted, duration_ms, figure, percent
 from gpuwhy.render.text.page import Page
 
 _MOST_GPUS = 8
@@ -33,15 +33,11 @@ def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> Renderab
         _write_gpus(page, traced)
         whose = f"GPU {label}{', the slowest' if activity.slowest else ''}: "
     summary = f"{activity.count:,} on {counted(activity.streams, 'stream')}"
-    summary += f", busy for {_ms(activity.busy_ms)} of {_ms(activity.span_ms)}"
+    summary += f", busy for {duration_ms(activity.busy_ms)} of {duration_ms(activity.span_ms)}"
     page.paragraph(whose + summary, lead="Kernels  ", lead_style="bold", indent=2, style="dim")
     _write_losses(page, activity)
     _write_top(page, activity.top[:_MOST_KERNELS])
     return page.text()
-
-
-def _ms(milliseconds: float) -> str:
-    return duration(milliseconds / 1e3)
 
 
 def _size(size_bytes: float) -> str:
@@ -61,8 +57,8 @@ def _write_gpus(page: Page, gpus: Labelled) -> None:
     for label, activity in shown:
         talk = activity.communication
         cells = f"{'-' if activity.rank is None else activity.rank:>5}{activity.count:>9,}"
-        cells += f"{percent(activity.busy_pct / 100):>7}{_ms(activity.compute_ms):>10}"
-        cells += f"{_ms(talk.total_ms) if talk else '-':>10}{_ms(talk.exposed_ms) if talk else '-':>10}"
+        cells += f"{percent(activity.busy_pct / 100):>7}{duration_ms(activity.compute_ms):>10}"
+        cells += f"{duration_ms(talk.total_ms) if talk else '-':>10}{duration_ms(talk.exposed_ms) if talk else '-':>10}"
         page.line(f"  {label:<{label_width + 2}}{cells}", ("  slowest" if activity.slowest else "", "yellow"))
     if len(gpus) > len(shown):
         page.line((f"  and {len(gpus) - len(shown)} more; --json has each.", "dim"))
@@ -75,17 +71,21 @@ def _write_losses(page: Page, activity: KernelActivity) -> None:
             page.paragraph("; ".join(parts), lead=f"  {label:<10}")
 
     gaps = sorted(vars(activity.gaps_ms).items(), key=lambda item: -item[1])
-    write("gaps", [f"{_ms(total_ms)} {_GAP_CAUSES[cause]}" for cause, total_ms in gaps if total_ms])
+    write("gaps", [f"{duration_ms(total_ms)} {_GAP_CAUSES[cause]}" for cause, total_ms in gaps if total_ms])
     hosts = activity.host_activities[:_MOST_HOST_ACTIVITIES]
-    write("host", [f"{_ms(found.total_ms)} in {_cut(found.name or 'unrecorded code', 60)}" for found in hosts])
+    write("host", [f"{duration_ms(found.total_ms)} in {_cut(found.name or 'unrecorded code', 60)}" for found in hosts])
     for at, (direction, copies) in enumerate(activity.copies.items()):
         size = "" if copies.bytes is None else f"{_size(copies.bytes)} in "
-        text = f"{copies.count:,} {direction.replace('_', ' ')}: {size}{_ms(copies.total_ms)}"
+        text = f"{copies.count:,} {direction.replace('_', ' ')}: {size}{duration_ms(copies.total_ms)}"
         write(
-            "" if at else "copies", [text if direction == "on_device" else f"{text}, {_ms(copies.exposed_ms)} exposed"]
+            "" if at else "copies",
+            [text if direction == "on_device" else f"{text}, {duration_ms(copies.exposed_ms)} exposed"],
         )
     if talk := activity.communication:
-        write("comms", [f"{counted(talk.count, 'kernel')}: {_ms(talk.total_ms)}, {_ms(talk.exposed_ms)} exposed"])
+        write(
+            "comms",
+            [f"{counted(talk.count, 'kernel')}: {duration_ms(talk.total_ms)}, {duration_ms(talk.exposed_ms)} exposed"],
+        )
 
 
 def _write_top(page: Page, kernels: Sequence[TopKernel]) -> None:
@@ -98,7 +98,7 @@ def _write_top(page: Page, kernels: Sequence[TopKernel]) -> None:
     page.line()
     page.line((f"{'Top kernels':<{name_width + 2}}", "bold"), (titles, "dim"))
     for kernel in kernels:
-        cells = f"{percent(kernel.share):>6}{_ms(kernel.total_ms):>9}{kernel.count:>7,}"
+        cells = f"{percent(kernel.share):>6}{duration_ms(kernel.total_ms):>9}{kernel.count:>7,}"
         values = (getattr(kernel, key) for key in columns.values())
         cells += "".join(f"{'-' if value is None else figure(value):>7}" for value in values)
         page.line(f"  {_cut(_called(kernel), name_width):<{name_width}}{cells}")

@@ -5,11 +5,7 @@ import textwrap
 
 from rich.text import Text
 
-from gpuwhy.model.words import printable
-
-# A number stays on one line with its unit.
-_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|min|h|days|[mk]?J|kWh|W|MHz|C|GB/s|TFLOPS|[MG]iB)\b)")
-_GLUE = "\u00a0"
+from gpuwhy.model.words import NO_BREAK_SPACE, printable, with_units_glued
 
 
 class Page:
@@ -33,13 +29,13 @@ class Page:
         """Text wrapped after `lead`, with its later lines under its first or at `indent`."""
         hanging = " " * (len(lead) if indent is None else indent)
         lines = textwrap.wrap(
-            _BEFORE_UNIT.sub(_GLUE, printable(text)),
+            with_units_glued(printable(text)),
             self.width,
             initial_indent=" " * len(lead),
             subsequent_indent=hanging,
             break_on_hyphens=False,
         ) or [""]
-        first, *rest = (line.replace(_GLUE, " ") for line in lines)
+        first, *rest = (line.replace(NO_BREAK_SPACE, " ") for line in lines)
         self.line((lead, lead_style), (first[len(lead) :], style))
         for line in rest:
             self.line((line, style))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from rich.console import RenderableType
 
-from gpuwhy.model.words import counted, duration, energy, listed
+from gpuwhy.model.words import counted, duration_ms, energy, listed
 from gpuwhy.optimize.reordering.plan import Plan, PlannedTask
 from gpuwhy.render.text.columns import shortened, write_columns
 from gpuwhy.render.text.findings import write_notes
@@ -42,12 +42,8 @@ def render(result: Plan, width: int) -> RenderableType:
     return page.text()
 
 
-def _time(milliseconds: float) -> str:
-    return duration(milliseconds / 1e3)
-
-
 def _headline(plan: Plan) -> str:
-    before, after = _time(plan.baseline_ms), _time(plan.latency_ms)
+    before, after = duration_ms(plan.baseline_ms), duration_ms(plan.latency_ms)
     if plan.objective == "energy":
         before, after = energy(plan.baseline_energy_j), energy(plan.energy_j)
     if plan.gain <= -_NO_GAIN or (plan.gain < _NO_GAIN and plan.governor != "immediate" and _deadlines_bind(plan)):
@@ -73,11 +69,11 @@ def _orders(plan: Plan) -> Iterator[tuple[str, ...]]:
     ):
         yield (
             label,
-            _time(latency_ms),
+            duration_ms(latency_ms),
             energy(energy_j),
-            energy(mean_j) if plan.objective == "energy" else _time(mean_ms),
+            energy(mean_j) if plan.objective == "energy" else duration_ms(mean_ms),
         )
-    yield "Lower bound", _time(plan.lower_bound_ms), "", ""
+    yield "Lower bound", duration_ms(plan.lower_bound_ms), "", ""
 
 
 def _task_row(task: PlannedTask) -> tuple[str, ...]:
@@ -85,9 +81,9 @@ def _task_row(task: PlannedTask) -> tuple[str, ...]:
         shortened(task.name, _LONGEST_NAME),
         f"{task.steps:,}",
         f"{task.blocks:,}",
-        _time(task.finish_ms),
-        _time(task.baseline_finish_ms),
-        _time(task.deadline_ms) if task.deadline_ms else "",
+        duration_ms(task.finish_ms),
+        duration_ms(task.baseline_finish_ms),
+        duration_ms(task.deadline_ms) if task.deadline_ms else "",
         "late" if task.late else "branches moved" if task.branches_moved else "",
     )
 
@@ -95,7 +91,7 @@ def _task_row(task: PlannedTask) -> tuple[str, ...]:
 def _write_order(page: Page, plan: Plan) -> None:
     """A line a task, marked where it runs."""
     blocks, ends_ms = plan.blocks[:_MOST_BLOCKS_DRAWN], plan.block_ends_ms[:_MOST_BLOCKS_DRAWN]
-    page.heading("Order", f"{'all' if len(blocks) == len(plan.blocks) else 'the first'} {_time(ends_ms[-1])}")
+    page.heading("Order", f"{'all' if len(blocks) == len(plan.blocks) else 'the first'} {duration_ms(ends_ms[-1])}")
     names = {task.name: shortened(task.name, _LONGEST_NAME) for task in plan.tasks}
     margin = max(map(len, names.values())) + 2
     columns = max(page.width - margin - 2, 10)

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from gpuwhy.analysis.traces.top_kernels import short_name
 from gpuwhy.governor.prediction import ErrorRange, Prediction, Sustained
-from gpuwhy.model.words import counted, duration, energy, figure, percent, printable
+from gpuwhy.model.words import counted, duration_ms, energy, figure, percent, printable
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.page import Page
 from gpuwhy.render.text.plot import write_plot
@@ -37,25 +37,24 @@ def render(result: Prediction, width: int) -> RenderableType:
     return page.text()
 
 
-def _time(milliseconds: float) -> str:
-    return duration(milliseconds / 1e3)
-
-
 def _headline(result: Prediction) -> str:
     start = " from rest" if result.sustained else ""
     return (
-        f"{_time(result.latency_ms)}{start} on {printable(result.device)}, at {figure(result.mean_clock_mhz)} MHz and "
-        f"{figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
+        f"{duration_ms(result.latency_ms)}{start} on {printable(result.device)}, "
+        f"at {figure(result.mean_clock_mhz)} MHz and {figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
     )
 
 
 def _sustained(run: Sustained) -> str:
-    return f"{_time(run.latency_ms)} in a long job, at {figure(run.mean_clock_mhz)} MHz, using {energy(run.energy_j)}"
+    return (
+        f"{duration_ms(run.latency_ms)} in a long job, "
+        f"at {figure(run.mean_clock_mhz)} MHz, using {energy(run.energy_j)}"
+    )
 
 
 def _range(bounds: ErrorRange) -> str:
     basis = "but not validated for this case" if bounds.not_validated else "by errors in validation"
-    return f"{_time(bounds.low_ms)} to {_time(bounds.high_ms)}, {basis}"
+    return f"{duration_ms(bounds.low_ms)} to {duration_ms(bounds.high_ms)}, {basis}"
 
 
 def _facts(result: Prediction) -> dict[str, str | None]:
@@ -73,8 +72,8 @@ def _facts(result: Prediction) -> dict[str, str | None]:
     return {
         "Likely range": _range(result.error_range) if result.error_range else None,
         "Sustained": _sustained(result.sustained) if result.sustained else None,
-        "Plain sum": f"{_time(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
-        "Governor off": f"{_time(result.without_governor_ms)}, each kernel at its own clock"
+        "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
+        "Governor off": f"{duration_ms(result.without_governor_ms)}, each kernel at its own clock"
         if result.governor == "windowed"
         else None,
         "Clock": f"{spread}, {result.governor} governor{lock}",
@@ -95,7 +94,7 @@ def _tables(result: Prediction) -> Iterator[tuple[str, list[Sequence[str]]]]:
             (
                 f"{figure(point.power_limit_w)} W",
                 f"{figure(point.mean_clock_mhz)} MHz",
-                _time(point.latency_ms),
+                duration_ms(point.latency_ms),
                 f"{point.latency_change:+.1%}",
                 energy(point.energy_j),
                 f"{point.energy_change:+.1%}",
