@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
-from gpuwhy.readers.kernel_table import read_kernel_table
+from gpuwhy.readers.kernels.from_csv import read_kernel_table
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

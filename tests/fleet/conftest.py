@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import polars as pl
 import pytest
 
-from gpuwhy.readers.prometheus_client import credentials
+from gpuwhy.readers.prometheus import credentials
 from scripts.simulated_fleet import host_table
 from tests.fleet import history
 

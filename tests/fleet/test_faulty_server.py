@@ -14,7 +14,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.fleet.running import Runner
-from gpuwhy.readers.prometheus_client import credentials, server
+from gpuwhy.readers.prometheus import credentials, server
 from tests.fleet import history
 
 WINDOW = {"since": history.START_S, "until": history.END_S}

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 import gpuwhy
-from gpuwhy.readers.prometheus_client import history as client
+from gpuwhy.readers.prometheus import history as client
 from tests.fleet import history
 from tests.fleet.checks import assert_is_the_known_history, figures
 

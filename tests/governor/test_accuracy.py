@@ -11,7 +11,7 @@ import pytest
 from gpuwhy import predict
 from gpuwhy.governor.profile import constants_of
 from gpuwhy.governor.profiles import profile_for
-from gpuwhy.readers.kernel_table import read_kernel_table
+from gpuwhy.readers.kernels.from_csv import read_kernel_table
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import gpuwhy
 from gpuwhy import GpuwhyError
 from gpuwhy.model.kernels import Kernels
-from gpuwhy.readers.kernel_table import write_kernel_table
+from gpuwhy.readers.kernels.from_csv import write_kernel_table
 from tests.optimize.making import blocks_ms, cool, hot, kernels, row, runs_of
 
 

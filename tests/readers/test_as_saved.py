@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 import gpuwhy
-from gpuwhy.readers.reading import read_bytes
+from gpuwhy.readers.logs.read import read_bytes
 from tests.readers.checks import assert_is_the_run, notes, values
 from tests.readers.samples import DCGMI, SMI_CSV, START_S, WHOLE_RUN, lines, stamp
 

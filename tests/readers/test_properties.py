@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.readers import log, memo
-from gpuwhy.readers.polls import polls_between_repeats, previous_occurrence
-from gpuwhy.readers.reading import read_bytes
+from gpuwhy.readers import source as log
+from gpuwhy.readers.logs.normalize.polls import polls_between_repeats, previous_occurrence
+from gpuwhy.readers.logs.read import read_bytes
+from gpuwhy.readers.logs.values import repeated_numbers as memo
 from tests.readers.checks import assert_is_clean
 from tests.readers.samples import EVERY_FORMAT
 

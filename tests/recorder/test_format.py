@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.readers.reading import read_bytes
+from gpuwhy.readers.logs.read import read_bytes
 
 VERSION_1 = Path(__file__).with_name("fixtures") / "scripted-v1.gpuwhy"
 CONTENT = VERSION_1.read_bytes()

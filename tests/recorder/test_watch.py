@@ -10,8 +10,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from gpuwhy.readers import following
-from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.logs import follow as following
+from gpuwhy.readers.logs.options import ReadOptions
 from tests.recorder.conftest import wait_until
 from tests.recorder.standin import BUSY, MIG, POWER_CAPPED, STARVED
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import gpuwhy
 from gpuwhy.api.tracing import is_trace
 from gpuwhy.readers.traces import chrome_json
-from gpuwhy.readers.traces.reading import read_traces
+from gpuwhy.readers.traces.read import read_traces
 from tests.traces.writing import ADD, GEMM, NSYS_CSV, START_UNIX_S, Program, steady_matmuls, write_nsys_database
 
 

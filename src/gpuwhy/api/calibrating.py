@@ -224,8 +224,8 @@ def _profile_of(aligned: "AlignedGpu") -> Profile:
 
 def _write_table(alignment: "Alignment", found: GpuClocks, target: Path) -> None:
     from gpuwhy.model.trace import Trace
-    from gpuwhy.readers.kernel_table import write_kernel_table
-    from gpuwhy.readers.traces.sequence import LONGEST_NAME, kernels_of_trace
+    from gpuwhy.readers.kernels.from_csv import write_kernel_table
+    from gpuwhy.readers.kernels.from_trace import LONGEST_NAME, kernels_of_trace
 
     traced = alignment.gpus[0].traced
     kernels = with_clocks(kernels_of_trace(Trace((traced,), traced.source, "trace")), found, LONGEST_NAME)

@@ -13,8 +13,8 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted
-from gpuwhy.readers.reading import STANDARD_INPUT
-from gpuwhy.readers.tidy import tidy_table, without_formulas
+from gpuwhy.readers.logs.flat_table import tidy_table, without_formulas
+from gpuwhy.readers.logs.read import STANDARD_INPUT
 
 _PRINTED_ROWS = 100_000
 _CSV, _PARQUET = (".csv", ".csv.gz"), (".parquet", ".pq")
@@ -42,7 +42,7 @@ def convert(source: Telemetry | PathLike | Sequence[PathLike], output: PathLike,
         return _write_telemetry(read(paths, **reading), target)
     if len(paths) > 1 or not target.lower().endswith(".csv"):
         raise GpuwhyError("A trace or a model is converted on its own, to a kernel table: give one, and -o FILE.csv.")
-    from gpuwhy.readers.kernel_table import write_kernel_table
+    from gpuwhy.readers.kernels.from_csv import write_kernel_table
 
     kernels = as_kernels(paths[0])
     _replace(Path(target), lambda path: write_kernel_table(kernels, path))

@@ -22,9 +22,9 @@ from gpuwhy.model.devices import device_named
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.words import counted, listed
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.prometheus_client.matchers import Labels, matchers_of
-from gpuwhy.readers.prometheus_client.window import Moment, Window, window_of
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.prometheus.matchers import Labels, matchers_of
+from gpuwhy.readers.prometheus.window import Moment, Window, window_of
 
 File = str | os.PathLike[str]
 
@@ -135,8 +135,8 @@ def _tally_server(
     url: str, since: Moment | None, until: Moment | None, question: Question, execution: _Execution
 ) -> tuple[Tally, str, Window]:
     from gpuwhy.fleet.prometheus import tally_server
-    from gpuwhy.readers.prometheus_client.history import DEFAULT_WINDOW_S, discover
-    from gpuwhy.readers.prometheus_client.server import Server, base_address
+    from gpuwhy.readers.prometheus.history import DEFAULT_WINDOW_S, discover
+    from gpuwhy.readers.prometheus.server import Server, base_address
 
     window = window_of(since, until, default_s=DEFAULT_WINDOW_S)
     report_progress("Asking the server for its hosts")

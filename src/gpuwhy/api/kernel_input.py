@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
 from gpuwhy.readers.limits import MOST_TITLE_LINES
-from gpuwhy.readers.traces.detection import as_text, head_of, trace_files
+from gpuwhy.readers.sniff import as_text, head_of, trace_files
 
 KernelSource = Kernels | str | PathLike[str]
 
@@ -23,11 +23,11 @@ def as_kernels(source: KernelSource) -> Kernels:
 
         return kernels_of_file(Path(model["path"]), model["function"])
     if trace_files(Path(source)):
-        from gpuwhy.readers.traces.reading import read_traces
-        from gpuwhy.readers.traces.sequence import kernels_of_trace
+        from gpuwhy.readers.kernels.from_trace import kernels_of_trace
+        from gpuwhy.readers.traces.read import read_traces
 
         return kernels_of_trace(read_traces([Path(source)]))
-    from gpuwhy.readers.kernel_table import read_kernel_table
+    from gpuwhy.readers.kernels.from_csv import read_kernel_table
 
     return read_kernel_table(Path(source))
 

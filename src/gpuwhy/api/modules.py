@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
-from gpuwhy.readers.python_file import as_arguments
+from gpuwhy.readers.kernels.user_file import as_arguments
 
 if TYPE_CHECKING:
     import torch
@@ -28,8 +28,8 @@ def kernels_of(
     mode. `autocast` defaults to that of an enclosing `torch.autocast` block.
     """
     torch = import_extra("torch", extra="torch", needed_for="Reading a PyTorch module")
-    from gpuwhy.readers.modules.dispatching import AUTOCAST_DTYPES, Step, dispatch
-    from gpuwhy.readers.modules.training import OPTIMIZERS
+    from gpuwhy.readers.kernels.pytorch.dispatch import AUTOCAST_DTYPES, Step, dispatch
+    from gpuwhy.readers.kernels.pytorch.training import OPTIMIZERS
 
     if not isinstance(module, torch.nn.Module):
         raise GpuwhyError(f"kernels_of takes a torch.nn.Module and its inputs, not a {type(module).__name__}.")
@@ -49,7 +49,7 @@ def kernels_of_file(path: Path, function: str | None) -> Kernels:
     if function is None:  # code runs only when it is asked for by name
         raise GpuwhyError(f"{path}: name the function that builds the model, as in {path}:build")
     torch = import_extra("torch", extra="torch", needed_for=f"Reading the model in {path}")
-    from gpuwhy.readers.modules.model_file import built
+    from gpuwhy.readers.kernels.model_file import built
 
     source = f"{path}:{function}"
     with built(path, function) as result:

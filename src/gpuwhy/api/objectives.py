@@ -14,7 +14,7 @@ from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.search.figures import METRICS, figures_of
 from gpuwhy.optimize.search.outcome import EVALUATED, FAILED, OUTCOME, OVER_BUDGET, REASON
-from gpuwhy.readers.python_file import as_arguments, failure_in
+from gpuwhy.readers.kernels.user_file import as_arguments, failure_in
 
 if TYPE_CHECKING:
     import optuna

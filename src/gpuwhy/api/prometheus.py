@@ -4,12 +4,12 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import listed
-from gpuwhy.readers.finishing import finish
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.prometheus_client.history import DEFAULT_WINDOW_S, discover, fetch_host
-from gpuwhy.readers.prometheus_client.matchers import Labels, matchers_of
-from gpuwhy.readers.prometheus_client.server import Server, base_address
-from gpuwhy.readers.prometheus_client.window import Moment, window_of
+from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.prometheus.history import DEFAULT_WINDOW_S, discover, fetch_host
+from gpuwhy.readers.prometheus.matchers import Labels, matchers_of
+from gpuwhy.readers.prometheus.server import Server, base_address
+from gpuwhy.readers.prometheus.window import Moment, window_of
 
 MOST_HOSTS = 256  # all samples are held in memory at once, which a fleet's would not fit
 

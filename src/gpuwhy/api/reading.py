@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
-from gpuwhy.readers.columns import map_target
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.reading import read_paths
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.read import read_paths
+from gpuwhy.readers.logs.values.column_names import map_target
 
 PathLike = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuwhy.readers.traces.detection import trace_files
+from gpuwhy.readers.sniff import trace_files
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.diagnosis import Diagnosis
@@ -24,7 +24,7 @@ def is_trace(path: File) -> bool:
 def diagnose_traces(trace_paths: Iterable[File], telemetry: "Telemetry | None", options: "Options") -> "Diagnosis":
     """`telemetry` is a recording of the same run, which adds the clock and power."""
     from gpuwhy.analysis.traces.analyse import analyse_trace
-    from gpuwhy.readers.traces.reading import read_traces
+    from gpuwhy.readers.traces.read import read_traces
 
     return analyse_trace(read_traces(map(Path, trace_paths)), telemetry, options)
 
@@ -32,6 +32,6 @@ def diagnose_traces(trace_paths: Iterable[File], telemetry: "Telemetry | None", 
 def align_traces(trace_paths: Iterable[File], telemetry: "Telemetry") -> "Alignment":
     """Each traced GPU with its samples. Its `events()` are the kernels with the clock and power that they ran under."""
     from gpuwhy.analysis.traces.alignment import align
-    from gpuwhy.readers.traces.reading import read_traces
+    from gpuwhy.readers.traces.read import read_traces
 
     return align(read_traces(map(Path, trace_paths)), telemetry)

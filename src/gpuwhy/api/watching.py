@@ -12,8 +12,8 @@ from pathlib import Path
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.api.diagnosing import diagnose
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.following import Follower
-from gpuwhy.readers.options import ReadOptions
+from gpuwhy.readers.logs.follow import Follower
+from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.recorder.process import RecorderProcess
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 

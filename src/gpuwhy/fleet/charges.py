@@ -10,7 +10,7 @@ from gpuwhy.fleet.question import LABEL, OWNER_LABELS, Question
 from gpuwhy.fleet.stretches import JOULES, SECONDS, Stretches
 from gpuwhy.fleet.uses import USES
 from gpuwhy.model.telemetry import Gpu
-from gpuwhy.readers.prometheus_client.matchers import plain_name
+from gpuwhy.readers.prometheus.matchers import plain_name
 
 _RENAMED = {name: name[:-1] + "us" for name in SECONDS} | {name: name[:-1] + "mj" for name in JOULES}
 AMOUNTS = (*_RENAMED.values(), "shared_us")

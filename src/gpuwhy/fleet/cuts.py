@@ -8,14 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers import tidy
-from gpuwhy.readers.columns import column_named
-from gpuwhy.readers.formats import parquet
-from gpuwhy.readers.log import HEAD_BYTES, Log
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.part import Part
-from gpuwhy.readers.reading import part_of, read_part
-from gpuwhy.readers.tabulating import rows_of_frame
+from gpuwhy.readers.logs import flat_table as tidy
+from gpuwhy.readers.logs.formats import parquet
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
+from gpuwhy.readers.logs.read import part_of, read_part
+from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.logs.values.column_names import column_named
+from gpuwhy.readers.source import HEAD_BYTES, Log
 
 PIECE_ROWS = 1_000_000
 PIECE_BYTES = 96 << 20  # of CSV: about as many rows

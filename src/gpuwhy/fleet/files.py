@@ -16,10 +16,10 @@ from gpuwhy.fleet.stacking import stacked
 from gpuwhy.fleet.tally import Tally, merge, tally_host
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS
-from gpuwhy.readers.finishing import finish
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.part import Part
-from gpuwhy.readers.prometheus_client.window import Window
+from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.prometheus.window import Window
 
 PART_ROWS = 1_000_000  # a part is whole hosts up to this size, or one larger host
 _LEAST_PARTS = 16  # so that a small fleet still spreads over the workers

@@ -10,7 +10,7 @@ from gpuwhy.fleet.usage import HOUR_US
 from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, duration, percent
-from gpuwhy.readers.prometheus_client.window import Window, utc_text
+from gpuwhy.readers.prometheus.window import Window, utc_text
 
 _OVERLAP_RATIO = 1.05  # of a GPU's span; its first sample's interval lies before that span
 _SHORTFALL_S = 600.0  # of a window that was asked for: more than any scrape interval

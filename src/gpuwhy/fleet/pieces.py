@@ -12,10 +12,10 @@ import polars as pl
 
 from gpuwhy.fleet.cuts import Cut, cuts_of, read_cut
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.part import GPU_TABLES, Part
-from gpuwhy.readers.prometheus_client.window import Window
-from gpuwhy.readers.reading import files_in, open_log, read_part
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.read import files_in, open_log, read_part
+from gpuwhy.readers.logs.timed_log import GPU_TABLES, Part
+from gpuwhy.readers.prometheus.window import Window
 
 _MOST_GPUS_OF_HOST = 72  # a rack that acts as one machine
 _TABLE_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")  # which Spark and Dask leave beside their Parquet

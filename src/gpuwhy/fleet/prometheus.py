@@ -10,13 +10,13 @@ from gpuwhy.fleet.stacking import stacked
 from gpuwhy.fleet.tally import Tally, merge, tally_host
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import counted
-from gpuwhy.readers.columns import column_named
-from gpuwhy.readers.finishing import finish
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.prometheus_client.history import SCRAPE_LABELS, History, fetch_host
-from gpuwhy.readers.prometheus_client.matchers import Matcher
-from gpuwhy.readers.prometheus_client.server import Server
-from gpuwhy.readers.raw import IDENTITY
+from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.raw_log import IDENTITY
+from gpuwhy.readers.logs.values.column_names import column_named
+from gpuwhy.readers.prometheus.history import SCRAPE_LABELS, History, fetch_host
+from gpuwhy.readers.prometheus.matchers import Matcher
+from gpuwhy.readers.prometheus.server import Server
 
 _MOST_FAILURES_IN_A_ROW = 4  # each has used up its retries, so the server is down
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from gpuwhy.analysis.options import Options
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import listed
-from gpuwhy.readers.columns import column_named
-from gpuwhy.readers.options import ReadOptions
-from gpuwhy.readers.prometheus_client.matchers import Matcher, plain_name
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.values.column_names import column_named
+from gpuwhy.readers.prometheus.matchers import Matcher, plain_name
 
 LABEL = "label:"  # sets users' labels apart from gpuwhy's own columns
 # Labels that name a job, the preferred first, and those that name whom to ask about it.

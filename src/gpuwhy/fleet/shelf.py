@@ -11,7 +11,7 @@ from pathlib import Path
 
 import zstandard
 
-from gpuwhy.readers.part import Part
+from gpuwhy.readers.logs.timed_log import Part
 
 _FAST = 1  # zstd's level
 

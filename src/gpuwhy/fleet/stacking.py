@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gpuwhy.readers.part import Part
+from gpuwhy.readers.logs.timed_log import Part
 
 _SAME_POLL_S = 0.5  # shards that come closer than this may hold halves or copies of one poll
 

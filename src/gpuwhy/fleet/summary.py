@@ -20,7 +20,7 @@ from gpuwhy.fleet.usage import HOUR_US, Meter
 from gpuwhy.fleet.uses import USES
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Named
-from gpuwhy.readers.prometheus_client.window import Window
+from gpuwhy.readers.prometheus.window import Window
 
 MOST_PERIODS = 200
 _PERIOD_HOURS = (1, 2, 3, 6, 12, 24, 48, 168)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.words import listed
-from gpuwhy.readers.columns import column_named
-from gpuwhy.readers.csv_header import find_header
-from gpuwhy.readers.log import Log
+from gpuwhy.readers.logs.parse.csv_header import find_header
+from gpuwhy.readers.logs.values.column_names import column_named
+from gpuwhy.readers.source import Log
 
 RECORD_ADVICE = (
     "To record a good log, run `gpuwhy record -o gpu.gpuwhy`, or:\n"

@@ -11,7 +11,7 @@ from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import NOT_IN_JSON, Note, Result
 from gpuwhy.optimize.reordering.runner import Block, Script, Steps
 from gpuwhy.optimize.reordering.timing import PlanTiming, time_orders
-from gpuwhy.readers.kernel_table import write_kernel_table
+from gpuwhy.readers.kernels.from_csv import write_kernel_table
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.python_file import imported
+from gpuwhy.readers.kernels.user_file import imported
 
 
 def loaded_space(path: Path) -> AbstractContextManager[ModuleType]:

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
-from gpuwhy.readers.traces.detection import PROFILE_AGAIN, opened
+from gpuwhy.readers.sniff import PROFILE_AGAIN, opened
 
 BLOCK_BYTES = 2 << 20
 

@@ -12,9 +12,9 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace, conformed
 from gpuwhy.model.words import counted
-from gpuwhy.readers.traces.assembly import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
+from gpuwhy.readers.sniff import PROFILE_AGAIN
 from gpuwhy.readers.traces.chrome_json import Arguments, ChromeTrace, Event
-from gpuwhy.readers.traces.detection import PROFILE_AGAIN
+from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
 from gpuwhy.readers.traces.shapes import is_costed
 
 # Categories, new and old. `gpu_user_annotation` and `cuda_sync` lie on the GPU's rows but are not work.

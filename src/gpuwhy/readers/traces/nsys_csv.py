@@ -11,8 +11,8 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace
 from gpuwhy.model.words import counted
-from gpuwhy.readers.traces.assembly import WORK_RECORDS, GpuFacts, Records, assemble
-from gpuwhy.readers.traces.detection import NSYS_AGAIN, NSYS_CSV_HEADER, as_text, opened
+from gpuwhy.readers.sniff import NSYS_AGAIN, NSYS_CSV_HEADER, as_text, opened
+from gpuwhy.readers.traces.link_launches import WORK_RECORDS, GpuFacts, Records, assemble
 
 _NS_IN = {
     "ns": 1,

@@ -10,8 +10,8 @@ import polars as pl
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.trace import Trace, conformed
-from gpuwhy.readers.traces.assembly import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
-from gpuwhy.readers.traces.detection import NSYS_AGAIN, opened
+from gpuwhy.readers.sniff import NSYS_AGAIN, opened
+from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
 
 _KERNELS, _COPIES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_MEMCPY"
 _FILLS, _CALLS = "CUPTI_ACTIVITY_KIND_MEMSET", "CUPTI_ACTIVITY_KIND_RUNTIME"

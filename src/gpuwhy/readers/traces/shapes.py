@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.trace import PRODUCT_OPS
-from gpuwhy.readers.operator_work import (
+from gpuwhy.readers.kernels.flops import (
     LEFT_FACTORS,
     Product,
     attention_product,

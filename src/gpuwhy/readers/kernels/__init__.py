@@ -1,0 +1,1 @@
+"""Kernel tables, traces and PyTorch modules to Kernels."""

@@ -1,0 +1,153 @@
+"""Kernel tables as CSV: read as people and spreadsheets save them, written so that they read back the same."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
+from gpuwhy.model.result import Note
+from gpuwhy.readers.kernels.csv_cells import BadCellError, as_cells, typed_table
+from gpuwhy.readers.limits import MOST_TITLE_LINES
+from gpuwhy.readers.source import Log
+
+_MEASURED_ON = "measured_on"
+_COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
+_DELIMITERS = ",;\t|"
+_TOTAL_LABELS = ("total", "totals", "grand_total")
+_TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
+_ROWS_AT_ONCE = 50_000
+_EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
+
+
+def read_kernel_table(path: str | Path) -> Kernels:
+    text = _text_of(Path(path))
+    try:
+        cells, notes = _without_total(_cells(text))
+        table = _checked(cells)
+    except GpuwhyError as error:
+        raise GpuwhyError(f"{path}: {error}") from None
+    except csv.Error as error:
+        raise GpuwhyError(f"{path}: not a kernel table ({error}). {_EXAMPLE}") from None
+    devices = _devices_named(cells)
+    if len(devices) > 1:
+        raise GpuwhyError(f"{path}: column {_MEASURED_ON} names {len(devices)} GPUs. Give each GPU a table of its own.")
+    return Kernels(table, source=str(path), measured_on=next(iter(devices), None), notes=notes)
+
+
+def write_kernel_table(kernels: Kernels, path: str | Path) -> None:
+    """Columns that are empty throughout are left out."""
+    table = kernels.table.select(list(KERNEL_COLUMNS)).with_columns(
+        pl.lit(kernels.measured_on, pl.String).alias(_MEASURED_ON)
+    )
+    used = [column.name for column in table if column.name == "name" or column.null_count() < len(table)]
+    Path(path).write_bytes(as_cells(table.select(used)).write_csv().encode())
+
+
+def _devices_named(cells: pl.DataFrame) -> list[str]:
+    if _MEASURED_ON not in cells.columns:
+        return []
+    return sorted({name.strip().removeprefix("'") for name in cells[_MEASURED_ON].unique()} - {""})
+
+
+def _text_of(path: Path) -> str:
+    try:
+        log = Log.from_path(path)
+        if log.first_bytes.startswith(b"PK\x03\x04"):
+            raise log.refusal("this is a workbook or a zip file. Save the sheet as CSV.")
+        text = log.text().decode()
+    except OSError as error:
+        raise GpuwhyError(f"{path}: {error.strerror}. Check the path. {_EXAMPLE}") from None
+    if log.damage:
+        raise log.refusal(f"its compressed data is cut short ({log.damage}). Copy it again.")
+    return text
+
+
+def _column_name(cell: str) -> str:
+    """`Latency (ms)` is `latency_ms`."""
+    return "_".join(re.findall(r"[^\W_]+", cell.lower()))
+
+
+def _find_header(lines: io.StringIO) -> tuple[list[str], str, int]:
+    """The header's cells, the delimiter and the line number; `lines` is left just past it."""
+    for number, line in enumerate(islice(iter(lines.readline, ""), MOST_TITLE_LINES), start=1):
+        splits = {d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS}
+        known = {d: sum(_column_name(cell) in _COLUMNS for cell in cells) for d, cells in splits.items()}
+        delimiter = max(known, key=known.__getitem__)
+        named = [_column_name(cell) for cell in splits[delimiter] if cell.strip()]
+        is_title = line.lstrip().startswith("#") or (
+            known[delimiter] == 1 and not {"name", "op", "latency_ms", "flops", "bytes"} & {*named}
+        )
+        if known[delimiter] and not is_title:
+            return splits[delimiter], delimiter, number
+    raise GpuwhyError(f"no header with a kernel table's columns was found. {_EXAMPLE}")
+
+
+def _cells(text: str) -> pl.DataFrame:
+    """Every cell as text, under its column's name, with its `line`."""
+    lines = io.StringIO(text.rstrip("\x1a\0"), newline="")
+    header, delimiter, header_line = _find_header(lines)
+    names = [_column_name(cell) for cell in header]
+    for cell, name in zip(header, names, strict=True):
+        if cell.strip() and name not in _COLUMNS and not name.startswith("unnamed"):
+            is_a_time = _TIME_WORDS & {*name.split("_")}
+            close = ["latency_ms"] if is_a_time else get_close_matches(name, _COLUMNS, n=1)
+            guess = f"Did you mean {close[0]}? " if close else ""
+            raise GpuwhyError(
+                f"line {header_line}: unknown column {cell.strip()[:60]!r}. {guess}Columns are: {', '.join(_COLUMNS)}."
+            )
+        if name and names.count(name) > 1:
+            raise GpuwhyError(f"line {header_line}: column {name} appears twice. Remove one.")
+    rows = _rows(lines, delimiter, header, header_line)
+    parts = []
+    while part := list(islice(rows, _ROWS_AT_ONCE)):
+        numbers, cells = zip(*part, strict=True)
+        columns = dict(zip(names, zip(*cells, strict=True), strict=True))
+        parts.append(pl.DataFrame({"line": numbers} | {name: columns[name] for name in names if name in _COLUMNS}))
+    if not parts:
+        raise GpuwhyError("the table has a header but no kernels. Add a row for each kernel.")
+    return pl.concat(parts)
+
+
+def _rows(lines: io.StringIO, delimiter: str, header: list[str], header_line: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
+    named = max(position for position, cell in enumerate(header, start=1) if cell.strip())
+    for cells in reader:
+        line = header_line + reader.line_num
+        if (
+            not "".join(cells).strip()
+            or cells == header
+            or (cells[0].startswith("#") and not "".join(cells[1:]).strip())
+        ):
+            continue
+        if "".join(cells[named:]).strip():
+            raise GpuwhyError(
+                f"line {line} has more cells than the header. Put quotes around a cell that holds {delimiter!r}."
+            )
+        yield line, (cells + [""] * len(header))[: len(header)]
+
+
+def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]:
+    """A spreadsheet's closing row of sums would count every kernel twice."""
+    last = cells.row(-1, named=True)
+    if len(cells) > 1 and _column_name(last.get("name", "")) in _TOTAL_LABELS and not last.get("op", "").strip():
+        return cells.head(-1), (Note("skipped_lines", f"Line {last['line']} is taken for a total, and left out."),)
+    return cells, ()
+
+
+def _checked(cells: pl.DataFrame) -> pl.DataFrame:
+    fault: Fault | None
+    try:
+        table = typed_table(cells)
+        fault = first_fault(table)
+    except BadCellError as error:
+        fault = error.fault
+    if fault:
+        raise GpuwhyError(fault.describe(cells, cells["line"][fault.row]))
+    return table

@@ -1,0 +1,44 @@
+"""One module a format, found by listing this folder. Each has the four names of `Format`.
+
+Those named with a leading underscore are shared parts. Every module is imported to recognise any log, so heavy
+imports belong inside `read`.
+"""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import Protocol, cast
+
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.source import Log
+
+
+class Format(Protocol):
+    NAME: str
+    PRIORITY: int  # of formats that start on the same line, the highest is chosen; any CSV has 0
+
+    def locate(self, log: Log) -> int | None:
+        """Where in `log.head` this format's first line starts, or None. `log.find(pattern)` gives just that."""
+
+    def read(self, log: Log, options: ReadOptions) -> RawLog:
+        """The log's rows. Raises `log.refusal(cause)` if there is nothing to use."""
+
+
+@cache
+def all_formats() -> tuple[Format, ...]:
+    names = (module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
+    modules = [import_module(f"{__name__}.{name}") for name in names]
+    return tuple(sorted(cast(list[Format], modules), key=lambda module: -module.PRIORITY))
+
+
+def format_of(log: Log) -> Format | None:
+    """The format of the log's first data."""
+    earliest: tuple[int, Format] | None = None
+    for candidate in all_formats():
+        start = candidate.locate(log)
+        if start == 0:
+            return candidate
+        if start is not None and (earliest is None or start < earliest[0]):
+            earliest = start, candidate
+    return earliest[1] if earliest else None

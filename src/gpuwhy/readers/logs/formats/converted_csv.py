@@ -1,0 +1,44 @@
+"""The tidy CSV that `gpuwhy convert` writes."""
+
+import polars as pl
+
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.csv_header import Header, find_header
+from gpuwhy.readers.logs.parse.csv_rows import CellReader
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.values.column_names import Column
+from gpuwhy.readers.source import Log
+
+NAME = "gpuwhy table"
+PRIORITY = 90
+
+
+def locate(log: Log) -> int | None:
+    header = _header(log)
+    return header.start if header else None
+
+
+def read(log: Log, options: ReadOptions) -> RawLog:
+    from gpuwhy.readers.logs.flat_table import rows_of_tidy, with_text_restored
+
+    header = _header(log)
+    assert header is not None
+    if len({name.lower() for name in header.names if name}) < sum(map(bool, header.names)):
+        raise log.refusal("its header names a column twice. Convert the log again.")
+    reader = CellReader(
+        log, header, lambda names: [Column("text") if names[0].lower() == "record" else None] * len(names)
+    )
+    reader.needs_numbers = False
+    frames = [
+        with_text_restored(cells).rename({str(position): name for position, name in enumerate(names)})
+        for names, _, cells in reader.blocks()
+    ]
+    if not frames:
+        return RawLog(pl.DataFrame())
+    raw = rows_of_tidy(pl.concat(frames, how="diagonal"))
+    raw.skipped_lines += reader.skipped_lines
+    return raw
+
+
+def _header(log: Log) -> Header | None:
+    return find_header(log, lambda names: [name.lower() for name in names[:2]] == ["record", "time_s"])

@@ -1,0 +1,90 @@
+"""HWiNFO's sensor log, in which the columns of each GPU follow one another under the same names."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.csv_header import Header, find_header, split_line
+from gpuwhy.readers.logs.parse.csv_rows import read_table
+from gpuwhy.readers.logs.raw_log import REASON, RawLog
+from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
+from gpuwhy.readers.source import Log
+
+NAME = "HWiNFO"
+PRIORITY = 35
+
+# By name alone, since "Memory Clock" and "Core Temperatures" are the computer's.
+_NAMES = {
+    "gpucoreload": Column("gpu_util_pct"),
+    "gpuutilization": Column("gpu_util_pct", rank=1),
+    "gpud3dusage": Column("gpu_util_pct", rank=2),
+    "gpumemorycontrollerload": Column("mem_util_pct"),
+    "gpumemorycontrollerutilization": Column("mem_util_pct", rank=1),
+    "gpuvideoengineload": Column("encoder_util_pct"),
+    "gpupower": Column("power_w"),
+    "totalboardpowertbp": Column("power_w", rank=1),
+    "totalgraphicspowertgp": Column("power_w", rank=2),
+    "gpuasicpower": Column("power_w", rank=3),
+    "gpuclock": Column("sm_clock_mhz"),
+    "gpumemoryclock": Column("mem_clock_mhz"),
+    "gputemperature": Column("temp_c"),
+    "gpumemoryjunctiontemperature": Column("mem_temp_c"),
+    "gpumemoryallocated": Column("mem_used_mib"),
+    "gpud3dmemorydedicated": Column("mem_used_mib", rank=1),
+    "performancelimitpower": Column(f"{REASON}{ClockEvent.SW_POWER_CAP.name}"),
+    "performancelimitthermal": Column(f"{REASON}{ClockEvent.SW_THERMAL_SLOWDOWN.name}"),
+    "performancelimitutilization": Column(f"{REASON}{ClockEvent.GPU_IDLE.name}"),
+}
+_SENSOR = r"[di]?GPU \[#(\d+)\]: ([^:]*)"
+_MOST_COLUMNS_APART = 40  # within one GPU's columns
+
+
+def locate(log: Log) -> int | None:
+    header = _header(log)
+    return header.start if header else None
+
+
+def read(log: Log, options: ReadOptions) -> RawLog:
+    header = _header(log)
+    assert header is not None
+    # When logging stops, HWiNFO adds a last line that names the sensor of each column.
+    last_line = b"".join(deque(log.blocks(), maxlen=1)).rstrip().rpartition(b"\n")[2].decode()
+    sensors = [re.match(_SENSOR, cell) for cell in split_line(last_line, header.separator)]
+    indexes = [sensor[1] if sensor else None for sensor in sensors] if any(sensors) else None
+    raw = read_table(log, header, lambda names: _columns(names, indexes), options)
+    raw.ignored_columns = []  # the rest of the computer
+    if indexes and "gpu_index" in raw.samples.columns:
+        names = {sensor[1]: sensor[2].strip() for sensor in sensors if sensor}
+        name = pl.col("gpu_index").cast(pl.String).replace_strict(names, default=None)
+        raw.samples, raw.skipped_lines = raw.samples.with_columns(gpu_name=name), max(raw.skipped_lines - 1, 0)
+    return raw
+
+
+def _header(log: Log) -> Header | None:
+    def is_header(names: Sequence[str]) -> bool:
+        starts_so = [name.lower() for name in names[:2]] == ["date", "time"]
+        return starts_so and any(key_of(name) in _NAMES and name.endswith("]") for name in names)
+
+    return find_header(log, is_header)
+
+
+def _columns(names: Sequence[str], indexes: list[str | None] | None) -> list[Column | None]:
+    columns = [column_named(name) for name in names[:2]]
+    gpu, seen, last = 0, set[str](), 0
+    for position, name in enumerate(names[2:], start=2):
+        column, key = _NAMES.get(key_of(name)), key_of(name)
+        if column and column.target != "gpu_util_pct" and "%" in name and not column.target.endswith("pct"):
+            column = None
+        if column and seen and (key in seen or position - last > _MOST_COLUMNS_APART):
+            gpu, seen = gpu + 1, set()
+        if column:
+            seen, last = seen | {key}, position
+        index = str(gpu) if indexes is None else indexes[position] if position < len(indexes) else None
+        unit = "f" if name.upper().endswith("F]") else None
+        columns.append(replace(column, gpu=index, unit=unit) if column and index else None)
+    return columns

@@ -1,0 +1,38 @@
+"""`nvidia-smi dmon`, with any `-s` and `-o` columns."""
+
+from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, read_monitor
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.values.column_names import Column
+from gpuwhy.readers.source import Log
+
+NAME = "nvidia-smi dmon"
+PRIORITY = 50
+
+_HEADER = header_pattern("pwr|sm|mclk|pviol|fb|sbecc|rxpci|g?temp|gract|smutil|gi")
+OWN_NAMES: dict[str, Column | None] = {
+    "mem": Column("mem_util_pct"),
+    "pviol": Column("power_violation_pct"),
+    "tviol": Column("thermal_violation_pct", "ratio"),  # a flag
+    # --gpm-metrics: percentages, where DCGM has ratios
+    "gract": Column("gr_active_pct"),
+    "smutil": Column("sm_active_pct"),
+    "smocc": Column("sm_occupancy_pct"),
+    "mmaact": Column("tensor_active_pct"),
+    "dram": Column("dram_active_pct"),
+    "fp64": Column("fp64_active_pct"),
+    "fp32": Column("fp32_active_pct"),
+    "fp16": Column("fp16_active_pct"),
+    "pcitx": Column("pcie_tx_bytes_s", "mib/s"),
+    "pcirx": Column("pcie_rx_bytes_s", "mib/s"),
+    "nvltx": Column("nvlink_tx_bytes_s", "mib/s"),
+    "nvlrx": Column("nvlink_rx_bytes_s", "mib/s"),
+}
+
+
+def locate(log: Log) -> int | None:
+    return log.find(_HEADER, holding="gpu ")
+
+
+def read(log: Log, options: ReadOptions) -> RawLog:
+    return read_monitor(log, _HEADER, OWN_NAMES, options)

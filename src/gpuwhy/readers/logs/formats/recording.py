@@ -1,0 +1,23 @@
+"""gpuwhy's own recordings."""
+
+from gpuwhy.model.recording import VERSION_KEY
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.source import Log
+
+NAME = "gpuwhy recording"
+PRIORITY = 100
+
+
+def locate(log: Log) -> int | None:
+    return log.find(rf'^\s*\{{"{VERSION_KEY}":')
+
+
+def read(log: Log, options: ReadOptions) -> RawLog:
+    from gpuwhy.readers.logs.recording.tables import parse
+    from gpuwhy.readers.logs.recording.to_raw_log import assemble
+
+    sessions, skipped_lines = parse(log)
+    if not any("poll" in session.tables for session in sessions):
+        raise log.refusal("the recording holds no readings yet. Let the recorder run for a moment.")
+    return assemble([session for session in sessions if "poll" in session.tables], skipped_lines)

@@ -1,0 +1,82 @@
+"""`rocm-smi` with `--csv` or `--json`, once or in a loop."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.csv_header import Header, find_header
+from gpuwhy.readers.logs.parse.csv_rows import read_table
+from gpuwhy.readers.logs.parse.json_records import JSON_START, Record, flattened, read_json
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
+from gpuwhy.readers.source import Log
+
+NAME = "rocm-smi"
+PRIORITY = 40
+
+_READINGS = {
+    "gpuuse": Column("gpu_util_pct"),
+    "gpumemoryreadwriteactivity": Column("mem_util_pct"),
+    "gpumemoryuse": Column("mem_util_pct", rank=1),  # the same reading before ROCm 6.1
+    "averagegraphicspackagepower": Column("power_w"),
+    "currentsocketgraphicspackagepower": Column("power_w", rank=1),
+    "maxgraphicspackagepower": Column("power_limit_w"),
+    "accumulatedenergy": Column("energy_total_j", "uj"),
+    "temperaturesensoredge": Column("temp_c"),
+    "temperaturesensorjunction": Column("temp_c", rank=1),
+    "temperaturesensormemory": Column("mem_temp_c"),
+    "sclkclockspeed": Column("sm_clock_mhz"),
+    "mclkclockspeed": Column("mem_clock_mhz"),
+    "vramtotalmemory": Column("mem_total_mib", "b"),
+    "vramtotalusedmemory": Column("mem_used_mib", "b"),
+}
+_KEYS = {
+    "device": Column("gpu_index"),
+    "uniqueid": Column("gpu_uuid"),
+    "pcibus": Column("gpu_bus"),
+    "cardseries": Column("gpu_name"),
+    "devicename": Column("gpu_name", rank=1),
+}
+
+
+def locate(log: Log) -> int | None:
+    if _is_json(log):
+        return log.find(JSON_START) or 0
+    header = _header(log)
+    return header.start if header else None
+
+
+def read(log: Log, options: ReadOptions) -> RawLog:
+    header = None if _is_json(log) else _header(log)
+    raw = read_table(log, header, _columns, options) if header else read_json(log, _records, _columns, options)
+    raw.ignored_columns = []  # firmware versions and clock tables
+    return raw
+
+
+def _is_json(log: Log) -> bool:
+    return log.find(r'"card\d+" ?:\s*\{', holding='"card') is not None
+
+
+def _header(log: Log) -> Header | None:
+    def is_header(names: Sequence[str]) -> bool:
+        return any(name.lower() == "device" for name in names[:3]) and any(key_of(name) in _READINGS for name in names)
+
+    return find_header(log, is_header)
+
+
+def _records(document: Any) -> Iterator[Record]:
+    if isinstance(document, list):
+        for item in document:
+            yield from _records(item)
+    elif isinstance(document, dict):
+        shared = flattened({key: value for key, value in document.items() if not isinstance(value, dict)})
+        cards = {key: value for key, value in document.items() if key.startswith("card") and isinstance(value, dict)}
+        yield from (shared | flattened(card) | {"device": key} for key, card in cards.items())
+
+
+def _columns(names: Sequence[str]) -> list[Column | None]:
+    def added(name: str) -> Column | None:
+        column = column_named(name)
+        return column if column and column.target in ("time", "date", "gpu_host") else None
+
+    return [_READINGS.get(key_of(name)) or _KEYS.get(key_of(name)) or added(name) for name in names]

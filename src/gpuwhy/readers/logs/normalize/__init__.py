@@ -1,0 +1,1 @@
+"""Rows to Telemetry: which GPU, what time, and several logs as one."""

@@ -1,0 +1,129 @@
+"""Makes a raw log into a part: finds its GPUs and times, and sorts its rows into Telemetry's tables."""
+
+import polars as pl
+
+from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import FIELDS, INSTANCE_FIELDS
+from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import PROCESS_COLUMNS
+from gpuwhy.model.words import counted, duration, listed
+from gpuwhy.readers.logs.cleaning.ranges import within_ranges
+from gpuwhy.readers.logs.normalize.owners import workload_labels
+from gpuwhy.readers.logs.normalize.row_times import in_order, numbered_polls, with_seconds
+from gpuwhy.readers.logs.normalize.which_gpu import identify
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.raw_log import LABEL, MARK, REASON, RawLog
+from gpuwhy.readers.logs.timed_log import Clock, Part
+from gpuwhy.readers.logs.values.times import UNIX_FROM_S
+
+ASSUMED_INTERVAL_S = 1.0  # the default of dcgmi dmon, nvidia-smi dmon and tegrastats
+_POLL_KEYS = ["gpu", "time_s"]
+_PROCESS_NAMES = {"process_name": "name", "process_util_pct": "gpu_util_pct", "process_mem_mib": "mem_used_mib"}
+_MOST_MARKS = 10_000  # a column that changes more often is no phase
+
+
+def assemble(raw: RawLog, name: str, options: ReadOptions) -> Part | None:
+    """None if no row is left. Takes the rows out of `raw`, so that a large log is not held twice."""
+    (rows, is_local), raw.samples = with_seconds(raw, options), pl.DataFrame()
+    if rows.is_empty():
+        return None
+    rows = _with_reasons_as_bits(within_ranges(rows, raw.unreadable_cells, raw.notes))
+    rows, gpus = identify(raw, rows, options)
+    if rows.is_empty():
+        return None
+    clock: Clock = "polls"
+    interval_s = None
+    if "time_s" in rows.columns:
+        is_unix = raw.start_unix_s is not None or rows["time_s"][0] > UNIX_FROM_S
+        clock, interval_s = "unix" if is_unix else "relative", raw.interval_s if raw.gpus else None
+        if options.interval_s:
+            raw.notes.append(Note("ignored_option", "The log has timestamps, so --interval was not used."))
+    else:
+        interval_s = options.interval_s or raw.interval_s or ASSUMED_INTERVAL_S
+        polls = numbered_polls(rows)
+        rows = rows.with_columns(time_s=polls * float(interval_s), poll=polls)
+        if not options.interval_s:
+            raw.notes.append(_assumed_interval(raw.interval_s))
+    tables = _split(in_order(rows, raw.notes))
+    tables |= {table: given for table, given in _side_tables(raw).items() if given.height}
+    if raw.start_unix_s is not None:
+        tables = {table: frame.with_columns(pl.col("time_s") + raw.start_unix_s) for table, frame in tables.items()}
+    notes = raw.notes + _reading_notes(raw)
+    return Part(
+        name, raw.format or "table", gpus, tables, clock, notes, interval_s, raw.simulated, is_local and clock == "unix"
+    )
+
+
+def _side_tables(raw: RawLog) -> dict[str, pl.DataFrame]:
+    tables = {name: getattr(raw, name) for name in ("instances", "processes", "owners", "host", "marks")}
+    if raw.instances is not None:
+        tables["instances"] = within_ranges(raw.instances, {}, raw.notes)
+    return {name: table.drop_nulls("time_s") for name, table in tables.items() if table is not None}
+
+
+def _with_reasons_as_bits(rows: pl.DataFrame) -> pl.DataFrame:
+    reasons = [name for name in rows.columns if name.startswith(REASON)]
+    if not reasons:
+        return rows
+    bits = pl.sum_horizontal(pl.col(name).sign() * int(ClockEvent[name.removeprefix(REASON)]) for name in reasons)
+    bits = pl.when(pl.any_horizontal(pl.col(reasons).is_not_null())).then(bits).cast(pl.Int64, strict=False)
+    if "clock_events" in rows.columns:
+        bits = pl.coalesce(pl.col("clock_events").cast(pl.Int64), bits)
+    return rows.with_columns(clock_events=bits).drop(reasons)
+
+
+def _split(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Telemetry's tables, from rows that are in order."""
+    tables = {}
+    fields = [name for name in FIELDS if name in rows.columns]
+    has_instances = "instance" in rows.columns and rows["instance"].null_count() < rows.height
+    if "pid" in rows.columns:
+        processes = rows.drop_nulls("pid").drop(fields).rename(_PROCESS_NAMES, strict=False)
+        tables["processes"] = processes.select(name for name in PROCESS_COLUMNS if name in processes.columns)
+        rows = rows.filter(pl.col("pid").is_null())
+    if labels := [name for name in rows.columns if name.startswith(LABEL)]:
+        tables["owners"] = workload_labels(rows.select(*_POLL_KEYS, *(["instance"] * has_instances), *labels))
+    if MARK in rows.columns:
+        marks = rows.select("time_s", name=MARK, gpu="gpu").drop_nulls()
+        marks = marks.filter(pl.col("gpu") == pl.col("gpu").first()).drop("gpu")
+        marks = marks.filter(pl.col("name").ne_missing(pl.col("name").shift()))
+        tables["marks"] = marks if marks.height <= _MOST_MARKS else marks.clear()
+    if has_instances:
+        own = [name for name in fields if name in INSTANCE_FIELDS]
+        described = ["profile", *own] if "profile" in rows.columns else own
+        tables["instances"] = _one_row_each(rows.drop_nulls("instance"), [*_POLL_KEYS, "instance"], described)
+        rows = rows.with_columns(pl.when(pl.col("instance").is_null()).then(name).alias(name) for name in own)
+    if fields or has_instances:
+        is_repeated = has_instances or labels
+        tables["samples"] = (
+            _one_row_each(rows, _POLL_KEYS, fields) if is_repeated else rows.select(*_POLL_KEYS, *fields)
+        )
+    return {name: table for name, table in tables.items() if table.height}
+
+
+def _one_row_each(rows: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFrame:
+    """Exporters copy a GPU's readings to each instance and pod. They count once."""
+    rows = rows.select(*keys, *columns)
+    gpu, time_s = pl.col("gpu"), pl.col("time_s")
+    if not rows.select(((gpu == gpu.shift()) & (time_s == time_s.shift())).any()).item():
+        return rows
+    return rows.group_by(keys, maintain_order=True).agg(pl.col(name).first(ignore_nulls=True) for name in columns)
+
+
+def _assumed_interval(stated_s: float | None) -> Note:
+    if stated_s:
+        return Note("assumed_interval", f"The log has no timestamps; {duration(stated_s)} was taken from its command.")
+    message = f"The log has no timestamps, so polls were taken as {duration(ASSUMED_INTERVAL_S)} apart."
+    return Note("assumed_interval", f"{message} If they were not, add --interval SECONDS.")
+
+
+def _reading_notes(raw: RawLog) -> list[Note]:
+    notes = []
+    if raw.skipped_lines:
+        notes.append(
+            Note("skipped_lines", f"Skipped {counted(raw.skipped_lines, 'line')}: torn, spliced or not samples.")
+        )
+    if raw.ignored_columns:
+        names = listed([name[:40] for name in raw.ignored_columns])
+        notes.append(Note("ignored_columns", f"Not used: {names}. --map COLUMN=FIELD names a column."))
+    return notes

@@ -1,0 +1,1 @@
+"""Text to rows: the layouts that several formats share."""

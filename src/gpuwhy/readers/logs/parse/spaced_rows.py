@@ -1,0 +1,59 @@
+"""Splits the output of monitors that print columns apart by spaces, under a header that repeats and may change."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.readers import limits
+from gpuwhy.readers.logs.values.times import STAMP
+from gpuwhy.readers.source import Log
+
+_SPACE, _NEWLINE = ord(" "), ord("\n")
+
+
+def sections(log: Log, header_pattern: str, first_header: str) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each header, from the start of `header_pattern`, with the lines under it that are not blank.
+
+    The lines come as `line`, with single spaces, as `padded`, the way they were printed, and with their `number`.
+    """
+    header, first_number = first_header, 0
+    for block in log.blocks():
+        lines = pl.read_lines(squeezed(block), row_index_name="number", row_index_offset=first_number)
+        lines = lines.with_columns(padded=pl.read_lines(block.replace(b"\t", b" "))["line"])
+        first_number += lines.height
+        is_header = pl.col("line").str.contains(f"(?i){header_pattern}")
+        found = pl.when(is_header).then(pl.col("padded")).str.extract(f"(?i)({header_pattern}.*?)\\s*$")
+        lines = lines.with_columns(is_header=is_header, header=found.forward_fill().fill_null(header))
+        header = lines["header"][-1]
+        lines = lines.filter(~pl.col("is_header") & (pl.col("line") != ""))
+        for part in lines.partition_by("header"):
+            if len(part["header"][0].split()) > limits.MOST_COLUMNS:
+                raise log.refusal(f"a header has more than the limit of {limits.MOST_COLUMNS:,} columns.")
+            yield part["header"][0], part.select("number", "line", "padded")
+
+
+def split_cells(text: pl.Expr, count: int) -> pl.Expr:
+    """A struct of `count` cells named by position, and `rest`, which is null unless the line has more."""
+    return text.str.splitn(" ", count + 1).struct.rename_fields([*map(str, range(count)), "rest"])
+
+
+def with_stamp_lines(rows: pl.DataFrame, others: pl.DataFrame, polls: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Times `rows` by the `date` lines among `others`, if a loop wrote one for each poll. Also the other lines left."""
+    if others.is_empty():
+        return rows, others
+    others = others.with_columns(time_text=pl.col("line").str.extract(STAMP))
+    stamps = others.drop_nulls("time_text").select("number", "time_text").sort("number")
+    if stamps.height >= polls * 0.8 and "time_text" not in rows.columns:
+        strategy = "backward" if stamps["number"][0] < rows["number"][0] else "forward"
+        rows = rows.join_asof(stamps, on="number", strategy=strategy)  # type: ignore[arg-type]
+    return rows, others.filter(pl.col("time_text").is_null())
+
+
+def squeezed(block: bytes) -> bytes:
+    """The lines with one space between words and none at either end."""
+    signs = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+    is_space = signs == _SPACE
+    # Of a run of spaces keep the last, if a word follows it; then drop those that start a line.
+    is_space[:-1] &= is_space[1:] | (signs[1:] == _NEWLINE)
+    return bytes(signs[~is_space].data).replace(b"\n ", b"\n").removeprefix(b" ")

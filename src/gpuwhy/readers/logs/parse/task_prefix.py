@@ -1,0 +1,62 @@
+"""Output of several tasks or hosts in one file, each line led by whose it is, as by `srun --label`, pdsh and mpirun."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from gpuwhy.model.result import Note
+from gpuwhy.readers.logs.raw_log import IDENTITY, RawLog
+from gpuwhy.readers.source import Log
+
+_LABEL = r"^(?: *(\d{1,5}):(?: |$)|\[\d+,(\d{1,5})\]<stdout>:|([A-Za-z][\w.-]{0,80}):(?: |$))"
+_LEVELS = ("INFO", "DEBUG", "WARNING")
+_EXAMPLE_LINES = 200
+_LABELLED_SHARE = 0.6  # a job's script writes a few lines of its own
+_TASK = "task "
+
+
+def usual_label(log: Log) -> str | None:
+    """One of the labels, if most lines have one."""
+    lines = [line for line in log.head[:20_000].split("\n", _EXAMPLE_LINES)[:_EXAMPLE_LINES] if line]
+    if sum(": " in f"{line[:82]} " or "<stdout>:" in line for line in lines) < _LABELLED_SHARE * len(lines):
+        return None
+    labels = [found[0] for line in lines if (found := re.match(_LABEL, line))]
+    is_usual = len(labels) >= max(_LABELLED_SHARE * len(lines), 2 * len(set(labels)), 2)
+    return labels[len(labels) // 2] if is_usual else None
+
+
+def logs_by_label(log: Log) -> Iterator[tuple[str | None, Log]]:
+    """Each label's lines as a log of their own, with the host that it stands for."""
+    line = pl.col("line")
+    task = pl.coalesce(line.str.extract(_LABEL, 1), line.str.extract(_LABEL, 2))
+    label = pl.coalesce(pl.lit(_TASK) + task, line.str.extract(_LABEL, 3))
+    texts: dict[str, list[bytes]] = {}
+    for block in log.blocks():
+        lines = pl.read_lines(block).select(line.str.replace(_LABEL, ""), label=label).drop_nulls()
+        for name, text in lines.group_by("label", maintain_order=True).agg(line.str.join("\n")).iter_rows():
+            texts.setdefault(name, []).append(text.encode() + b"\n")
+    for name in list(texts):
+        yield None if name in _LEVELS else name, Log.from_bytes(b"".join(texts.pop(name)), log.name)
+
+
+def joined(raws: Sequence[tuple[str | None, RawLog]]) -> RawLog:
+    """One raw log, in which a label is the host of the rows that name none."""
+    first = raws[0][1]
+    frames = []
+    for host, raw in raws:
+        rows = raw.samples.with_columns(pl.col(name).cast(pl.String) for name in IDENTITY if name in raw.samples)
+        is_lone_task = len(raws) == 1 and (host or "").startswith(_TASK)
+        frames.append(
+            rows if "gpu_host" in rows or is_lone_task else rows.with_columns(gpu_host=pl.lit(host, pl.String))
+        )
+    first.samples = pl.concat(frames, how="diagonal_relaxed")
+    for _, raw in raws[1:]:
+        first.skipped_lines += raw.skipped_lines
+        first.notes += [note for note in raw.notes if note not in first.notes]
+        for field, count in raw.unreadable_cells.items():
+            first.unreadable_cells[field] = first.unreadable_cells.get(field, 0) + count
+    if len(raws) > 1 and (raws[0][0] or "").startswith(_TASK) and "gpu_uuid" not in first.samples:
+        message = "Each task was taken to see GPUs of its own. If tasks share a node, log each GPU's uuid too."
+        first.notes.append(Note("assumed_gpus", message))
+    return first

@@ -1,0 +1,46 @@
+"""Reads tables that are already typed, as Parquet files are."""
+
+import polars as pl
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.readers import limits
+from gpuwhy.readers.logs import flat_table as tidy
+from gpuwhy.readers.logs.formats import any_csv, format_of
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.wide_table import WideTable
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.values.column_names import mapped
+from gpuwhy.readers.source import Log
+
+
+def rows_of_frame(frame: pl.DataFrame, name: str, options: ReadOptions) -> RawLog:
+    """A raw log from a table in any layout that a CSV may have."""
+    if frame.width > limits.MOST_COLUMNS:
+        raise GpuwhyError(f"it has {frame.width:,} columns, and the limit is {limits.MOST_COLUMNS:,}.")
+    if tidy.is_tidy(frame.columns):
+        return tidy.rows_of_tidy(frame)
+    frame = pl.DataFrame(
+        [_plain(column) for column in frame if not column.dtype.is_nested() and column.dtype != pl.Binary]
+    )
+    layout = format_of(Log.from_bytes(frame.head(20).write_csv().encode(), name)) if frame.width else None
+    if layout is not None and layout.NAME != any_csv.NAME:
+        return layout.read(Log.from_bytes(frame.write_csv().encode(), name), options)
+    names = frame.columns
+    columns = mapped(names, any_csv.columns_named(names), options.column_map)
+    if not any(column.is_reading for column in columns if column):
+        raise GpuwhyError(
+            f"none of its columns ({', '.join(names[:8])[:200]}) is a GPU reading that gpuwhy knows. "
+            "Name one with --map COLUMN=FIELD."
+        )
+    table = WideTable()
+    table.ignore(names, columns)
+    frame.columns = [str(position) for position in range(frame.width)]
+    table.add(frame, {str(position): column for position, column in enumerate(columns) if column})
+    return table.finish()
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.total_microseconds() / 1e6
+    is_typed = column.dtype.is_numeric() or isinstance(column.dtype, pl.Datetime)
+    return column if is_typed else column.cast(pl.String)

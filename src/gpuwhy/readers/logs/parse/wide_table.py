@@ -1,0 +1,199 @@
+"""Turns tables with a column for each reading, block by block, into one raw log."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from gpuwhy.model.aliases import UNUSED_COLUMNS
+from gpuwhy.model.fields import FIELDS
+from gpuwhy.readers.logs.raw_log import POLL, RawLog
+from gpuwhy.readers.logs.values import repeated_numbers as memo
+from gpuwhy.readers.logs.values.column_names import Column, key_of
+from gpuwhy.readers.logs.values.numbers import Spelling, careful_numbers, quick_number, scaled
+from gpuwhy.readers.logs.values.scales import in_likely_scales
+from gpuwhy.readers.logs.values.times import quick_time
+
+_EXAMPLE_ROWS = 64
+_MOST_MEMOS = 100  # each takes 1 MiB
+_UNUSED = {"", *UNUSED_COLUMNS.replace("_", "").replace(".", "").split()}
+_MIG_ENTITIES = ("GPU-I", "GPU_I", "GPUI", "GI")
+
+Sources = dict[str, list[tuple[str, Column]]]  # for each target, the table's columns that hold it, best first
+
+
+class WideTable:
+    """Collects blocks of cells. Cells are text, or already typed."""
+
+    def __init__(self, *, has_certain_units: bool = False) -> None:
+        self._has_certain_units = has_certain_units
+        self._memos: dict[Column, memo.NumberMemo] = defaultdict(memo.NumberMemo)
+        self._units: dict[str, str | None] = {}
+        self.spelling = Spelling()
+        self.skipped_lines = 0
+        self._frames: list[pl.DataFrame] = []
+        self._ignored: dict[str, None] = {}
+        self._unreadable: Counter[str] = Counter()
+
+    def ignore(self, names: Sequence[str], columns: Sequence[Column | None]) -> None:
+        self._ignored |= {
+            name: None
+            for name, column in zip(names, columns, strict=True)
+            if not column and key_of(name) not in _UNUSED
+        }
+
+    def add(self, cells: pl.DataFrame, columns: dict[str, Column]) -> None:
+        self._frames.append(self.converted(cells, columns))
+
+    def converted(self, cells: pl.DataFrame, columns: dict[str, Column]) -> pl.DataFrame:
+        """Raw rows from `cells`, whose columns mean what `columns` says. Others pass through if they number polls."""
+        of_gpu: dict[tuple[str | None, str | None], Sources] = defaultdict(lambda: defaultdict(list))
+        for name, column in sorted(columns.items(), key=lambda item: item[1].rank):
+            of_gpu[column.host, column.gpu][column.target].append((name, column))
+        shared = self._convert(cells, of_gpu.pop((None, None), {}))
+        if POLL in cells.columns:
+            shared[POLL] = cells[POLL]
+        if not of_gpu:
+            return _with_mig_rows(pl.DataFrame(shared))
+        frames = []
+        keys = {target: values for target, values in shared.items() if target not in FIELDS and target != "gpu_index"}
+        for (host, gpu), sources in of_gpu.items():
+            own = self._convert(cells, sources)
+            frame = pl.DataFrame(keys | own).with_columns(gpu_index=pl.lit(gpu, pl.Categorical))
+            if host is not None:
+                frame = frame.with_columns(gpu_host=pl.lit(host, pl.Categorical))
+            if readings := [target for target in own if target in FIELDS]:
+                frames.append(frame.filter(pl.any_horizontal(pl.col(readings).is_not_null())))
+        return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame(shared)
+
+    def finish(self, frames: list[pl.DataFrame] | None = None) -> RawLog:
+        frames = [frame for frame in (self._frames if frames is None else frames) if frame.width]
+        rows = pl.concat(frames, how="diagonal_relaxed", rechunk=False) if frames else pl.DataFrame()
+        raw = RawLog(rows, skipped_lines=self.skipped_lines, ignored_columns=list(self._ignored))
+        raw.unreadable_cells = dict(+self._unreadable)
+        if not self._has_certain_units and (
+            units := {name: unit for name, unit in self._units.items() if name in rows.columns}
+        ):
+            raw.samples = in_likely_scales(rows, units, raw.notes)
+        return raw
+
+    def _convert(self, cells: pl.DataFrame, sources: Sources) -> dict[str, pl.Series]:
+        examples = _examples(cells, [name for found in sources.values() for name, _ in found])
+        expressions, readings = [], []
+        is_large = cells.height >= memo.LEAST_CELLS and cells.width <= _MOST_MEMOS
+        for target, found in sources.items():
+            if found[0][1].is_reading:
+                readings += found
+                quick_ones = [item for item in found if not is_large or cells.schema[item[0]] != pl.String]
+                expressions += [self._quick(cells, name, column, examples[name]) for name, column in quick_ones]
+            elif target not in ("time", "date"):
+                name = next((name for name, _ in found if examples[name] is not None), found[0][0])
+                # A column such as the GPU's name seldom changes, and comparing is quicker than encoding.
+                is_constant = is_large and target != "gpu_index" and cells[name].eq_missing(cells[name][0]).all()
+                key = _as_key(pl.col(name).first() if is_constant else pl.col(name), target, cells.schema[name])
+                expressions.append((pl.repeat(key, pl.len()) if is_constant else key).alias(target))
+        stamp, quick = _time(cells, sources, examples)
+        expressions += [quick] if quick is not None else [] if stamp is None else [stamp.alias("time_text")]
+        result = {series.name: series for series in cells.select(expressions)}
+        for name, column in readings:
+            if name in result:
+                values = self._completed(result.pop(name), cells[name], column)
+            else:
+                values = self._memos[column].numbers(cells[name], partial(self._parsed, column, examples[name]))
+            known = result.get(column.target)
+            if column.target in FIELDS and column.rank >= 0:  # what the user has mapped is not second-guessed
+                states_unit = (examples[name] or "0").rstrip()[-1:] not in "0123456789."
+                self._units.setdefault(column.target, "stated" if states_unit else column.unit)
+            result[column.target] = values if known is None else known.fill_null(values)
+        if stamp is not None and quick is not None and (seconds := result[quick.meta.output_name()]).has_nulls():
+            result["time_text"] = cells.select(pl.when(seconds.is_null()).then(stamp)).to_series()
+        return result
+
+    def _quick(self, cells: pl.DataFrame, name: str, column: Column, example: str | None) -> pl.Expr:
+        if cells.schema[name] == pl.String:
+            return quick_number(pl.col(name), column, example, self.spelling)
+        return scaled(pl.col(name).cast(pl.Float64, strict=False), column.target, column.unit)
+
+    def _parsed(self, column: Column, example: str | None, cells: pl.Series) -> pl.Series:
+        quick = cells.to_frame().select(quick_number(pl.col(cells.name), column, example, self.spelling)).to_series()
+        return self._completed(quick, cells, column)
+
+    def _completed(self, values: pl.Series, cells: pl.Series, column: Column) -> pl.Series:
+        if values.null_count() == cells.null_count() or cells.dtype != pl.String:
+            return values
+        failed = values.is_null().arg_true()
+        found, unreadable = careful_numbers(cells.gather(failed), column, self.spelling)
+        self._unreadable[column.target] += unreadable
+        return values.scatter(failed, found) if found.null_count() < len(found) else values
+
+
+def _examples(cells: pl.DataFrame, names: list[str]) -> dict[str, str | None]:
+    """For each column a cell that shows how it is written: one with a digit if there is any."""
+    examples = {}
+    for name in names:
+        column = cells[name].drop_nulls() if cells[name].has_nulls() else cells[name]
+        first = [str(cell) for cell in column.head(_EXAMPLE_ROWS).to_list()]
+        with_digit = (cell for cell in first if any(sign.isdigit() for sign in cell))
+        examples[name] = next(with_digit, first[0] if first else None)
+    return examples
+
+
+def _as_key(cells: pl.Expr, target: str, dtype: pl.DataType) -> pl.Expr:
+    if dtype != pl.String:
+        cells = (cells.cast(pl.Int64, strict=False) if dtype.is_numeric() else cells).cast(pl.String)
+    if target == "pid":
+        return cells.str.strip_chars().cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    # Identity is tidied later, once for each distinct value.
+    if not target.startswith("gpu_"):
+        cells = cells.str.strip_chars().replace(["", "N/A", "[N/A]", "-"], None)
+    return cells.cast(pl.Categorical)
+
+
+def _time(
+    cells: pl.DataFrame, sources: Sources, examples: dict[str, str | None]
+) -> tuple[pl.Expr | None, pl.Expr | None]:
+    """The timestamp as text, and a quick way to its seconds if there is one."""
+
+    def first_with_digits(target: str) -> tuple[str, Column] | None:
+        return next((item for item in sources.get(target, []) if re.search(r"\d", examples[item[0]] or "")), None)
+
+    time, day = first_with_digits("time"), first_with_digits("date")
+    if day and (not time or (":" in (examples[day[0]] or "") and ":" not in (examples[time[0]] or ""))):
+        time, day = day, None
+        if not re.search(r":|\d{9}", examples[time[0]] or ""):
+            return None, None
+    if not time:
+        return None, None
+    name, column = time
+    stamp, dtype, example = pl.col(name), cells.schema[name], examples[name] or ""
+    if isinstance(dtype, pl.Datetime):
+        return None, (stamp.dt.epoch("us") / 1e6).alias("time_s" if dtype.time_zone else "local_s")
+    if dtype.is_numeric():
+        return None, scaled(stamp.cast(pl.Float64), "time", column.unit).alias("time_s")
+    stamp = stamp.cast(pl.String)
+    if day and re.match(r"\s*\d\d?:\d", example):
+        return pl.concat_str(pl.col(day[0]).cast(pl.String), stamp, separator=" "), None
+    if re.fullmatch(r" *\d+,\d+ *", example) or (column.unit and ":" not in example):
+        return stamp, scaled(_decimal(stamp), "time", column.unit).alias("time_s")
+    return stamp, quick_time(stamp, example)
+
+
+def _decimal(cells: pl.Expr) -> pl.Expr:
+    return cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def _with_mig_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """Applies DCGM's entity type, where a table has it: instances become MIG rows, and other entities go."""
+    if "entity_type" not in rows.columns:
+        return rows
+    kind = pl.col("entity_type").cast(pl.String).str.to_uppercase().str.strip_prefix("DCGM_FE_")
+    is_instance = kind.is_in(_MIG_ENTITIES)
+    if "gpu_index" in rows.columns and "instance" not in rows.columns and rows.select(is_instance.any()).item():
+        index = pl.col("gpu_index")
+        rows = rows.with_columns(
+            instance=pl.when(is_instance).then(index),
+            gpu_index=pl.when(~is_instance).then(index).forward_fill().backward_fill(),
+        )
+    return rows.filter(is_instance | ~kind.str.contains("CI|SWITCH|CPU|LINK|CX").fill_null(False)).drop("entity_type")

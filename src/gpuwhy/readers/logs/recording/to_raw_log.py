@@ -1,0 +1,137 @@
+"""Turns a recording's tables into one row a GPU and poll, the side tables, and notes on the recording itself."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import polars as pl
+
+from gpuwhy.model.fields import FIELDS
+from gpuwhy.model.recording import POLL_FIELDS
+from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import PROCESS_COLUMNS, Gpu
+from gpuwhy.model.words import counted, duration, listed
+from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.recording.onto_polls import (
+    reach_s,
+    with_buffered,
+    with_counters,
+    with_glimpses,
+    with_means,
+    with_xids,
+)
+from gpuwhy.readers.logs.recording.tables import GpuEntry, Session
+
+# Their absence costs a verdict or a figure. Most GPUs lack some of the others, which only the header lists.
+_MISSED_FIELDS = (*POLL_FIELDS, "power_limit_w", "max_sm_clock_mhz", "temp_c", "mem_used_mib", "processes")
+_MACHINE_COLUMNS = ("time_s", "cores_busy_pct", "iowait_pct", "disk_read_bytes_s", "net_read_bytes_s")
+
+
+def assemble(sessions: list[Session], skipped_lines: int) -> RawLog:
+    start_unix_s = min(session.header.start_unix_s for session in sessions)
+    gpus: dict[Gpu, int] = {}
+    parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
+    for session in sessions:
+        header = session.header
+        identities = [Gpu(str(entry.index), header.host, entry.name, entry.uuid) for entry in header.gpus]
+        for name, own_position, table in _tables(session):
+            if own_position is not None:
+                position = gpus.setdefault(identities[own_position], len(gpus))
+                table = table.with_columns(gpu=pl.lit(position, pl.UInt32))
+            parts[name].append(table.with_columns(pl.col("time_s") + (header.start_unix_s - start_unix_s)))
+    tables = {name: pl.concat(pieces, how="diagonal") for name, pieces in parts.items()}
+    return RawLog(
+        tables["samples"],
+        gpus=tuple(gpus),
+        instances=tables.get("instances"),
+        processes=tables["processes"].select(list(PROCESS_COLUMNS)) if "processes" in tables else None,
+        host=tables.get("host"),
+        marks=tables.get("marks"),
+        notes=list(dict.fromkeys(note for session in sessions for note in _notes(session))),
+        skipped_lines=skipped_lines,
+        start_unix_s=start_unix_s,
+    )
+
+
+def _tables(session: Session) -> Iterator[tuple[str, int | None, pl.DataFrame]]:
+    """Pieces of Telemetry's tables: the table's name, the GPU's position in the header if any, and the rows."""
+    for position, entry in enumerate(session.header.gpus):
+        own = {
+            name: rows.drop("gpu")
+            for name, table in session.tables.items()
+            if "gpu" in table.columns and len(rows := table.filter(pl.col("gpu") == position))
+        }
+        if "poll" not in own:
+            continue
+        yield "samples", position, _samples(own, entry, session.header.interval_s)
+        for rows in _instances(own, entry, session.header.interval_s):
+            yield "instances", position, rows
+        if "process" in own:
+            yield "processes", position, own["process"].with_columns(pl.col("in_job").cast(pl.Boolean))
+    if (host := session.tables.get("host")) is not None:
+        # A client of docker or of a server says nothing about what feeds the GPU.
+        yield "host", None, _with_readings(host.select(_MACHINE_COLUMNS) if _only_strangers(session) else host)
+    if (marks := session.tables.get("mark")) is not None:
+        yield "marks", None, marks
+
+
+def _samples(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float) -> pl.DataFrame:
+    limits = {name: pl.lit(value, pl.Float64) for name, value in entry.limits.items() if name in FIELDS}
+    polls = own["poll"]
+    if "buffer" in own:
+        polls = with_buffered(polls, own["buffer"])
+    polls = polls.with_columns(**limits)
+    if "status" in own:
+        polls = with_glimpses(polls, _with_readings(own["status"]), reach_s(interval_s))
+    if "profile" in own:
+        polls = with_means(polls, _with_readings(own["profile"]), interval_s)
+    if "counters" in own:
+        polls = with_counters(polls, own["counters"])
+    if "xid" in own:
+        polls = with_xids(polls, own["xid"])
+    return _with_readings(polls)
+
+
+def _instances(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float) -> Iterator[pl.DataFrame]:
+    """At the times of their profiling rows if they have any, else of their memory's."""
+    for instance in entry.instances:
+        found = [
+            rows.drop("instance")
+            for name in ("instance_profile", "instance")
+            if name in own and len(rows := own[name].filter(pl.col("instance") == str(instance.id)))
+        ]
+        if found:
+            rows = with_glimpses(found[0], found[1], reach_s(interval_s)) if len(found) > 1 else found[0]
+            names = {"instance": pl.lit(str(instance.id)), "profile": pl.lit(instance.profile, pl.String)}
+            yield _with_readings(rows).with_columns(**names)
+
+
+def _with_readings(table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(column.name for column in table.get_columns() if column.null_count() < len(table))
+
+
+def _only_strangers(session: Session) -> bool:
+    processes = session.tables.get("process")
+    return processes is not None and processes["in_job"].eq_missing(0).all()
+
+
+def _notes(session: Session) -> Iterator[Note]:
+    header, tables = session.header, session.tables
+    # The recorder may have met a foreign process id before it found that the job's own do match.
+    is_attributed = "process" in tables and (tables["process"]["in_job"] == 1).any()
+    for code, message in tables["note"].select("code", "message").drop_nulls().rows() if "note" in tables else ():
+        if not (is_attributed and code == "attribution_unavailable"):
+            yield Note(code, message)
+    lacking: dict[str, list[str]] = defaultdict(list)
+    for entry in header.gpus:
+        expected = ("gpu_util_pct", "mem_util_pct") if entry.instances else ()  # MIG turns them off
+        if missed := [name for name in _MISSED_FIELDS if name in entry.unsupported and name not in expected]:
+            lacking[listed(missed, most=len(_MISSED_FIELDS))].append(str(entry.index))
+    for fields, indices in lacking.items():
+        yield Note("unsupported_fields", f"The driver does not report {fields} for GPU {listed(indices)}.")
+    if "late" in tables and (late := int(tables["late"]["polls"].sum())):
+        due = late + len(tables["poll"]) // len(header.gpus)
+        yield Note(
+            "late_polls",
+            f"{late:,} of {counted(due, 'poll')} came too late to keep the interval of {duration(header.interval_s)}. "
+            "Every reading has its true time.",
+        )

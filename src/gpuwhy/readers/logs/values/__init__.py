@@ -1,0 +1,1 @@
+"""What a column's name and its cells mean: fields, units, numbers and times."""

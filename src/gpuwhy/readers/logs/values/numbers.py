@@ -1,0 +1,130 @@
+"""Turns columns of text into numbers, whatever their units, digit groups and spellings of "no value"."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import FIELDS
+from gpuwhy.readers.logs.raw_log import REASON
+from gpuwhy.readers.logs.values.column_names import Column
+from gpuwhy.readers.logs.values.units import FAHRENHEIT_OFFSET_C, factors_for, plain_unit
+
+_NUMBER_AND_UNIT = r"^[\s(=\"']*(?<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)\s*(?<unit>[^\d\"')]*)\W*$"
+_MISSING = r"^[^\d]*$|^\s*\[\D.*\]\s*$|\.\.\.\s*$|^#"  # any words; "..." ends a number that dcgmi cut short
+_FLAGS = {"active": 1.0, "true": 1.0, "yes": 1.0, "1": 1.0, "1.0": 1.0}
+_FLAGS |= {"not active": 0.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
+_DECIMALS = 6
+_WHOLE_NUMBER_UNITS = ("mhz", "mib", "bytes_s", "j", "s")
+_FAHRENHEIT = ("f", "degf", "fahrenheit")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a file writes numbers: its decimal mark, where a value shows it, and whether it may be a comma."""
+
+    decimal_mark: str | None = None
+    is_continental: bool = False
+
+
+def spelling_of(cells: list[str], separator: str) -> Spelling:
+    def shows(mark: str) -> bool:
+        other = "," if mark == "." else r"\."
+        undoubted = rf"0[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})|\d{{4,}}[{mark}]\d+|\d+(?:{other}\d{{3}})+[{mark}]\d+"
+        return re.search(rf"(?m)^ *-?(?:{undoubted})(?:[eE][-+]?\d+)?[^\d\n]*$", text) is not None
+
+    text = "\n".join(cells)
+    has_comma = "," in text and shows(",")
+    return Spelling("," if has_comma else "." if separator != "," and shows(".") else None, separator == ";")
+
+
+def quick_number(cells: pl.Expr, column: Column, example: str | None, spelling: Spelling) -> pl.Expr:
+    """Reads the cells that are written like `example`, and leaves the rest null for `careful_numbers`."""
+    if column.target.startswith(REASON):
+        word = cells.str.strip_prefix(" ")
+        return pl.when(word == "Not Active").then(0.0).when(word == "Active").then(1.0).alias(cells.meta.output_name())
+    if column.target == "clock_events" and (prefix := re.match(r" ?0x", example or "")):
+        digits = pl.when(cells.str.starts_with(prefix[0])).then(cells.str.slice(len(prefix[0])))
+        return digits.str.to_integer(base=16, strict=False).cast(pl.Float64)
+    found = re.fullmatch(r"( *)-?[\d.]+(?:[eE][-+]?\d+)?(\D*)", example or "0")
+    unit = plain_unit(found[2]) if found else ""
+    factors = factors_for(column.target)
+    points_may_group = spelling.decimal_mark == "," or (spelling.is_continental and not spelling.decimal_mark)
+    if not found or (unit and unit not in factors):
+        return cells.str.head(0).cast(pl.Float64, strict=False)
+    if unit:
+        cells = cells.str.strip_suffix(found[2])
+    if found[1] == " " and found[2] == found[2].rstrip():
+        cells = cells.str.strip_prefix(" ")
+    elif found[1] or found[2] != found[2].rstrip():
+        cells = cells.str.strip_chars()
+    if points_may_group:
+        cells = pl.when(~cells.str.contains(".", literal=True)).then(cells)
+    return scaled(cells.cast(pl.Float64, strict=False), column.target, unit or column.unit)
+
+
+def scaled(numbers: pl.Expr, target: str, unit: str | None) -> pl.Expr:
+    factor = factors_for(target).get(unit or "", 1)
+    if factor == 1:
+        return numbers
+    offset = FAHRENHEIT_OFFSET_C if unit in _FAHRENHEIT else 0
+    return (numbers * factor + offset).round(_DECIMALS)  # or 0.58 would become 57.99999999999999
+
+
+def careful_numbers(cells: pl.Series, column: Column, spelling: Spelling) -> tuple[pl.Series, int]:
+    """The numbers in any cells, and how many were neither a number nor a way to say "no value"."""
+    distinct = cells.drop_nulls().unique().alias("cell").to_frame()
+    cell = pl.col("cell")
+    is_worded = column.target.startswith(REASON) or column.target == "clock_events"
+    if not is_worded and distinct["cell"].str.contains(_MISSING).all():
+        return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True), 0
+    if column.target.startswith(REASON):
+        number = cell.str.strip_chars().str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Float64)
+    elif column.target == "clock_events":
+        number = _mask(cell.str.strip_chars().str.to_lowercase())
+    else:
+        distinct = distinct.with_columns(parts=cell.str.extract_groups(_NUMBER_AND_UNIT)).unnest("parts")
+        number = _number_with_unit(column, spelling)
+    distinct = distinct.select(cell, number=number)
+    numbers = cells.replace_strict(distinct["cell"], distinct["number"], default=None, return_dtype=pl.Float64)
+    unreadable = distinct.filter(pl.col("number").is_null() & ~cell.str.contains(_MISSING))["cell"]
+    return numbers, int(cells.is_in(unreadable.implode()).sum()) if len(unreadable) else 0
+
+
+def numbers(cells: pl.Series, column: Column) -> pl.Series:
+    """The numbers in the cells of a format that programs write, where the decimal mark is a point."""
+    return careful_numbers(cells, column, Spelling("."))[0].alias(column.target)
+
+
+def _number_with_unit(column: Column, spelling: Spelling) -> pl.Expr:
+    digits = pl.col("number").str.replace_all(r"[' ](\d{3})", "${1}")
+    is_whole = column.target in FIELDS and (FIELDS[column.target].unit or "s") in _WHOLE_NUMBER_UNITS
+    is_whole = (is_whole or column.unit in ("mw", "uw")) and factors_for(column.target).get(column.unit or "", 1) <= 1
+    for mark in ",.":
+        # "1,590" is a clock, but "61,500" is a power, unless other cells have shown the decimal mark.
+        may_group = is_whole and (mark == "," or spelling.is_continental)
+        groups = "+" if (spelling.decimal_mark != mark if spelling.decimal_mark else may_group) else "{2,}"
+        other = "." if mark == "," else ","
+        is_grouped = digits.str.contains(
+            rf"^[-+]?[1-9]\d{{0,2}}(?:([{mark}]\d{{3}}){groups}$|[{mark}][\d{mark}]+[{other}])"
+        )
+        digits = pl.when(is_grouped).then(digits.str.replace_all(mark, "", literal=True)).otherwise(digits)
+    number = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    unit = pl.col("unit").str.to_lowercase().str.replace_all("µ", "u").str.replace_all(r"[^!-~]", "")
+    factors = factors_for(column.target) or {"x": 1}
+    factor = unit.replace_strict({key: float(value) for key, value in factors.items()}, default=None)
+    with_unit = number * factor + pl.when(unit.is_in(_FAHRENHEIT)).then(FAHRENHEIT_OFFSET_C).otherwise(0)
+    return pl.when(unit == "").then(scaled(number, column.target, column.unit)).otherwise(with_unit)
+
+
+def _mask(text: pl.Expr) -> pl.Expr:
+    """Clock-event bits from hexadecimal, decimal, or the reasons' names."""
+    hexadecimal = text.str.extract(r"^0x([0-9a-f]+)$").str.to_integer(base=16, strict=False)
+    bare = text.str.replace_all("[^a-z]", "")
+    named = pl.sum_horizontal(
+        bare.str.contains(name.lower().replace("_", ""), literal=True).cast(pl.Int64) * int(bit)
+        for name, bit in ClockEvent.__members__.items()
+    )
+    by_name = pl.when((named > 0) | (bare == "none")).then(named)
+    return pl.coalesce(hexadecimal, text.str.replace(",", ".").cast(pl.Float64, strict=False), by_name).cast(pl.Float64)

@@ -1,0 +1,176 @@
+"""One request to a server: sent again after a passing fault, and never taken for whole when it is partial."""
+
+import random
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import httpx
+import msgspec
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.readers.prometheus import credentials
+
+Data = TypeVar("Data")
+
+ATTEMPTS = 5
+FIRST_PAUSE_S = 0.5  # doubled after each attempt
+_LONGEST_PAUSE_S = 60.0  # whatever Retry-After asks for
+_TIMEOUT = httpx.Timeout(130.0, connect=10.0)  # Prometheus itself gives up after 120 s, and says so
+MOST_REPLY_BYTES = 256 << 20
+_MOST_REDIRECTS = 5
+_LONGEST_QUOTE = 300
+_PASSING_STATUSES = (408, 425, 429, 499, 500, 502, 503, 504)
+_TOO_LARGE = r"(?i)too many (samples|chunks|series|points)|too large|exceed(s|ed) (the )?(max|limit)|select more than"
+# Thanos and VictoriaMetrics otherwise answer with what they have when one of their stores is down.
+_WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
+
+
+class TooLargeError(GpuwhyError):
+    """The server would answer a smaller question."""
+
+
+class _PassingError(Exception):
+    def __init__(self, cause: str, *, pause_s: float = 0.0, is_timeout: bool = False) -> None:
+        super().__init__(cause)
+        self.pause_s, self.is_timeout = pause_s, is_timeout
+
+
+class _Reply(msgspec.Struct):
+    status: str
+    data: msgspec.Raw = msgspec.field(default_factory=lambda: msgspec.Raw(b"null"))
+    error: str = ""
+    error_type: str = msgspec.field(default="", name="errorType")
+    warnings: list[str] | None = None
+    is_partial: bool = msgspec.field(default=False, name="isPartial")
+
+
+def base_address(url: str) -> str:
+    """The address without an API path. One that may hold a secret is refused without being repeated."""
+    if re.search(r"[@?#]", url):
+        raise GpuwhyError(
+            "The Prometheus address may not hold a user, a password or a query, which would show in reports and in "
+            f"the process list. {credentials.HOW_TO_GIVE}."
+        )
+    try:
+        address = httpx.URL(url.strip())
+        is_valid = address.scheme in ("http", "https") and bool(address.host) and (address.port or 0) < 2**16
+    except (httpx.InvalidURL, UnicodeError):
+        is_valid = False
+    if not is_valid:
+        raise GpuwhyError(
+            "--prometheus must be an http:// or https:// address, such as https://prometheus.example:9090."
+        )
+    return re.sub(r"(/api/v1(/.*)?|/graph|/query)?/*$", "", url.strip())
+
+
+class Server:
+    """Use as a context manager. `address` comes from `base_address`."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._client = httpx.Client(headers=credentials.headers(), timeout=_TIMEOUT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def get(self, path: str, query: Mapping[str, Any], kind: type[Data], *, can_shrink: bool = False) -> Data:
+        """The reply's `data`. With `can_shrink`, running out of time counts as too large instead of being retried."""
+        url = httpx.URL(f"{self.address}/api/v1/{path}", params={**query, **_WHOLE_OR_NOTHING})
+        attempt = 0
+        while True:
+            try:
+                return self._data_of(*self._send(url), kind)
+            except _PassingError as fault:
+                attempt += 1
+                if fault.is_timeout and can_shrink:
+                    raise TooLargeError(self._about(str(fault))) from None
+                if attempt == ATTEMPTS:
+                    advice = "Check the address and the server's health, then run this again."
+                    raise GpuwhyError(self._about(f"{fault}, in {ATTEMPTS} attempts. {advice}")) from None
+                backoff_s = FIRST_PAUSE_S * 2 ** (attempt - 1) * random.uniform(0.5, 1.0)
+                time.sleep(min(max(backoff_s, fault.pause_s), _LONGEST_PAUSE_S))
+
+    def _send(self, url: httpx.URL) -> tuple[httpx.Response, bytearray]:
+        try:
+            for _ in range(_MOST_REDIRECTS):
+                with self._client.stream("GET", url) as response:
+                    if response.next_request is None:
+                        return response, self._body_of(response)
+                    url = self._redirected(url, response.next_request.url)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            cause = _quoted(str(error) or type(error).__name__)
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                advice = "If it is your own authority's, name that certificate in SSL_CERT_FILE."
+                raise GpuwhyError(self._about(f"its certificate is not trusted ({cause}). {advice}")) from None
+            raise _PassingError(f"no answer ({cause})", is_timeout=isinstance(error, httpx.ReadTimeout)) from None
+        raise GpuwhyError(self._about("it redirects in a circle. Give the address of the API itself."))
+
+    def _redirected(self, url: httpx.URL, target: httpx.URL) -> httpx.URL:
+        if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
+            origin = _quoted(f"{target.scheme}://{target.netloc.decode()}")
+            raise GpuwhyError(
+                self._about(
+                    f"it redirects to {origin}, where gpuwhy does not follow. If the API is there, give that "
+                    f"address. If that is a login page: {credentials.HOW_TO_GIVE}."
+                )
+            )
+        return target
+
+    def _body_of(self, response: httpx.Response) -> bytearray:
+        body = bytearray()
+        for chunk in response.iter_bytes():
+            body += chunk
+            if len(body) > MOST_REPLY_BYTES:
+                raise TooLargeError(self._about(f"its reply is over {MOST_REPLY_BYTES >> 20} MiB"))
+        return body
+
+    def _data_of(self, response: httpx.Response, body: bytearray, kind: type[Data]) -> Data:
+        try:
+            reply = msgspec.json.decode(body, type=_Reply)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError):
+            reply = None
+        if not response.is_success or (reply and reply.status != "success"):
+            raise self._fault(response, reply, body)
+        if reply is None and re.match(rb'\s*(\{\s*"status"|$)', body):
+            raise _PassingError("its reply was cut short")
+        if reply and (reply.warnings or reply.is_partial):
+            raise _PassingError(
+                f"it gave only a partial answer ({_quoted('; '.join(reply.warnings or ['isPartial']))})"
+            )
+        try:
+            return msgspec.json.decode(reply.data if reply else b"", type=kind)
+        except (msgspec.MsgspecError, UnicodeError):
+            raise GpuwhyError(self._about(f"its reply is not that of Prometheus' API. {_WHERE_THE_API_IS}")) from None
+
+    def _fault(self, response: httpx.Response, reply: _Reply | None, body: bytearray) -> Exception:
+        status = response.status_code
+        if status in (401, 403):
+            was_sent = "Authorization" in self._client.headers
+            cause = "it refused the credentials" if was_sent else "it wants credentials"
+            return GpuwhyError(self._about(f"{cause} (HTTP {status}). {credentials.HOW_TO_GIVE}, on any workers too."))
+        if status in (404, 405):
+            return GpuwhyError(self._about(f"there is no Prometheus API here (HTTP {status}). {_WHERE_THE_API_IS}"))
+        words = reply.error if reply else "" if body.lstrip().startswith(b"<") else body.decode(errors="replace")
+        cause = f"it answered HTTP {status}" + (f" ({_quoted(words)})" if words.strip() else "")
+        if status in (413, 422) or (status != 429 and re.search(_TOO_LARGE, words)):
+            return TooLargeError(self._about(cause))
+        if status in _PASSING_STATUSES:
+            asked_s = response.headers.get("Retry-After", "")
+            is_timeout = status == 504 or (reply is not None and reply.error_type == "timeout")
+            return _PassingError(cause, pause_s=float(asked_s) if asked_s.isdecimal() else 0, is_timeout=is_timeout)
+        return GpuwhyError(self._about(f"{cause}. Check the --label filters and the window."))
+
+    def _about(self, cause: str) -> str:
+        return f"{self.address}: {cause}"
+
+
+_WHERE_THE_API_IS = "Give the address under which /api/v1/query is served; for Mimir it ends in /prometheus."
+
+
+def _quoted(words: str) -> str:
+    return " ".join(credentials.without_secrets(words).split())[:_LONGEST_QUOTE]
