@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuwhy import GpuwhyError
-from gpuwhy.recorder.host import cgroup_quota_cores
 from gpuwhy.recorder.schedule import deadlines
-from gpuwhy.recorder.visibility import Card, visible_cards
+from gpuwhy.recorder.sources.host import cgroup_quota_cores
+from gpuwhy.recorder.sources.nvml.visibility import Card, visible_cards
 
 CARDS = [Card(0, "GPU-aa1", "A100"), Card(1, "GPU-aa2", "A100"), Card(2, "GPU-bb", "A100", {"MIG-x": 3, "MIG-y": 5})]
 

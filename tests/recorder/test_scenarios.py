@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gpuwhy
-from gpuwhy.recorder.job import Job
+from gpuwhy.recorder.sources.job_processes import Job
 from tests.recorder.standin import BUSY, GPM, IDLE_T4, MIG, POWER_CAPPED, STARVED, uuid_of
 
 JOBS = Path(__file__).with_name("jobs.py")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.recorder import marks
+from gpuwhy.recorder import mailbox as marks
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Destination, Settings
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def record_command(
     command: Sequence[str], path: Path | None, settings: Settings, warn: Callable[[str], None]
 ) -> tuple[int, Run]:
     """Run a command under the recorder. Its status is negative if a signal ended it."""
-    from gpuwhy.recorder.command import check_runnable, run_command
+    from gpuwhy.recorder.run_command import check_runnable, run_command
 
     check_runnable(command[0])
     program = Path(command[0]).name

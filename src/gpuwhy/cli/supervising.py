@@ -16,8 +16,8 @@ from gpuwhy.cli.encoding import fall_back_to_ascii
 from gpuwhy.cli.exit_status import EXIT_BAD_INPUT
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
-from gpuwhy.recorder.command import CommandError, exit_like
 from gpuwhy.recorder.process import python_calling
+from gpuwhy.recorder.run_command import CommandError, exit_like
 from gpuwhy.recorder.settings import Settings
 
 _NO_REPORT = 3  # above every gate's status

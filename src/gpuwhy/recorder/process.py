@@ -69,7 +69,7 @@ class RecorderProcess:
             mailbox_descriptor, self.mailbox = tempfile.mkstemp(prefix="gpuwhy-", suffix=".marks")
             os.close(mailbox_descriptor)
         self._process = subprocess.Popen(
-            python_calling("gpuwhy.recorder.child"),
+            python_calling("gpuwhy.recorder.process_main"),
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=descriptor,

@@ -10,15 +10,15 @@ from pathlib import Path
 from gpuwhy import __version__
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.recording import SLOW_INTERVAL_S
-from gpuwhy.recorder.dcgm import DcgmSource
-from gpuwhy.recorder.host import HostSource
-from gpuwhy.recorder.job import Job
-from gpuwhy.recorder.marks import Mailbox
-from gpuwhy.recorder.nvml.devices import Device, open_devices
-from gpuwhy.recorder.nvml.probing import GpuLostError
-from gpuwhy.recorder.nvml.source import GpuSource, driver_version
+from gpuwhy.recorder.mailbox import Mailbox
 from gpuwhy.recorder.schedule import deadlines
 from gpuwhy.recorder.settings import Settings, empty
+from gpuwhy.recorder.sources.dcgm import DcgmSource
+from gpuwhy.recorder.sources.host import HostSource
+from gpuwhy.recorder.sources.job_processes import Job
+from gpuwhy.recorder.sources.nvml.devices import Device, open_devices
+from gpuwhy.recorder.sources.nvml.source import GpuSource, driver_version
+from gpuwhy.recorder.sources.nvml.supported import GpuLostError
 from gpuwhy.recorder.writer import Writer
 
 FLUSH_INTERVAL_S = 0.25  # so that a kill loses well under a second

@@ -11,10 +11,10 @@ from typing import Any
 from gpuwhy.governor.calibration.bench import Block, Card, Kernel, Observation
 from gpuwhy.governor.calibration.torch_kernels import Launch, launcher
 from gpuwhy.model.errors import GpuwhyError, import_extra
-from gpuwhy.recorder.nvml import queries
-from gpuwhy.recorder.nvml.devices import Device, open_devices
-from gpuwhy.recorder.nvml.probing import Gauges, GpuLostError
-from gpuwhy.recorder.nvml.source import driver_version
+from gpuwhy.recorder.sources.nvml import queries
+from gpuwhy.recorder.sources.nvml.devices import Device, open_devices
+from gpuwhy.recorder.sources.nvml.source import driver_version
+from gpuwhy.recorder.sources.nvml.supported import Gauges, GpuLostError
 
 GRAPH_RUNS = 64  # one launch of this many outlasts the host's next, however small the kernel
 _SLOW_READINGS_MS = 10.0  # power and the reasons, which would otherwise delay the clock's readings

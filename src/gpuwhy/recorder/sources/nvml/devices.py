@@ -9,9 +9,9 @@ import pynvml as nv
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
-from gpuwhy.recorder.nvml.probing import GpuLostError, ask
-from gpuwhy.recorder.nvml.queries import Handle
-from gpuwhy.recorder.visibility import Card, visible_cards
+from gpuwhy.recorder.sources.nvml.queries import Handle
+from gpuwhy.recorder.sources.nvml.supported import GpuLostError, ask
+from gpuwhy.recorder.sources.nvml.visibility import Card, visible_cards
 
 _CAUSES = {
     nv.NVML_ERROR_LIBRARY_NOT_FOUND: "No NVIDIA driver was found (libnvidia-ml.so.1 is missing). "

@@ -5,14 +5,14 @@ from typing import Any
 
 import pynvml as nv
 
-from gpuwhy.recorder.job import Job
-from gpuwhy.recorder.nvml import queries
-from gpuwhy.recorder.nvml.buffers import SampleBuffers
-from gpuwhy.recorder.nvml.devices import Device
-from gpuwhy.recorder.nvml.gpm import Gpm
-from gpuwhy.recorder.nvml.probing import Gauges, GpuLostError, ask
-from gpuwhy.recorder.nvml.processes import ProcessList
-from gpuwhy.recorder.nvml.xids import XidEvents
+from gpuwhy.recorder.sources.job_processes import Job
+from gpuwhy.recorder.sources.nvml import queries
+from gpuwhy.recorder.sources.nvml.buffers import SampleBuffers
+from gpuwhy.recorder.sources.nvml.devices import Device
+from gpuwhy.recorder.sources.nvml.gpm import Gpm
+from gpuwhy.recorder.sources.nvml.processes import ProcessList
+from gpuwhy.recorder.sources.nvml.supported import Gauges, GpuLostError, ask
+from gpuwhy.recorder.sources.nvml.xids import XidEvents
 from gpuwhy.recorder.writer import Cell, Writer
 
 MPS_SERVER = "nvidia-cuda-mps"  # stands in for its clients, which are listed themselves

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from gpuwhy.recorder.job import Job
+from gpuwhy.recorder.sources.job_processes import Job
 
 WORKER_AT_WORK_PCT = 2.0  # resource trackers and idle compile pools stay below it
 TORCH_WORKER_NAME = "pt_data_worker"

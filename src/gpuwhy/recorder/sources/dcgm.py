@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.recording import ENGINE_FIELDS, LINK_FIELDS, SLOW_INTERVAL_S
 from gpuwhy.model.words import listed
-from gpuwhy.recorder.nvml.devices import Device
+from gpuwhy.recorder.sources.nvml.devices import Device
 from gpuwhy.recorder.writer import Cell, Writer
 
 _UUID_FIELD_ID = 54

@@ -6,8 +6,8 @@ import time
 import pynvml as nv
 
 from gpuwhy.model.recording import ENGINE_FIELDS, LINK_FIELDS
-from gpuwhy.recorder.nvml.probing import ask
-from gpuwhy.recorder.nvml.queries import MIB, Handle
+from gpuwhy.recorder.sources.nvml.queries import MIB, Handle
+from gpuwhy.recorder.sources.nvml.supported import ask
 
 SHORTEST_SPAN_S = 0.11  # the driver refreshes its counters every 100 ms
 

@@ -4,8 +4,8 @@ import time
 
 import pynvml as nv
 
-from gpuwhy.recorder.nvml.probing import ask
-from gpuwhy.recorder.nvml.queries import Handle, union_value
+from gpuwhy.recorder.sources.nvml.queries import Handle, union_value
+from gpuwhy.recorder.sources.nvml.supported import ask
 
 # Clock samples are left out: nothing says that they are evenly spaced, so their mean might not be the clock's.
 _BUFFERS = {

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import pynvml as nv
 
-from gpuwhy.recorder.nvml.queries import Handle, Queries, Way
+from gpuwhy.recorder.sources.nvml.queries import Handle, Queries, Way
 
 Answer = TypeVar("Answer")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import pynvml as nv
 
-from gpuwhy.recorder.nvml.probing import ask
-from gpuwhy.recorder.nvml.queries import MIB, Handle
+from gpuwhy.recorder.sources.nvml.queries import MIB, Handle
+from gpuwhy.recorder.sources.nvml.supported import ask
 
 # The clients of an MPS server are on a list of their own.
 _LISTS = ("nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetMPSComputeRunningProcesses")

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pynvml as nv
 
-from gpuwhy.recorder.nvml.queries import Handle
+from gpuwhy.recorder.sources.nvml.queries import Handle
 
 MOST_AT_ONCE = 100  # a failing GPU can raise them without end
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from gpuwhy.recorder import marks
+from gpuwhy.recorder import mailbox as marks
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the Linux kernel
 _MOST_REMEMBERED = 4096

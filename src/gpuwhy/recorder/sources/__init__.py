@@ -1,0 +1,1 @@
+"""Where readings come from: the driver, DCGM and the host."""
