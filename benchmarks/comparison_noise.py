@@ -9,7 +9,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import gpuwhy
-from gpuwhy.analysis.comparing.noise import mean_estimate
+from gpuwhy.analysis.comparison.noise import mean_estimate
 
 REAL_LOG = Path(__file__).resolve().parents[2] / "shared/data/logs/custom-csv/h100x8-training-power-capped.csv"
 STEADY_FROM_S, PIECE_SAMPLES = 45, 100

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpuwhy.analysis.comparison import Comparison as Comparison
+    from gpuwhy.analysis.comparison.result import Comparison as Comparison
     from gpuwhy.analysis.diagnosis import Diagnosis as Diagnosis
     from gpuwhy.api.bundled import example as example
     from gpuwhy.api.calibrating import calibrate as calibrate
@@ -41,7 +41,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Calibration": "governor.calibration.results",
-    "Comparison": "analysis.comparison",
+    "Comparison": "analysis.comparison.result",
     "Diagnosis": "analysis.diagnosis",
     "FleetDiagnosis": "fleet.result",
     "GpuObjectives": "api.objectives",

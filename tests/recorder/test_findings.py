@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import gpuwhy
-from gpuwhy.analysis.host import starvation_cause
+from gpuwhy.analysis.rules._host import starvation_cause
 from gpuwhy.model.telemetry import OWNER_KEYS, PROCESS_COLUMNS, SAMPLE_KEYS, Gpu, Telemetry
 
 QUIET = {"cores": 16, "cores_busy_pct": 10, "iowait_pct": 0, "net_read_bytes_s": 0, "job_cpu_pct": 20}

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import gpuwhy
-from gpuwhy.analysis.comparing.noise import mean_estimate
-from gpuwhy.analysis.comparison import known_parts
+from gpuwhy.analysis.comparison.noise import mean_estimate
+from gpuwhy.analysis.comparison.result import known_parts
 from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
 from tests.traces.writing import steady_matmuls
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import gpuwhy
-from gpuwhy.analysis.downsampling import outline
 from gpuwhy.model.telemetry import Gpu
-from gpuwhy.render.sources import file_names
+from gpuwhy.render.chart_data.downsampling import outline
+from gpuwhy.render.wording.sources import file_names
 from tests.reports.logs import Stretch, hot, idle, noisy, telemetry, write_csv
 from tests.traces.writing import GEMM, Program
 

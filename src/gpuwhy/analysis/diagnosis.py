@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 
 if TYPE_CHECKING:
-    from gpuwhy.analysis.hardware import Hardware
-    from gpuwhy.analysis.series import Series
+    from gpuwhy.analysis.samples.hardware import Hardware
+    from gpuwhy.analysis.samples.series import Series
     from gpuwhy.analysis.traces.activity import KernelActivity
     from gpuwhy.model.telemetry import Telemetry
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, is_on_video, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.limiter_findings import is_slowed_by_power_wall
+from gpuwhy.analysis.gpu_groups import Case, Group, is_on_video, phase_mean, working_phases
+from gpuwhy.analysis.rules._limiters import is_slowed_by_power_wall
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
 from gpuwhy.model.words import counted, gpus_called, listed, percent
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuwhy.analysis.case import Case, Group
+from gpuwhy.analysis.gpu_groups import Case, Group
 from gpuwhy.model.logging_commands import dcgm_command, smi_command
 from gpuwhy.model.words import listed
 

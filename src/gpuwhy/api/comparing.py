@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpuwhy.analysis.comparing.compare import compare_diagnoses
-from gpuwhy.analysis.comparison import Comparison
+from gpuwhy.analysis.comparison.compare import compare_diagnoses
+from gpuwhy.analysis.comparison.result import Comparison
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.api.diagnosing import File, diagnose

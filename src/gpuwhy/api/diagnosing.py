@@ -8,11 +8,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gpuwhy.analysis.analyse import analyse
+from gpuwhy.analysis.diagnose import analyse
 from gpuwhy.analysis.diagnosis import Diagnosis, Scores
 from gpuwhy.analysis.options import Options, Scoring
 from gpuwhy.analysis.prices import Prices, priced
-from gpuwhy.analysis.scores import score_array
+from gpuwhy.analysis.samples.scores import score_array
 from gpuwhy.api.reading import read
 from gpuwhy.api.tracing import diagnose_traces, is_trace
 from gpuwhy.model.devices import Device, device_named, variants_of

@@ -23,7 +23,7 @@ def is_trace(path: File) -> bool:
 
 def diagnose_traces(trace_paths: Iterable[File], telemetry: "Telemetry | None", options: "Options") -> "Diagnosis":
     """`telemetry` is a recording of the same run, which adds the clock and power."""
-    from gpuwhy.analysis.traces.analyse import analyse_trace
+    from gpuwhy.analysis.traces.gpu import analyse_trace
     from gpuwhy.readers.traces.read import read_traces
 
     return analyse_trace(read_traces(map(Path, trace_paths)), telemetry, options)

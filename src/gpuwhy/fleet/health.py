@@ -7,8 +7,8 @@ import polars as pl
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, filled
-from gpuwhy.analysis.bottlenecks import spins
 from gpuwhy.analysis.diagnosis import LimiterKind
+from gpuwhy.analysis.samples.bottlenecks import spins
 from gpuwhy.fleet.stretches import GpuAccount
 from gpuwhy.fleet.uses import has_lowered_limit
 

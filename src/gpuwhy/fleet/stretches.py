@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, run_starts
-from gpuwhy.analysis.budget import sample_power_w
-from gpuwhy.analysis.examination import Examination
-from gpuwhy.analysis.limiters import clock_shortfall, held_share
 from gpuwhy.analysis.options import Options
-from gpuwhy.analysis.series import Series
+from gpuwhy.analysis.samples.budget import sample_power_w
+from gpuwhy.analysis.samples.gpu import Examination
+from gpuwhy.analysis.samples.limiters import clock_shortfall, held_share
+from gpuwhy.analysis.samples.series import Series
 from gpuwhy.fleet.holders import Holders, Owners, nearest_samples
 from gpuwhy.fleet.uses import USES, Amounts, Recasting, power_wall_share
 from gpuwhy.model.telemetry import Gpu, Telemetry

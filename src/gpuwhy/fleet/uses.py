@@ -4,9 +4,9 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, long_runs, ratio, run_lengths, run_starts
-from gpuwhy.analysis.examination import Examination
-from gpuwhy.analysis.limiters import held_share
-from gpuwhy.analysis.series import Series
+from gpuwhy.analysis.samples.gpu import Examination
+from gpuwhy.analysis.samples.limiters import held_share
+from gpuwhy.analysis.samples.series import Series
 from gpuwhy.fleet.holders import Holders
 
 # Every GPU-second has exactly one of these uses.

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gpuwhy.analysis.comparison import Comparison, sides_of
+from gpuwhy.analysis.comparison.result import Comparison, sides_of
 from gpuwhy.analysis.diagnosis import Diagnosis, Finding
-from gpuwhy.analysis.overview import odd_first
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note, Result
 from gpuwhy.model.words import counted, duration, energy, gpus_called, money, percent, printable
-from gpuwhy.render import comparison_rows as rows
-from gpuwhy.render.sources import file_names
+from gpuwhy.render.chart_data.overview import odd_first
+from gpuwhy.render.wording import comparison as rows
+from gpuwhy.render.wording.sources import file_names
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.gates import Outcome

@@ -13,7 +13,7 @@ from gpuwhy.analysis.gates.score import judge_score
 from gpuwhy.model.errors import GpuwhyError
 
 if TYPE_CHECKING:
-    from gpuwhy.analysis.comparison import Comparison
+    from gpuwhy.analysis.comparison.result import Comparison
 
 __all__ = ["Gates", "Outcome"]
 

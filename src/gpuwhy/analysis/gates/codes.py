@@ -1,6 +1,5 @@
 """--fail-on: no GPU may have this bottleneck, limiter or finding."""
 
-import pkgutil
 from collections import defaultdict
 from typing import get_args
 
@@ -12,7 +11,7 @@ from gpuwhy.model.words import gpus_called, percent
 
 
 def known_codes() -> list[str]:
-    findings = (module.name for module in pkgutil.iter_modules(rules.__path__))
+    findings = rules.rule_names()
     return sorted({*get_args(Bottleneck), *get_args(LimiterKind), *findings, *TRACE_CODES})
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.bottlenecks import spins
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
-from gpuwhy.analysis.limiters import loaded_samples
-from gpuwhy.analysis.signs import signs_of
+from gpuwhy.analysis.samples.bottlenecks import spins
+from gpuwhy.analysis.samples.indicators import signs_of
+from gpuwhy.analysis.samples.limiters import loaded_samples
 
 NO_ACTIVITY = "activity is not logged for most of the time. Record utilization.gpu, or DCGM field 203 or 1001."
 TRACE_CODES = (

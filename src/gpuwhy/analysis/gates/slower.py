@@ -1,6 +1,6 @@
 """--fail-if-slower: the run time may rise by only so much."""
 
-from gpuwhy.analysis.comparing.caveats import (
+from gpuwhy.analysis.comparison.caveats import (
     are_whole_jobs,
     are_windows,
     has_assumed_interval,
@@ -8,7 +8,7 @@ from gpuwhy.analysis.comparing.caveats import (
     may_be_windows,
     side_without_work,
 )
-from gpuwhy.analysis.comparison import Change, Comparison
+from gpuwhy.analysis.comparison.result import Change, Comparison
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.words import duration, figure
 

@@ -4,10 +4,14 @@ import pkgutil
 from collections.abc import Iterator
 from importlib import import_module
 
-from gpuwhy.analysis.case import Case
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case
+
+
+def rule_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
 
 
 def apply_rules(case: Case) -> Iterator[Finding]:
-    for module in pkgutil.iter_modules(__path__):
-        yield from import_module(f"{__name__}.{module.name}").find(case)
+    for name in rule_names():
+        yield from import_module(f"{__name__}.{name}").find(case)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, longest, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
-from gpuwhy.analysis.stalls import find_stalls
+from gpuwhy.analysis.gpu_groups import Case, Group, longest, working_phases
+from gpuwhy.analysis.samples.stalls import find_stalls
 from gpuwhy.analysis.what_to_record import finer_recipe
 from gpuwhy.model.words import counted, duration, percent
 

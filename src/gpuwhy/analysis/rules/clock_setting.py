@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.limiter_findings import how_held, limiter_evidence
+from gpuwhy.analysis.gpu_groups import Case
+from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
 
 
 def find(case: Case) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, is_snapshot, longest, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import Case, Group, is_snapshot, longest, phase_mean, working_phases
 from gpuwhy.analysis.what_to_record import TAKE_A_TRACE, Recipe, finer_recipe
 from gpuwhy.model.words import counted, duration
 

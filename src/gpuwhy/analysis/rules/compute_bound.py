@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.what_to_record import has_nvidia_tools, profile_recipe
 from gpuwhy.model.fields import PIPE_FIELDS
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuwhy.analysis.case import Case, Group
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import Case, Group
 from gpuwhy.model.words import counted, listed
 
 _APPLICATION_XIDS = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, Group
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.limiter_findings import how_held, limiter_evidence
+from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.words import counted
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, is_worth_telling, phase_mean, phase_means, sampled_s, working_phases
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.peers import absentees, holds_memory, unused
+from gpuwhy.analysis.gpu_groups import Case, Group, is_worth_telling, phase_mean, phase_means, sampled_s, working_phases
+from gpuwhy.analysis.rules._peers import absentees, holds_memory, unused
 from gpuwhy.model.words import duration, figure, listed
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, is_on_video, longest, phase_mean
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case, Group, is_on_video, longest, phase_mean
 from gpuwhy.analysis.what_to_record import PAIR, PROFILE, TAKE_A_TRACE, Recipe, basic_recipe, profile_recipe
 from gpuwhy.model.clock_events import ClockEvent
 

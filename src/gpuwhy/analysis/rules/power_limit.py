@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, mean_of
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.limiter_findings import how_held, limiter_evidence
+from gpuwhy.analysis.gpu_groups import Case, mean_of
+from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
 from gpuwhy.model.words import figure
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.limiter_findings import how_held, is_slowed_by_power_wall, limiter_evidence
+from gpuwhy.analysis.gpu_groups import Case
+from gpuwhy.analysis.rules._limiters import how_held, is_slowed_by_power_wall, limiter_evidence
 from gpuwhy.model.words import figure
 
 

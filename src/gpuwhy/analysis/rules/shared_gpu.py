@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from gpuwhy.analysis.case import Case, Group
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case, Group
 from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.model.words import counted, figure, listed
 

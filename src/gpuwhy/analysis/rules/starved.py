@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, is_on_video, longest, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
-from gpuwhy.analysis.host import starvation_cause
-from gpuwhy.analysis.peers import unused
+from gpuwhy.analysis.gpu_groups import Case, Group, is_on_video, longest, phase_mean, working_phases
+from gpuwhy.analysis.rules._host import starvation_cause
+from gpuwhy.analysis.rules._peers import unused
 from gpuwhy.analysis.what_to_record import can_be_recorded
 
 _SMALL_KERNELS = (

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, Group, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.peers import Absentee, Laggard, SlowClock, absentees, ends_in_a_hang, laggards, slow_clocks
+from gpuwhy.analysis.gpu_groups import Case, Group, phase_mean, working_phases
+from gpuwhy.analysis.rules._peers import Absentee, Laggard, SlowClock, absentees, ends_in_a_hang, laggards, slow_clocks
 from gpuwhy.analysis.vocabulary import limiter_called
 from gpuwhy.model.words import duration, figure, gpus_called, percent
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, phase_mean
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.limiter_findings import how_held, limited_phases, limiter_evidence
+from gpuwhy.analysis.gpu_groups import Case, phase_mean
+from gpuwhy.analysis.rules._limiters import how_held, limited_phases, limiter_evidence
 from gpuwhy.analysis.thresholds import WARM_C
 from gpuwhy.analysis.what_to_record import has_nvidia_tools
 

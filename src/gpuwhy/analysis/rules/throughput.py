@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, mean_of
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case, mean_of
 from gpuwhy.model.words import figure, percent
 
 

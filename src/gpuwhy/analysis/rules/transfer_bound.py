@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, longest, phase_means
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case, longest, phase_means
 from gpuwhy.model.words import figure
 
 _LINKS = {

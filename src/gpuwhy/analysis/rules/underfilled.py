@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, phase_mean, phase_means, working_phases
 from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.gpu_groups import Case, phase_mean, phase_means, working_phases
 from gpuwhy.model.words import percent
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Case, Group, mean_of, phase_mean, working_phases
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
+from gpuwhy.analysis.gpu_groups import Case, Group, mean_of, phase_mean, working_phases
 from gpuwhy.analysis.what_to_record import CLOCK_CONTEXT, basic_recipe, has_nvidia_tools
 from gpuwhy.model.words import figure
 

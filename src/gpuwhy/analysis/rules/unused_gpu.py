@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, Group, mean_of, phase_means
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.peers import holds_memory, unused
+from gpuwhy.analysis.gpu_groups import Case, Group, mean_of, phase_means
+from gpuwhy.analysis.rules._peers import holds_memory, unused
 
 
 def find(case: Case) -> Iterator[Finding]:

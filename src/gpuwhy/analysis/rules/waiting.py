@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.case import Case, longest, phase_mean, phase_means
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.peers import absentees, ends_in_a_hang, holds_memory
+from gpuwhy.analysis.gpu_groups import Case, longest, phase_mean, phase_means
+from gpuwhy.analysis.rules._peers import absentees, ends_in_a_hang, holds_memory
 
 
 def find(case: Case) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Ints
-from gpuwhy.analysis.series import Series
+from gpuwhy.analysis.samples.series import Series
 from gpuwhy.analysis.thresholds import GAP_MEDIANS, IDLE_PCT
 from gpuwhy.analysis.traces import thresholds as th
 from gpuwhy.model.devices import device_in_log

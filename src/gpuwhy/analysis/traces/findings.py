@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuwhy.analysis.case import Case, Group, mean_of
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import Case, Group, mean_of
 from gpuwhy.analysis.rules import clock_setting, gpu_errors, hw_slowdown, power_limit, power_wall, thermal, throughput
 from gpuwhy.analysis.thresholds import LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
 from gpuwhy.analysis.traces.thresholds import STRAGGLER_WAIT_SHARE

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from gpuwhy.analysis.arrays import Floats
-from gpuwhy.analysis.downsampling import Outline
+from gpuwhy.render.chart_data.downsampling import Outline
 
 # Solid, dotted and dashed. A level is a limit that never moves, whose label gives its value.
 Role = Literal["main", "second", "limit", "level"]

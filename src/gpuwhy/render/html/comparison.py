@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.comparison import Comparison, Side, sides_of
+from gpuwhy.analysis.comparison.result import Comparison, Side, sides_of
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
-from gpuwhy.analysis.downsampling import outline_of
-from gpuwhy.analysis.overview import typical_gpu
 from gpuwhy.model.words import duration
-from gpuwhy.render import comparison_rows as rows
+from gpuwhy.render.chart_data.downsampling import outline_of
+from gpuwhy.render.chart_data.overview import typical_gpu
 from gpuwhy.render.html import definitions, timelines
 from gpuwhy.render.html.charts import Line, Role, Timeline, Track, View
 from gpuwhy.render.html.page import Page
+from gpuwhy.render.wording import comparison as rows
 
 _HEADLINE_FIGURES = ("run time", "clock at work", "cycles", "score", "energy", "cost")
 _MOST_PHASES = 500

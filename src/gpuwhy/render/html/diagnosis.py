@@ -6,16 +6,16 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.case import Group, mean_of
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
-from gpuwhy.analysis.overview import odd_first, oddities, plane_of
+from gpuwhy.analysis.gpu_groups import Group, mean_of
 from gpuwhy.analysis.prices import power_wall_s
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, figure, listed, money, percent
+from gpuwhy.render.chart_data.overview import odd_first, oddities, plane_of
 from gpuwhy.render.html import definitions, timelines
 from gpuwhy.render.html.charts import Plane, Region
 from gpuwhy.render.html.page import Page
-from gpuwhy.render.sources import file_names
+from gpuwhy.render.wording.sources import file_names
 
 Stat = tuple[str, str | None, str | None]
 

@@ -3,8 +3,8 @@
 from gpuwhy.fleet.result import FleetDiagnosis, Period
 from gpuwhy.fleet.uses import WASTE
 from gpuwhy.fleet.words import unit_of
-from gpuwhy.render import fleet_words
 from gpuwhy.render.html.page import Page
+from gpuwhy.render.wording import fleet as fleet_words
 
 MOST_ROWS = 200  # of a table; JSON and CSV have all
 _TONES = {"power_wall": "wall", "model_loaded": "accent"}

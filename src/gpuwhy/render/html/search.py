@@ -1,8 +1,8 @@
 """The report of an architecture search."""
 
 from gpuwhy.optimize.search.outcome import Search
-from gpuwhy.render import search_parts as parts
 from gpuwhy.render.html.page import Page
+from gpuwhy.render.wording import search as parts
 
 
 def render(search: Search) -> Page:

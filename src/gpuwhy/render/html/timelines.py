@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuwhy.analysis.binning import binned_means
 from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
-from gpuwhy.analysis.downsampling import commonest, outline_of
-from gpuwhy.analysis.overview import held_spans
 from gpuwhy.model.words import counted, figure
+from gpuwhy.render.chart_data.binning import binned_means
+from gpuwhy.render.chart_data.downsampling import commonest, outline_of
+from gpuwhy.render.chart_data.overview import held_spans
 from gpuwhy.render.html.charts import Band, HeatMap, Layer, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import called
 

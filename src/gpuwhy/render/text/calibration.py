@@ -9,8 +9,8 @@ from gpuwhy.governor.calibration.response import Response
 from gpuwhy.governor.calibration.results import Calibration
 from gpuwhy.model.words import counted, figure
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.plot import write_plot
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.plot import write_plot
 
 _VERDICTS = {
     "holds": ("holds", "green"),

@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 
 from gpuwhy.model.devices import Catalogue
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.page import Page
 
 _COLUMNS = {
     "sms": "SMs",

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
-from gpuwhy.analysis.comparison import Comparison, sides_of
-from gpuwhy.render import comparison_rows as rows
+from gpuwhy.analysis.comparison.result import Comparison, sides_of
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.sparkline import bar
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.sparkline import bar
+from gpuwhy.render.wording import comparison as rows
 
 _BAR_WIDTH = 12
 

@@ -4,14 +4,14 @@ from pathlib import PurePath
 
 from rich.console import Group, RenderableType
 
-from gpuwhy.analysis.case import is_snapshot
 from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, money, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.gpu_groups import write_gpus
-from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.sparkline import bar
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.sparkline import bar
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
 _IN_A_TRACE = {"waiting": "only communication ran"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import gpus_called, money
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.page import Page
 
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "bold yellow", "info": "bold"}
 _INDENT = 4

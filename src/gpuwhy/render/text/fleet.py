@@ -8,10 +8,10 @@ from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job
 from gpuwhy.fleet.uses import WASTE
 from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.words import counted, percent
-from gpuwhy.render.fleet_words import USES, amount, extent, gpu_called, priced, shares_of, time_amounts
-from gpuwhy.render.text.columns import shortened, write_columns
 from gpuwhy.render.text.findings import write_findings, write_notes
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.columns import shortened, write_columns
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.wording.fleet import USES, amount, extent, gpu_called, priced, shares_of, time_amounts
 
 _MOST_GROUPS = 20
 _MOST_FAILURES = 10

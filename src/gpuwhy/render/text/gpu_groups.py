@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gpuwhy.analysis.binning import binned_means
-from gpuwhy.analysis.case import is_snapshot
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis, Phase
+from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.model.words import counted, duration, figure, gpus_called, listed, percent
-from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.sparkline import sparkline
+from gpuwhy.render.chart_data.binning import binned_means
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.sparkline import sparkline
 
 _MOST_GROUPS = 6
 _MOST_GROUPS_IN_FULL = 2

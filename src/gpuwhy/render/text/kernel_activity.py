@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.traces.activity import KernelActivity, TopKernel
 from gpuwhy.model.words import counted, duration_ms, figure, percent
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.page import Page
 
 _MOST_GPUS = 8
 _MOST_KERNELS = 6

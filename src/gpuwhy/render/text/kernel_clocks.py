@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from gpuwhy.governor.calibration.results import GpuClocks, Inseparable, KernelClock, KernelClocks
 from gpuwhy.model.words import counted, figure, percent
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.page import Page
 
 _MOST_NAMED = 6  # in a group; `--json` has them all
 _CAUSES = {

@@ -5,12 +5,12 @@ from pathlib import PurePath
 
 from rich.text import Text
 
-from gpuwhy.analysis.binning import binned_means
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
-from gpuwhy.analysis.present import current_phase, has_fallen_silent, latest, silence_s
+from gpuwhy.analysis.samples.live import current_phase, has_fallen_silent, latest, silence_s
 from gpuwhy.model.words import counted, duration, gpus_called, percent
-from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.sparkline import sparkline
+from gpuwhy.render.chart_data.binning import binned_means
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.sparkline import sparkline
 
 _WIDEST = 140
 _LABEL_WIDTH, _ASIDE_WIDTH = 11, 19

@@ -4,9 +4,9 @@ from rich.console import RenderableType
 
 from gpuwhy.model.words import counted, duration
 from gpuwhy.optimize.reordering.timing import PlanTiming
-from gpuwhy.render.text.columns import write_columns
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.columns import write_columns
+from gpuwhy.render.text.layout.page import Page
 
 _OUTPUTS = {True: "The outputs are equal.", False: "The outputs differ.", None: "The outputs cannot be compared."}
 

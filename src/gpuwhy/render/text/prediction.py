@@ -8,8 +8,8 @@ from gpuwhy.analysis.traces.top_kernels import short_name
 from gpuwhy.governor.prediction import ErrorRange, Prediction, Sustained
 from gpuwhy.model.words import counted, duration_ms, energy, figure, percent, printable
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.page import Page
-from gpuwhy.render.text.plot import write_plot
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.plot import write_plot
 
 _SHARE_WORDS = {
     "shapes": "costed from shapes",

@@ -3,10 +3,10 @@
 from rich.console import RenderableType
 
 from gpuwhy.optimize.search.outcome import Search
-from gpuwhy.render import search_parts as parts
-from gpuwhy.render.text.columns import write_columns
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.page import Page
+from gpuwhy.render.text.layout.columns import write_columns
+from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.wording import search as parts
 
 _HEIGHT = 12
 

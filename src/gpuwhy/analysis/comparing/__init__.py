@@ -1,1 +1,0 @@
-"""Compares two diagnoses: `measuring` takes each one's figures, `compare` sets them side by side."""

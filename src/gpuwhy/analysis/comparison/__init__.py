@@ -1,0 +1,1 @@
+"""Compares two diagnoses: `measure` takes each one's figures, `compare` sets them side by side."""

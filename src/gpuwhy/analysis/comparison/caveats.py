@@ -1,0 +1,135 @@
+"""Why two runs may not be comparable, and what else bears on reading their split."""
+
+from collections.abc import Iterator
+
+from gpuwhy.analysis.comparison.result import Comparison, Side, sides_of
+from gpuwhy.analysis.gpu_groups import working_phases
+from gpuwhy.model.result import Note
+from gpuwhy.model.words import figure, listed
+
+_SAME_LIMIT_RATIO = 0.99  # formats round a limit differently
+_CLOCK_WORTH_A_NOTE_PCT = 3.0  # heat and voltage always move it by a step or two
+
+
+def warnings_on(comparison: Comparison) -> Iterator[Note]:
+    before, after = comparison.before, comparison.after
+    if before.names and after.names and before.names != after.names:
+        yield Note(
+            "different_gpus",
+            f"The GPUs differ: {listed(before.names)} before, {listed(after.names)} after. A cycle does different "
+            "work on each, so work per cycle shows the hardware as well as the code.",
+        )
+    if before.gpu_count != after.gpu_count:
+        yield Note(
+            "different_gpu_count",
+            f"The number of GPUs differs: {before.gpu_count} before, {after.gpu_count} after. Times and cycles are "
+            "those of one GPU; energy is that of all.",
+        )
+    old_w, new_w = before.power_limit_w, after.power_limit_w
+    if old_w and new_w and min(old_w, new_w) < _SAME_LIMIT_RATIO * max(old_w, new_w):
+        yield Note(
+            "different_power_limits",
+            f"The power limits differ: {figure(old_w)} W before, {figure(new_w)} W after. That alone moves the clock "
+            "under heavy load.",
+        )
+    if untimed := [name.lower() for name, side in sides_of(comparison).items() if has_assumed_interval(side)]:
+        whose = "Neither log has" if len(untimed) > 1 else f"The {untimed[0]} log has no"
+        yield Note("assumed_interval", f"{whose} timestamps, so a sample a second is assumed. Give --interval.")
+    if idle := side_without_work(comparison):
+        yield Note("no_work", f"The {idle.lower()} log shows no work. Did the job fail, or run on another GPU?")
+    if are_windows(comparison):
+        yield Note(
+            "fixed_windows",
+            "Both logs are equally long and stop in mid-work, so they may be windows cut from longer runs. Fewer "
+            "cycles would then mean less work done, not better code. Record whole runs with `gpuwhy run`.",
+        )
+
+
+def notes_on(comparison: Comparison) -> Iterator[Note]:
+    if abs(comparison.clock_mhz.change_pct or 0) >= _CLOCK_WORTH_A_NOTE_PCT and not comparison.clock_mhz.within_noise:
+        yield from _clock_notes(comparison)
+    before = list(_notes_on_one(comparison.before, comparison.after))
+    after = list(_notes_on_one(comparison.after, comparison.before))
+    for note in dict.fromkeys((*before, *after)):
+        whose = "Before" if note not in after else "After" if note not in before else "Both runs"
+        yield Note(note.code, f"{whose}: {note.message}")
+
+
+def _notes_on_one(side: Side, other: Side) -> Iterator[Note]:
+    if missing := _missing_field(side):
+        yield Note("missing_fields", missing)
+    if side.paced_by:
+        message = f"GPU {side.paced_by} has the lowest clock, so it is taken to set the job's pace."
+        yield Note("paced_by_straggler", message)
+    if other.names and not side.names:
+        yield Note("unnamed_gpu", "The log names no GPU, so nothing shows that it is the same model.")
+    yield from (note for note in side.diagnosis.notes if note.code != "assumed_interval")
+    if side.diagnosis.simulated:
+        yield Note("simulated", "The log is simulated.")
+
+
+def has_assumed_interval(side: Side) -> bool:
+    return any(note.code == "assumed_interval" for note in side.diagnosis.notes)
+
+
+def has_snapshot(comparison: Comparison) -> bool:
+    runs = (side.diagnosis.gpus for side in sides_of(comparison).values())
+    return any(all(gpu.samples == 1 and not gpu.kernels for gpu in gpus) for gpus in runs)
+
+
+def are_whole_jobs(comparison: Comparison) -> bool:
+    return comparison.before.is_whole_job and comparison.after.is_whole_job
+
+
+def is_memory_bound(comparison: Comparison) -> bool:
+    return "bandwidth_bound" in (comparison.before.bottleneck, comparison.after.bottleneck)
+
+
+def side_without_work(comparison: Comparison) -> str | None:
+    """The one run whose GPUs were idle throughout, if the other's worked."""
+    span = comparison.active_span_s
+    if (span.before is None) == (span.after is None):
+        return None
+    name = "Before" if span.before is None else "After"
+    return name if all(gpu.bottleneck == "idle" for gpu in sides_of(comparison)[name].diagnosis.gpus) else None
+
+
+def may_be_windows(comparison: Comparison) -> bool:
+    """Whether a logger's fixed duration, and not the job, may have set both lengths."""
+    is_cut = all(not side.is_whole_job and _ends_in_work(side) for side in sides_of(comparison).values())
+    return bool(is_cut and comparison.run_time_s.noise and comparison.run_time_s.within_noise)
+
+
+def are_windows(comparison: Comparison) -> bool:
+    """Two runs of one job that take different cycles would hardly end in the same second."""
+    return may_be_windows(comparison) and comparison.gigacycles.within_noise is False
+
+
+def _ends_in_work(side: Side) -> bool:
+    return any(gpu.phases[-1] in working_phases([gpu])[-1:] for gpu in side.diagnosis.gpus)
+
+
+def _missing_field(side: Side) -> str | None:
+    gpus = side.diagnosis.gpus
+    if not any(gpu.scores for gpu in gpus):
+        return "No activity is logged, so the change cannot be split. Record utilization.gpu and clocks.sm."
+    if not any("sm_clock_mhz" in gpu.series for gpu in gpus):
+        how = "Add a recording of the same run" if gpus[0].kernels else "Record clocks.sm (DCGM field 100)"
+        return f"No clock is logged, so it cannot be told from the code. {how}."
+    return None
+
+
+def _clock_notes(comparison: Comparison) -> Iterator[Note]:
+    if is_memory_bound(comparison):
+        yield Note(
+            "clock_is_a_bound",
+            "Work that memory bounds gains little from the SM clock, so the clock's part is an upper bound, and the "
+            "rest shows in work per cycle.",
+        )
+    slower = comparison.after if (comparison.clock_mhz.change or 0) < 0 else comparison.before
+    if slower.limiters == ("power",) and not any(note.code.startswith("different") for note in comparison.warnings):
+        yield Note(
+            "clock_follows_code",
+            "The power limit held the lower clock down. There the code moves the clock too: kernels that draw more "
+            "get less of it.",
+        )

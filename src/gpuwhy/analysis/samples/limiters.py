@@ -1,0 +1,157 @@
+"""What held the clock down, at each sample and over a span."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, known, ratio, span_means
+from gpuwhy.analysis.diagnosis import Limiter, LimiterKind
+from gpuwhy.analysis.samples.hardware import Hardware
+from gpuwhy.analysis.samples.indicators import Signs
+from gpuwhy.analysis.samples.series import Series
+from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.result import Named
+
+_EVENTS: dict[LimiterKind, ClockEvent] = {
+    "hw_slowdown": ClockEvent.HW_SLOWDOWN | ClockEvent.HW_POWER_BRAKE_SLOWDOWN,
+    "thermal": ClockEvent.SW_THERMAL_SLOWDOWN | ClockEvent.HW_THERMAL_SLOWDOWN,
+    "power": ClockEvent.SW_POWER_CAP,
+    "clock_setting": ClockEvent.APPLICATIONS_CLOCKS_SETTING | ClockEvent.SYNC_BOOST,
+}
+_COUNTERS = {"power": "power_violation_s", "thermal": "thermal_violation_s", "hw_slowdown": "power_brake_s"}
+_SHARES = {"power": "power_violation_pct", "thermal": "thermal_violation_pct"}
+
+
+@dataclass(frozen=True)
+class Hold:
+    """One limiter over time."""
+
+    share: Floats  # of each sample
+    readable: Bools  # the samples that could have shown it
+    basis: Literal["reported", "inferred"]
+
+
+Holds = dict[LimiterKind, Hold]
+
+
+def loaded_samples(series: Series, signs: Signs) -> Bools:
+    """The samples on which a low clock matters."""
+    return signs.active() if series.basis else ~series.has_event(ClockEvent.GPU_IDLE)
+
+
+def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) -> Holds:
+    """What the driver reported, and where it reported nothing, what the readings imply."""
+    clock_mhz = series["sm_clock_mhz"]
+    clock_down = clock_mhz < th.CLOCK_DOWN_RATIO * (hardware.highest_clock_mhz or np.nan)
+    reported = {kind: hold for kind in _EVENTS if (hold := _reported(series, kind))}
+    if (setting := reported.get("clock_setting")) and "sm_clock_mhz" in series and hardware.boost_clock_mhz:
+        # Some drivers set this bit at the default setting, which holds nothing back.
+        below_boost = clock_mhz < th.CLOCK_DOWN_RATIO * hardware.boost_clock_mhz
+        reported["clock_setting"] = Hold(setting.share * below_boost, setting.readable, "reported")
+    if (heat := reported.get("thermal")) and hardware.top_clock_mhz:
+        reported["thermal"] = Hold(heat.share * ~(clock_mhz >= hardware.top_clock_mhz), heat.readable, "reported")
+    holds = {kind: hold for kind, hold in reported.items() if hold.share[loaded | (kind == "hw_slowdown")].any()}
+
+    def infer(kind: LimiterKind, held: Bools) -> None:
+        is_counted = _COUNTERS.get(kind) in series.fields or _SHARES.get(kind) in series.fields
+        if kind not in holds and not is_counted and (held & loaded).any():
+            holds[kind] = Hold(held.astype(np.float64), ~np.isnan(clock_mhz), "inferred")
+
+    if "sm_clock_mhz" in series:
+        infer("power", _at_power_limit(signs.power) & clock_down)
+        boost_mhz = hardware.boost_clock_mhz or hardware.highest_clock_mhz or np.nan
+        unexplained = loaded & (clock_mhz < th.CLOCK_LOW_RATIO * boost_mhz) & (held_share(holds, series) == 0)
+        if unexplained.any():
+            hot = _is_hot(series)
+            if hot[unexplained].mean() >= th.LIMITER_MIN_SHARE:  # the clock stays low while the heat swings
+                hot = hot | (series["temp_c"] >= th.WARM_C)
+            infer("thermal", unexplained & hot)
+            infer("clock_setting", _is_pinned(series, signs, hardware, unexplained & ~hot))
+    return holds
+
+
+def held_share(holds: Holds, series: Series) -> Floats:
+    """How much of each sample any limiter held."""
+    share = series.constant(0.0)
+    for hold in holds.values():
+        share = np.maximum(share, hold.share)
+    return share
+
+
+def clock_shortfall(series: Series, hardware: Hardware) -> Floats:
+    """The share of each sample's work that the top clock could have saved, if all of it scales with the clock."""
+    return filled(1 - series["sm_clock_mhz"] / (hardware.top_clock_mhz or np.nan), 0.0)
+
+
+@dataclass(frozen=True)
+class LimiterTally:
+    """Sums up holds over any spans."""
+
+    series: Series
+    hardware: Hardware
+    holds: Holds
+    loaded: Bools
+    throttled_s: Floats  # of each sample, by all limiters together
+
+    def over(self, starts: Ints) -> list[Named[Limiter]]:
+        spans: list[Named[Limiter]] = [Named() for _ in starts]
+        series, any_share = self.series, held_share(self.holds, self.series)
+        can_price = "sm_clock_mhz" in series and self.hardware.top_clock_mhz is not None
+        for kind, hold in self.holds.items():
+            weight_s = series.weight_s * (hold.readable if kind == "hw_slowdown" else hold.readable & self.loaded)
+            shares = span_means(hold.share, weight_s, starts)
+            clocks_mhz = span_means(series["sm_clock_mhz"], weight_s * hold.share, starts)
+            lost_s = np.add.reduceat(self.throttled_s * ratio(hold.share, any_share), starts)
+            limits_w = span_means(self.hardware.power_limit_w, weight_s * hold.share, starts)
+            lowered = limits_w < th.LIMIT_LOWERED_RATIO * (self.hardware.default_power_limit_w or np.nan)
+            for span in np.flatnonzero(shares >= th.LIMITER_MIN_SHARE):
+                spans[span][kind] = Limiter(
+                    share=min(1.0, float(shares[span])),
+                    basis=hold.basis,
+                    clock_mhz=known(clocks_mhz[span]),
+                    lost_s=float(lost_s[span]) if can_price else None,
+                    power_wall=kind == "power" and not lowered[span],
+                )
+        return spans
+
+
+def _reported(series: Series, kind: LimiterKind) -> Hold | None:
+    """Counters cover the whole interval and reason bits only a moment, so counters come first."""
+    share = series.constant(np.nan)
+    if (counter := _COUNTERS.get(kind, "")) in series:
+        share = np.minimum(series.rate_per_s(counter), 1.0)
+    if (percentage := _SHARES.get(kind, "")) in series:
+        share = filled(share, series[percentage] / 100)
+    if "clock_events" in series:
+        flagged = np.where(np.isnan(series["clock_events"]), np.nan, series.has_event(_EVENTS[kind]))
+        # The counters of heat and of hardware slowdown each cover only one of their causes.
+        share = filled(share, flagged) if kind == "power" else np.fmax(share, flagged)
+    readable = ~np.isnan(share)
+    return Hold(filled(share, 0.0), readable, "reported") if readable.any() else None
+
+
+def _at_power_limit(power_pct: Floats) -> Bools:
+    at_limit = power_pct >= th.AT_LIMIT_PCT
+    beside = np.append(at_limit[1:], False) | np.append(False, at_limit[:-1])
+    held: Bools = at_limit | (beside & (power_pct >= th.NEAR_LIMIT_PCT))
+    return held
+
+
+def _is_hot(series: Series) -> Bools:
+    if "temp_margin_c" in series:
+        return series["temp_margin_c"] <= th.HOT_MARGIN_C
+    return series["temp_c"] >= min(th.HOT_C, (series.highest("slowdown_temp_c") or np.inf) - th.HOT_MARGIN_C)
+
+
+def _is_pinned(series: Series, signs: Signs, hardware: Hardware, candidates: Bools) -> Bools:
+    """A low clock that stands still under steady load, with power to spare."""
+    candidates = candidates & (signs.activity >= th.ACTIVITY_HIGH_PCT) & ~(signs.power >= th.NEAR_LIMIT_PCT)
+    clocks_mhz = series["sm_clock_mhz"][candidates]
+    if hardware.boost_clock_mhz is None or len(clocks_mhz) < th.PINNED_MIN_SAMPLES:
+        return np.zeros_like(candidates)
+    usual_mhz = np.median(clocks_mhz)
+    is_still = (clocks_mhz == usual_mhz).mean() >= th.PINNED_MIN_SHARE
+    pinned: Bools = (series["sm_clock_mhz"] == usual_mhz) & is_still
+    return pinned

@@ -1,0 +1,102 @@
+"""Finds a GPU's phases and reads the bottleneck of each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, ratio, run_starts, span_means
+from gpuwhy.analysis.samples.bottlenecks import Reading, Spans, read_spans
+from gpuwhy.analysis.samples.change_points import ChangeFinder
+from gpuwhy.analysis.samples.hardware import Hardware
+from gpuwhy.analysis.samples.indicators import Signs, is_logged
+from gpuwhy.analysis.samples.limiters import Holds, held_share
+from gpuwhy.analysis.samples.series import Series
+from gpuwhy.analysis.samples.stalls import Stalls, find_stalls
+from gpuwhy.analysis.samples.work_and_idle import State, States, stretch_states
+
+
+@dataclass(frozen=True)
+class JudgedSpans:
+    """Spans of samples, each from its start to the next, with what was read from them."""
+
+    starts: Ints
+    signs: Signs
+    table: list[Reading]
+    choices: Ints  # places in `table`
+    stalls: Ints
+    stall_share: Floats  # 0 unless the span is bursty
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [self.table[choice] for choice in self.choices]
+
+    def has(self, *bottlenecks: str) -> Bools:
+        return np.array([reading.bottleneck in bottlenecks for reading in self.table])[self.choices]
+
+    def bottleneck_numbers(self) -> Ints:
+        """Equal for spans with the same bottleneck."""
+        names = [reading.bottleneck for reading in self.table]
+        return np.array([names.index(name) for name in names])[self.choices]
+
+
+@dataclass(frozen=True)
+class PhaseFinder:
+    series: Series
+    signs: Signs
+    hardware: Hardware
+    holds: Holds
+
+    def find(self, mark_times_s: Floats) -> JudgedSpans:
+        starts = run_starts(self._states)
+        changes = ChangeFinder(self.series, self._stalls, self.signs.active(), self._tracks, self._label)
+        starts = np.union1d(starts, changes.cuts(starts, self._states == State.WORK))
+        while len(merged := self._without_false_cuts(starts)) < len(starts):
+            starts = merged
+        marked = np.searchsorted(self.series.time_s, mark_times_s)
+        return self._judge(np.union1d(starts, marked[marked < len(self.series)]))
+
+    def _without_false_cuts(self, starts: Ints) -> Ints:
+        """Neighbours are one phase if they read the same, or differ only by which side of a threshold they are on."""
+        labels, states = self._label(starts), self._states[starts]
+        means = np.array([span_means(track, self.series.weight_s, starts) for track in self._tracks])
+        steps = (np.abs(np.diff(means)) >= th.PHASE_MIN_STEP_PCT).any(axis=0)
+        differs = (labels[1:] != labels[:-1]) & (steps | (states[1:] != states[:-1]))
+        kept: Ints = starts[np.append(True, differs)]
+        return kept
+
+    def _judge(self, starts: Ints) -> JudgedSpans:
+        weight_s = self.series.weight_s
+        signs = self.signs.over(weight_s, starts)
+        signs.activity[self._states[starts] == State.UNKNOWN] = np.nan
+        has_work = self._states[starts] == State.WORK
+        stalls, stalled_s = self._stalls.within(starts, weight_s)
+        stall_share = ratio(stalled_s, np.add.reduceat(weight_s, starts))
+        stall_share *= has_work & (stalls >= th.BURSTY_MIN_STALLS) & (stall_share >= th.BURSTY_MIN_STALL_SHARE)
+        spans = Spans(has_work, stall_share, self.series.basis == "sm_active_pct", self.hardware.pcie_is_known)
+        return JudgedSpans(starts, signs, *read_spans(signs, spans), stalls, stall_share)
+
+    def _label(self, starts: Ints) -> Ints:
+        judged = self._judge(starts)
+        slowed = (span_means(self._slowed_pct, self.series.weight_s, starts) > 100 * th.MOSTLY) & ~judged.has("idle")
+        labels: Ints = judged.bottleneck_numbers() * 4 + slowed * 2 + (judged.stall_share > 0)
+        return labels
+
+    @cached_property
+    def _states(self) -> States:
+        return stretch_states(self.series, self.signs)
+
+    @cached_property
+    def _tracks(self) -> list[Floats]:
+        signs = (values for name, values in self.signs.items() if name not in ("power", "clock"))
+        return [*filter(is_logged, signs), self._slowed_pct]
+
+    @cached_property
+    def _stalls(self) -> Stalls:
+        return find_stalls(self.signs.activity)
+
+    @cached_property
+    def _slowed_pct(self) -> Floats:
+        """The onset of a limiter starts a phase. The power cap does not: it comes and goes with each kernel."""
+        return 100 * held_share({kind: hold for kind, hold in self.holds.items() if kind != "power"}, self.series)

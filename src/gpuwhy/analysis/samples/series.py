@@ -1,0 +1,86 @@
+"""One GPU's samples as arrays, with the time that each stands for."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, ratio, weighted_mean
+from gpuwhy.analysis.samples.timing import timing_of
+from gpuwhy.analysis.thresholds import BASIS_MIN_COVERAGE
+from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ACTIVITY_FIELDS, FIELDS
+from gpuwhy.model.result import Named
+
+
+class Series:
+    """`series[field]` is a read-only array of floats: NaN where a reading is missing, all NaN if it is not logged."""
+
+    def __init__(self, samples: pl.DataFrame, lone_interval_s: float | None = None) -> None:
+        self._columns = {column.name: column for column in samples.get_columns()}
+        self._arrays: dict[str, Floats] = {}
+        self.time_s: Floats = self._columns["time_s"].to_numpy()
+        self.timing = timing_of(self.time_s, lone_interval_s)
+        self.weight_s = self.timing.weight_s
+        self.interval_s = self.timing.interval_s
+        self.duration_s = float(self.weight_s.sum())
+        self._counts = {name: len(c) - c.null_count() for name, c in self._columns.items() if name in FIELDS}
+        self.fields = tuple(name for name in FIELDS if self._counts.get(name))
+
+    def __len__(self) -> int:
+        return len(self.time_s)
+
+    def __contains__(self, field: str) -> bool:
+        return field in self.fields
+
+    def __getitem__(self, field: str) -> Floats:
+        if field not in self.fields:
+            return self.constant(np.nan)
+        if field not in self._arrays:
+            self._arrays[field] = self._columns[field].to_numpy().astype(np.float64, copy=False)
+        return self._arrays[field]
+
+    def constant(self, value: float) -> Floats:
+        return np.broadcast_to(np.float64(value), len(self))
+
+    @cached_property
+    def basis(self) -> str | None:
+        """The first activity field that has a fair share of the readings."""
+        counts = {field: self._counts[field] for field in ACTIVITY_FIELDS if field in self}
+        return next((f for f, count in counts.items() if count >= BASIS_MIN_COVERAGE * max(counts.values())), None)
+
+    @property
+    def activity_pct(self) -> Floats:
+        return self[self.basis or ""]
+
+    def mean(self, field: str, weight_s: Floats | None = None) -> float | None:
+        return weighted_mean(self[field], self.weight_s if weight_s is None else weight_s) if field in self else None
+
+    def highest(self, field: str) -> float | None:
+        return float(np.fmax.reduce(self[field])) if field in self else None
+
+    def means(self) -> Named[float]:
+        means = {field: self.mean(field) for field in self.fields if FIELDS[field].kind == "gauge"}
+        return Named({field: mean for field, mean in means.items() if mean is not None})
+
+    def has_event(self, events: ClockEvent) -> Bools:
+        """The samples in which the driver gave any of these reasons for the clock."""
+        if "clock_events" not in self:
+            return np.zeros(len(self), dtype=bool)
+        return (filled(self["clock_events"], 0).astype(np.int64) & int(events)).astype(bool)
+
+    def rate_per_s(self, counter: str) -> Floats:
+        """How fast a counter rose up to each sample; NaN at its first reading and across a reset."""
+        read_at = np.flatnonzero(~np.isnan(self[counter]))
+        rates = np.full(len(self), np.nan)
+        if len(read_at) > 1:
+            between = ratio(np.diff(self[counter][read_at]), np.diff(self.time_s[read_at]))
+            between[between < 0] = np.nan
+            rates[read_at[0] + 1 : read_at[-1] + 1] = np.repeat(between, np.diff(read_at))
+        return rates
+
+    def spans_s(self, starts: Ints) -> tuple[Floats, Floats]:
+        """When the spans that begin at these samples start and end, with the first sample's interval starting at 0."""
+        lasts = np.append(starts[1:], len(self)) - 1
+        start_s = self.time_s[starts] + (self.interval_s - self.weight_s[starts])
+        return start_s, self.time_s[lasts] + self.interval_s

@@ -1,0 +1,73 @@
+"""A traced GPU's bottleneck: its largest loss, or else what bounds most of its kernels."""
+
+import polars as pl
+
+from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Confidence
+from gpuwhy.analysis.samples.bottlenecks import Reading
+from gpuwhy.analysis.thresholds import ACTIVITY_HIGH_PCT, DOMINANT_SHARE, LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
+from gpuwhy.analysis.traces import thresholds as th
+from gpuwhy.analysis.traces.activity import Gaps
+from gpuwhy.model.devices import PRECISIONS, Device
+from gpuwhy.model.trace import ON_THE_GPU, PRODUCT_OPS, TracedGpu
+from gpuwhy.model.words import percent
+
+_LOSSES: dict[str, tuple[Bottleneck, str]] = {
+    "starved": ("starved", "nothing ran for {} of the span"),
+    "waiting": ("waiting", "communication ran with no compute beside it for {} of the span"),
+    "transfer": ("transfer_bound", "transfers ran with no kernel beside them for {} of the span"),
+    "underfilled": ("underfilled", "grids smaller than the GPU left {} of its SM time empty"),
+}
+
+
+def reading_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device | None) -> Reading:
+    shares = {part: getattr(budget_s, part) / budget_s.total() for part in _LOSSES}
+    part, share = max(shares.items(), key=lambda item: item[1])
+    is_glimpse = len(gpu.events) < th.CONFIDENT_MIN_KERNELS
+    if sum(shares.values()) > 1 - ACTIVITY_HIGH_PCT / 100 and share >= LOSS_WORTH_TELLING:
+        bottleneck, reason = _LOSSES[part]
+        is_clear = share >= max(LOSS_WORTH_WARNING, DOMINANT_SHARE * sum(shares.values()))
+        is_doubtful = is_glimpse or (part == "starved" and gaps_ms.held_back / 1e3 > MOSTLY * budget_s.starved)
+        confidence: Confidence = "low" if is_doubtful else "high" if is_clear else "medium"
+        return Reading(bottleneck, confidence, reason.format(percent(share)))
+    bounds = bound_shares(gpu, device)
+    confidence = "low" if is_glimpse else "medium"  # a roofline says what would bind a good kernel
+    if bounds["compute"] >= DOMINANT_SHARE:
+        reason = f"{percent(bounds['compute'])} of kernel time is in products whose shapes make arithmetic the limit"
+        return Reading("compute_bound", confidence, reason)
+    if bounds["memory"] >= DOMINANT_SHARE:
+        reason = f"{percent(bounds['memory'])} of kernel time is in kernels that do little arithmetic on each byte"
+        return Reading("bandwidth_bound", confidence, reason)
+    return Reading("busy", confidence, _mixture(bounds))
+
+
+def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:
+    """Shares of kernel time: `compute`, `memory`, `unshaped` (products without shapes) and `unclear`."""
+    low, high = th.RIDGE_RANGE_FLOPS_BYTE
+    ridges = {
+        name: peak * 1e3 / device.dram_gb_s for name in PRECISIONS if device and (peak := device.peak_tflops(name))
+    }
+    ridge = pl.col("dtype").replace_strict(ridges, default=None, return_dtype=pl.Float64)
+    intensity, length_ns = pl.col("flops") / pl.col("bytes"), pl.col("end_ns") - pl.col("start_ns")
+    bounds = (
+        ("unclear", (length_ns < th.SHORT_KERNEL_NS) | (pl.col("op") == "other")),
+        ("memory", ~pl.col("op").is_in(PRODUCT_OPS) | pl.col("name").cast(pl.String).str.contains("gemv")),
+        ("unshaped", intensity.is_null()),
+        ("compute", intensity > (ridge * th.CLEAR_OF_RIDGE).fill_null(high)),
+        ("memory", intensity < (ridge / th.CLEAR_OF_RIDGE).fill_null(low)),
+        ("unclear", pl.lit(True)),
+    )
+    bound = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in bounds).alias("bound")
+    totals = dict(gpu.events.filter(ON_THE_GPU).group_by(bound).agg(length_ns.sum()).iter_rows())
+    return {name: totals.get(name, 0) / max(sum(totals.values()), 1) for name, _ in bounds}
+
+
+def _mixture(bounds: dict[str, float]) -> str:
+    called = {
+        "compute": "bound by arithmetic",
+        "memory": "bound by memory",
+        "unshaped": "matmuls, convolutions or attention without recorded shapes",
+        "unclear": "in kernels whose limit the trace does not show",
+    }
+    largest = sorted((name for name in called if bounds[name] >= LOSS_WORTH_TELLING), key=lambda name: -bounds[name])
+    parts = [f"{percent(bounds[name])} is {called[name]}" for name in largest]
+    return f"of kernel time, {'; '.join(parts)}" if parts else "its kernels took no measurable time"

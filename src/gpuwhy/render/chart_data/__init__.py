@@ -1,0 +1,1 @@
+"""Long series reduced to what a chart can draw."""

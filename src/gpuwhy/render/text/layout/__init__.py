@@ -1,0 +1,1 @@
+"""The parts that terminal pages are built from."""

@@ -1,0 +1,1 @@
+"""Words and table cells that text, Markdown and HTML have in common."""

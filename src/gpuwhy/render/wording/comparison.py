@@ -1,0 +1,126 @@
+"""A comparison's tables as words, the same in text, Markdown and HTML."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gpuwhy.analysis.comparison.result import Change, Comparison, Side, sides_of
+from gpuwhy.model.words import duration, energy, figure, listed, money, percent
+from gpuwhy.render.wording.sources import file_names
+
+
+class Row(NamedTuple):
+    label: str
+    before: str
+    after: str
+    change: str = ""
+    remark: str = ""
+
+
+class Part(NamedTuple):
+    name: str
+    label: str
+    seconds: float
+    detail: str
+
+
+def signed(value: float, words: Callable[[float], str] = duration) -> str:
+    return f"{'+' if value > 0 else '-' if value < 0 else ''}{words(abs(value))}"
+
+
+def megahertz(clock_mhz: float) -> str:
+    return f"{figure(clock_mhz)} MHz"
+
+
+def figure_rows(comparison: Comparison) -> Iterator[Row]:
+    scores, before, after = comparison.scores, comparison.before, comparison.after
+    span, time = comparison.active_span_s, comparison.run_time_s
+    has_idle_edges = span.change is not None and (span.before, span.after) != (time.before, time.after)
+    rows = (
+        row("run time", time, duration),
+        row("first to last work", span, duration) if has_idle_edges else None,
+        row("clock at work", comparison.clock_mhz, megahertz),
+        row("cycles", comparison.gigacycles, lambda count: f"{figure(count)} G"),
+        row("score", scores["score"], "{:.2f}".format, "{:.2f}".format),
+        row("mean activity", scores["mean_pct"], lambda pct: percent(pct / 100), _points),
+        row("effective", scores["effective_pct"], lambda pct: f"{round(pct)}%", _points),
+        row("time above 80%", scores["frac_above"], percent, lambda share: _points(100 * share)),
+        row("energy", comparison.energy_j, energy),
+        row("power", comparison.power_w, lambda power_w: f"{figure(power_w)} W"),
+        row("cost", comparison.cost, money) if comparison.cost else None,
+    )
+    yield from filter(None, rows)
+    yield Row("bottleneck", before.bottleneck, after.bottleneck)
+    if before.limiters or after.limiters:
+        yield Row("limiters", *(", ".join(side.limiters) or "none" for side in (before, after)))
+
+
+def row(
+    label: str, change: Change, words: Callable[[float], str], step_words: Callable[[float], str] | None = None
+) -> Row | None:
+    """The change is relative unless there are `step_words` for it."""
+    if change.before is None and change.after is None:
+        return None
+    before, after = ("unknown" if value is None else words(value) for value in (change.before, change.after))
+    if change.change is None:
+        return Row(label, before, after)
+    if step_words or change.change_pct is None:
+        step = signed(change.change, step_words or words)
+    else:
+        step = f"{change.change_pct:+.1f}%"
+    is_nil = not any(digit in step for digit in "123456789")
+    remark = "within noise" if change.within_noise and not is_nil else ""
+    return Row(label, before, after, "same" if is_nil else step, remark)
+
+
+def budget_rows(comparison: Comparison) -> Iterator[Row]:
+    old, new = comparison.before.budget_s.parts(), comparison.after.budget_s.parts()
+    least_s = 1e-6 * comparison.before.budget_s.total()
+    for part in old:
+        if max(old[part], new[part]) > least_s:
+            step_s = new[part] - old[part]
+            yield Row(
+                part, duration(old[part]), duration(new[part]), signed(step_s) if abs(step_s) > least_s else "same"
+            )
+
+
+def split_parts(comparison: Comparison) -> list[Part]:
+    split, clock, cycles = comparison.split_s, comparison.clock_mhz, comparison.gigacycles
+    parts = []
+    if split.idle is not None:
+        parts.append(Part("idle", "idle", split.idle, "no kernel ran, or one only spun"))
+    if split.clock is not None and split.work_per_cycle is not None:
+        clocks = f"{figure(clock.before or 0)} to {megahertz(clock.after or 0)}{_doubt(clock)}"
+        gain = round((cycles.before or 0) / (cycles.after or 1) - 1, 3)
+        work = f"{gain:+.1%} work in a cycle{_doubt(cycles)}" if gain else "the same"
+        parts.append(Part("clock", "clock", split.clock, clocks if clock.change else "the same"))
+        parts.append(Part("work", "work per cycle", split.work_per_cycle, work))
+    if split.unknown or not parts:
+        what = "clock or code; the logs cannot tell" if split.clock is None else "time without samples"
+        parts.append(Part("unknown", "unknown", split.unknown, what))
+    return parts
+
+
+def sources_of(comparison: Comparison) -> dict[str, str]:
+    """With their folders only where the names alone are the same."""
+    sources = {name: side.source or "telemetry" for name, side in sides_of(comparison).items()}
+    names = {name: file_names(source) for name, source in sources.items()}
+    return names if len(set(names.values())) == len(set(sources.values())) else sources
+
+
+def hardware_of(side: Side) -> str:
+    count = f"{side.gpu_count} x " if side.gpu_count > 1 else ""
+    limit = f", {figure(side.power_limit_w)} W limit" if side.power_limit_w else ""
+    return f"{count}{listed(side.names, most=3) or 'unnamed GPU'}{limit}"
+
+
+def time_change(comparison: Comparison) -> str:
+    time = comparison.run_time_s
+    return signed(time.change or 0) + (f", give or take {duration(time.noise)}" if time.noise else "")
+
+
+def _points(step_pct: float) -> str:
+    return f"{step_pct:.1f} pt"
+
+
+def _doubt(change: Change) -> str:
+    return ", within noise" if change.within_noise else ""
