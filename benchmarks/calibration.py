@@ -3,11 +3,11 @@
 import random
 from statistics import fmean
 
-from gpuwhy.governor.calibration.calibrating import calibration_of
-from gpuwhy.governor.calibration.experiments import planned_trials, run_experiments
-from gpuwhy.governor.calibration.measurements import Measurements
-from gpuwhy.governor.calibration.results import Calibration
-from gpuwhy.governor.calibration.simulated_gpu import Hidden, SimulatedGpu
+from gpuwhy.calibration.fit.conclusions import calibration_of
+from gpuwhy.calibration.measure.experiments import planned_trials, run_experiments
+from gpuwhy.calibration.measure.measurements import Measurements
+from gpuwhy.calibration.measure.simulated_gpu import Hidden, SimulatedGpu
+from gpuwhy.calibration.results import Calibration
 
 GPUS = 40
 FIRST_SEED = 1000  # lower seeds were used in designing the experiments

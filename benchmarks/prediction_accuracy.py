@@ -16,11 +16,11 @@ import measurements
 import replays
 import validation
 
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.profiles import profile_for
-from gpuwhy.governor.specifications import profile_from_specifications
 from gpuwhy.model.devices import device_named
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
+from gpuwhy.simulator.profiles.lookup import profile_for
 
 
 def mape(errors) -> float:

@@ -12,10 +12,10 @@ import polars as pl
 from measuring import against
 
 import gpuwhy
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.profiles import profile_for
-from gpuwhy.governor.simulation import simulate
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.simulate import simulate
 
 KERNELS = 100_000
 MOST_SIMULATIONS = 1000

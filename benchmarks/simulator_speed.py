@@ -24,9 +24,9 @@ def speed() -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     import numpy as np
 
-    from gpuwhy.governor.costs import Costs
-    from gpuwhy.governor.profiles import profile_for
-    from gpuwhy.governor.simulation import simulate
+    from gpuwhy.simulator.cost.costs import Costs
+    from gpuwhy.simulator.profiles.lookup import profile_for
+    from gpuwhy.simulator.simulate import simulate
     from tests.governor.reference import simulate_plainly
 
     def timed(simulator, costs):

@@ -12,11 +12,11 @@ import polars as pl
 import profile_fits
 import validation
 
-from gpuwhy.governor.demand import Floats
-from gpuwhy.governor.profile import Profile, save_profile
-from gpuwhy.governor.profiles import FOLDER, GENERAL_ERRORS
-from gpuwhy.governor.specifications import profile_from_specifications
 from gpuwhy.model.devices import device_named
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
+from gpuwhy.simulator.profiles.lookup import FOLDER, GENERAL_ERRORS
+from gpuwhy.simulator.profiles.profile import Profile, save_profile
 
 FITS = ("t4", "l4", "v100", "a40", "a100", "h100")
 LAUNCH_BOUND_UP_TO_SEQ = 128

@@ -12,7 +12,7 @@ import gpuwhy
 from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.model.devices import Catalogue
 from gpuwhy.model.result import SCHEMA_VERSION, Result
-from gpuwhy.optimize.search.outcome import Search
+from gpuwhy.optimize.search.result import Search
 
 PATH = Path(__file__).resolve().parents[1] / "docs" / "output.schema.json"
 RESULTS = {

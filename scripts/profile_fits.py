@@ -10,12 +10,12 @@ from measurements import table_of
 from replays import cnn_predictions, kernel_misfit, locked_clock_predictions, power_limit_predictions
 from scipy.optimize import brentq
 
-from gpuwhy.governor.demand import Floats, resting_power_w, voltage_squared
-from gpuwhy.governor.fitting import fit_constants, with_constants
-from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.shapes import Shapes, demand_of
-from gpuwhy.governor.specifications import PAPER, profile_from_specifications
+from gpuwhy.calibration.fit.least_squares import fit_constants, with_constants
 from gpuwhy.model.devices import device_named
+from gpuwhy.simulator.cost.demand import Floats, resting_power_w, voltage_squared
+from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.profiles.from_specifications import PAPER, profile_from_specifications
+from gpuwhy.simulator.profiles.profile import Profile
 
 NEUSIGHT = "fitted on NeuSight's single FP32 kernels (Lee, Phanishayee and Mahajan, ASPLOS 2025)"
 LARGEST_ORDINARY_SIZE = 16384  # past this m or k, libraries fall back on kernels that models seldom meet

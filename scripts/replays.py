@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 from measurements import table_of
 
-from gpuwhy.governor.burst import burst_clock_mhz
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.costs import Settings
-from gpuwhy.governor.demand import Floats
-from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.shapes import Shapes, demand_of
-from gpuwhy.governor.simulation import simulate
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.simulator.cost.costs import Settings
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.governors.windowed import burst_clock_mhz
+from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.simulate import simulate
 
 TIMER_MS = 0.015  # what a pair of CUDA events adds to a kernel timed alone, and not to one in a model
 

@@ -10,12 +10,12 @@ import profile_fits
 import replays
 from measurements import WholeModel
 
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.demand import Floats
-from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.shapes import SHAPE_COLUMNS
-from gpuwhy.governor.simulation import simulate
 from gpuwhy.model.devices import device_named
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.cost.roofline import SHAPE_COLUMNS
+from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.simulate import simulate
 
 ProfileOf = Callable[[str], Profile]
 

@@ -28,28 +28,28 @@ if TYPE_CHECKING:
     from gpuwhy.api.reporting import to_html as to_html
     from gpuwhy.api.reporting import to_markdown as to_markdown
     from gpuwhy.api.searching import search as search
+    from gpuwhy.calibration.results import Calibration as Calibration
+    from gpuwhy.calibration.results import KernelClocks as KernelClocks
     from gpuwhy.fleet.result import FleetDiagnosis as FleetDiagnosis
-    from gpuwhy.governor.calibration.results import Calibration as Calibration
-    from gpuwhy.governor.calibration.results import KernelClocks as KernelClocks
-    from gpuwhy.governor.prediction import Prediction as Prediction
     from gpuwhy.model.errors import GpuwhyError as GpuwhyError
     from gpuwhy.model.kernels import Kernels as Kernels
     from gpuwhy.model.telemetry import Telemetry as Telemetry
     from gpuwhy.optimize.reordering.plan import Plan as Plan
+    from gpuwhy.simulator.prediction import Prediction as Prediction
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Calibration": "governor.calibration.results",
+    "Calibration": "calibration.results",
     "Comparison": "analysis.comparison.result",
     "Diagnosis": "analysis.diagnosis",
     "FleetDiagnosis": "fleet.result",
     "GpuObjectives": "api.objectives",
     "GpuwhyError": "model.errors",
-    "KernelClocks": "governor.calibration.results",
+    "KernelClocks": "calibration.results",
     "Kernels": "model.kernels",
     "Plan": "optimize.reordering.plan",
-    "Prediction": "governor.prediction",
+    "Prediction": "simulator.prediction",
     "Telemetry": "model.telemetry",
     "calibrate": "api.calibrating",
     "compare": "api.comparing",

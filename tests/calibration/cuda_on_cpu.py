@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gpuwhy.calibration.measure import experiments, real_gpu
 from gpuwhy.cli.main import main
-from gpuwhy.governor.calibration import experiments, real_gpu
 
 UUIDS = os.environ["CUDA_UUIDS"].split(",")
 

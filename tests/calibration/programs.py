@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from gpuwhy.governor.calibration.bench import Block, Kernel
-from gpuwhy.governor.calibration.separation import separate
-from gpuwhy.governor.calibration.shares import Rule, Timeline
-from gpuwhy.governor.calibration.simulated_gpu import Hidden, SimulatedGpu
+from gpuwhy.calibration.fit.clock_shares import Rule, Timeline
+from gpuwhy.calibration.fit.kernel_clocks import separate
+from gpuwhy.calibration.measure.bench import Block, Kernel
+from gpuwhy.calibration.measure.simulated_gpu import Hidden, SimulatedGpu
 from tests.traces.writing import START_UNIX_S, Program
 
 HEAVY = Kernel("matmul", 4096, 4096, 2048, "fp16")

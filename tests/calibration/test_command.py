@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.governor.calibration.simulated_gpu import SimulatedGpu
+from gpuwhy.calibration.measure.simulated_gpu import SimulatedGpu
 from gpuwhy.model.progress import progress_to
 
 VERSION_1 = Path(__file__).with_name("fixtures") / "measurements-v1.jsonl.gz"  # part of a simulated run

@@ -11,16 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.governor.calibration import experiments, simulated_gpu
-from gpuwhy.governor.calibration.bench import Block
-from gpuwhy.governor.calibration.calibrating import calibration_of
-from gpuwhy.governor.calibration.measurements import Measurements
-from gpuwhy.governor.calibration.profile_fit import shapes_of
-from gpuwhy.governor.calibration.response import response_of
-from gpuwhy.governor.calibration.simulated_gpu import Hidden, SimulatedGpu
-from gpuwhy.governor.profile import load_profile, save_profile
-from gpuwhy.governor.profiles import profile_for
-from gpuwhy.governor.shapes import demand_of
+from gpuwhy.calibration.fit.conclusions import calibration_of
+from gpuwhy.calibration.fit.profile import shapes_of
+from gpuwhy.calibration.fit.step_response import response_of
+from gpuwhy.calibration.measure import experiments, simulated_gpu
+from gpuwhy.calibration.measure.bench import Block
+from gpuwhy.calibration.measure.measurements import Measurements
+from gpuwhy.calibration.measure.simulated_gpu import Hidden, SimulatedGpu
+from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.profiles.profile import load_profile, save_profile
 from tests.calibration.programs import HEAVY, MEDIUM, RELU
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import gpuwhy
-from gpuwhy.governor.calibration.bench import IMPLEMENTATIONS, Kernel
-from gpuwhy.governor.calibration.measurements import read_measurements
-from gpuwhy.governor.calibration.torch_kernels import launcher
+from gpuwhy.calibration.measure.bench import IMPLEMENTATIONS, Kernel
+from gpuwhy.calibration.measure.measurements import read_measurements
+from gpuwhy.calibration.measure.torch_kernels import launcher
 from tests.recorder.conftest import wait_until
 from tests.recorder.standin import BUSY, IDLE_T4, MIG, uuid_of
 

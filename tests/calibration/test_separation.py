@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.governor.calibration.bench import Block
-from gpuwhy.governor.calibration.shares import Shares, Timeline
+from gpuwhy.calibration.fit.clock_shares import Shares, Timeline
+from gpuwhy.calibration.measure.bench import Block
 from tests.calibration.programs import HEAVY, LIGHT, MEDIUM, RELU, TINY, run, shuffled
 from tests.traces.writing import ADD, GEMM, T4
 

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 from gpuwhy import predict
-from gpuwhy.governor.profile import constants_of
-from gpuwhy.governor.profiles import profile_for
 from gpuwhy.readers.kernels.from_csv import read_kernel_table
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.profiles.profile import constants_of
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuwhy import GpuwhyError, predict
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.profiles import profile_for
 from gpuwhy.model.kernels import DTYPES, OPS
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.profiles.lookup import profile_for
 from tests.governor.tables import LAYER, MATMUL, STREAM, kernels, timed
 
 sizes = st.integers(1, 20_000)

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from gpuwhy import GpuwhyError, predict
-from gpuwhy.governor.profile import PROFILE_VERSION, constants_of, load_profile, save_profile
-from gpuwhy.governor.profiles import profile_for
 from gpuwhy.model.devices import all_devices
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.profiles.profile import PROFILE_VERSION, constants_of, load_profile, save_profile
 from tests.governor.tables import LAYER, MATMUL, kernels
 
 FIXTURES = Path(__file__).parent / "fixtures"

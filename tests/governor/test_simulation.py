@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuwhy import predict
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.costs import Costs, Settings
-from gpuwhy.governor.profiles import profile_for
-from gpuwhy.governor.simulation import simulate, simulate_in_detail
+from gpuwhy.simulator.cost.costs import Costs, Settings
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.simulate import simulate, simulate_in_detail
 from tests.governor.reference import simulate_plainly
 from tests.governor.tables import kernels, timed
 

@@ -5,10 +5,10 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.profiles import profile_for
-from gpuwhy.governor.simulation import simulate
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.simulate import simulate
 
 PHASES_MS = np.arange(20) + 0.5
 

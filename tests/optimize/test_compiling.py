@@ -6,7 +6,7 @@ from pathlib import Path
 import gpuwhy
 
 PROBE = """
-from gpuwhy.governor.stepping import LAUNCH_QUEUE
+from gpuwhy.simulator.loop import LAUNCH_QUEUE
 from gpuwhy.optimize.reordering.compiling import compiled
 
 @compiled
@@ -26,6 +26,6 @@ def test_the_cache_is_used_until_the_simulator_changes(tmp_path):
 
     assert value_and_hits()[1] == "0"
     assert value_and_hits()[1] == "1"
-    with (package / "governor/stepping.py").open("a") as stepping:
+    with (package / "simulator/loop.py").open("a") as stepping:
         stepping.write("LAUNCH_QUEUE = 7\n")
     assert value_and_hits() == ["7", "0"]

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.governor.simulation import simulate
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.simulator.simulate import simulate
 from tests.optimize.making import (
     best_phase_mean,
     blocks_ms,

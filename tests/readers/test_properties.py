@@ -11,7 +11,7 @@ import gpuwhy
 from gpuwhy.readers import source as log
 from gpuwhy.readers.logs.normalize.polls import polls_between_repeats, previous_occurrence
 from gpuwhy.readers.logs.read import read_bytes
-from gpuwhy.readers.logs.values import repeated_numbers as memo
+from gpuwhy.readers.logs.values import repeated_numbers
 from tests.readers.checks import assert_is_clean
 from tests.readers.samples import EVERY_FORMAT
 

@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuwhy.api.tracing import align_traces, is_trace
-from gpuwhy.governor.calibration import measurements as raw
-from gpuwhy.governor.calibration.bench import Bench
-from gpuwhy.governor.calibration.calibrating import calibration_of
-from gpuwhy.governor.calibration.experiments import TITLES, check_room, planned_trials, run_experiments
-from gpuwhy.governor.calibration.results import Calibration, GpuClocks, KernelClocks
-from gpuwhy.governor.calibration.simulated_gpu import KINDS, SimulatedGpu
-from gpuwhy.governor.calibration.traced import clocks_of_traced_gpu, notes_on_clocks, with_clocks
-from gpuwhy.governor.profile import Profile, save_profile
-from gpuwhy.governor.profiles import profile_for, profile_of
+from gpuwhy.calibration.fit.conclusions import calibration_of
+from gpuwhy.calibration.fit.from_trace import clocks_of_traced_gpu, notes_on_clocks, with_clocks
+from gpuwhy.calibration.measure import measurements as raw
+from gpuwhy.calibration.measure.bench import Bench
+from gpuwhy.calibration.measure.experiments import TITLES, check_room, planned_trials, run_experiments
+from gpuwhy.calibration.measure.simulated_gpu import KINDS, SimulatedGpu
+from gpuwhy.calibration.results import Calibration, GpuClocks, KernelClocks
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.simulator.profiles.lookup import profile_for, profile_of
+from gpuwhy.simulator.profiles.profile import Profile, save_profile
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.traces.alignment import AlignedGpu, Alignment
@@ -113,7 +113,7 @@ def _write_whole(path: Path, write: Callable[[Path], None]) -> None:
 
 def _bench(gpu: int | str | None, simulate: str | None) -> AbstractContextManager[Bench]:
     if simulate is None:
-        from gpuwhy.governor.calibration.real_gpu import open_gpu
+        from gpuwhy.calibration.measure.real_gpu import open_gpu
 
         return open_gpu(gpu)
     if simulate not in KINDS:

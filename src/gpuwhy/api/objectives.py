@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from gpuwhy.api.modules import kernels_of
 from gpuwhy.api.predicting import DeviceChoice, check_settings
-from gpuwhy.governor.costs import Settings
-from gpuwhy.governor.profiles import profile_for
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
-from gpuwhy.optimize.search.figures import METRICS, figures_of
-from gpuwhy.optimize.search.outcome import EVALUATED, FAILED, OUTCOME, OVER_BUDGET, REASON
+from gpuwhy.optimize.search.candidate_costs import METRICS, figures_of
+from gpuwhy.optimize.search.result import EVALUATED, FAILED, OUTCOME, OVER_BUDGET, REASON
 from gpuwhy.readers.kernels.user_file import as_arguments, failure_in
+from gpuwhy.simulator.cost.costs import Settings
+from gpuwhy.simulator.profiles.lookup import profile_for
 
 if TYPE_CHECKING:
     import optuna

@@ -5,16 +5,16 @@ from dataclasses import replace
 from os import PathLike
 
 from gpuwhy.api.kernel_input import KernelSource, as_kernels
-from gpuwhy.governor.costs import Settings
-from gpuwhy.governor.predicting import Question, predict_kernels
-from gpuwhy.governor.prediction import Prediction
-from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.profiles import profile_for
 from gpuwhy.model.devices import device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import TIMINGS, Kernels
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
+from gpuwhy.simulator.cost.costs import Settings
+from gpuwhy.simulator.predict import Question, predict_kernels
+from gpuwhy.simulator.prediction import Prediction
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.profiles.profile import Profile
 
 DeviceChoice = str | PathLike[str] | Profile
 

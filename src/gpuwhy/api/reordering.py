@@ -11,19 +11,19 @@ import polars as pl
 
 from gpuwhy.api.kernel_input import KernelSource, as_kernels
 from gpuwhy.api.predicting import DeviceChoice, check_settings, profiles_for, variant_notes
-from gpuwhy.governor.caveats import profile_notes
-from gpuwhy.governor.costs import Settings
-from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.profiles import profile_for
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import TIMINGS, Kernels
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 from gpuwhy.optimize.reordering.plan import Plan
-from gpuwhy.optimize.reordering.planning import make_plan
+from gpuwhy.optimize.reordering.planner import make_plan
 from gpuwhy.optimize.reordering.tasks import Task, dependencies, order_free
 from gpuwhy.optimize.reordering.workload import SWITCH, Rules, Workload
+from gpuwhy.simulator.caveats import profile_notes
+from gpuwhy.simulator.cost.costs import Settings
+from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.simulator.profiles.profile import Profile
 
 TaskSource = KernelSource | Sequence[KernelSource]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.logs import flat_table as tidy
+from gpuwhy.readers.logs import flat_table
 from gpuwhy.readers.logs.formats import parquet
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
@@ -82,7 +82,7 @@ def _parquet_cuts(table: pl.LazyFrame) -> list[Cut]:
     count, names = table.select(pl.len()).collect().item(), table.collect_schema().names()
     if count <= PIECE_ROWS:
         return []
-    if not tidy.is_tidy(names):
+    if not flat_table.is_tidy(names):
         pieces = -(-count // PIECE_ROWS)
         return [ParquetRows(range(*edges)) for edges in pairwise(count * at // pieces for at in range(pieces + 1))]
     if "host" not in names:
@@ -127,4 +127,4 @@ def _stands_alone(header: bytes, first_row: bytes) -> bool:
     names = _names(header)
     targets = {column.target for column in map(column_named, names) if column}
     is_placed = "time" in targets and bool({"gpu_uuid", "gpu_index"} & targets)
-    return is_placed and not tidy.is_tidy(names) and bool(re.search(_PLAIN_TIME, first_row))
+    return is_placed and not flat_table.is_tidy(names) and bool(re.search(_PLAIN_TIME, first_row))

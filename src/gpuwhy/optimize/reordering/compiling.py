@@ -4,9 +4,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from gpuwhy.governor import stepping
+from gpuwhy.simulator import loop
 
-_SOURCES = (Path(stepping.__file__), *sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = (Path(loop.__file__), *sorted(Path(__file__).parent.rglob("*.py")))
 _FINGERPRINT = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES))
 
 
@@ -16,4 +16,4 @@ def compiled(function: Any) -> Any:
     It files its cache under the function's name, so that name gets a fingerprint of them all.
     """
     function.__qualname__ += f"_{_FINGERPRINT:08x}"
-    return stepping.compiled(function)
+    return loop.compiled(function)

@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
-from gpuwhy.governor.demand import Floats
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import NOT_IN_JSON, Note, Result
-from gpuwhy.optimize.reordering.runner import Block, Script, Steps
-from gpuwhy.optimize.reordering.timing import PlanTiming, time_orders
+from gpuwhy.optimize.reordering.run.runner import Block, Script, Steps
+from gpuwhy.optimize.reordering.run.timing import PlanTiming, time_orders
 from gpuwhy.readers.kernels.from_csv import write_kernel_table
+from gpuwhy.simulator.cost.demand import Floats
 
 
 @dataclass(frozen=True)

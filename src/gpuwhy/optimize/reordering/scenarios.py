@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuwhy.governor.costs import Costs
-from gpuwhy.governor.demand import Floats
-from gpuwhy.governor.simulation import simulate, simulate_in_detail
 from gpuwhy.optimize.reordering.tasks import Indices
 from gpuwhy.optimize.reordering.workload import NO_TASK, Order, Workload
+from gpuwhy.simulator.cost.costs import Costs
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.simulate import simulate, simulate_in_detail
 
 # Errors are even within these shares. They are assumptions: wide enough that no plan leans on exact timing.
 LATENCY_ERROR = 0.10  # of each task's kernel times

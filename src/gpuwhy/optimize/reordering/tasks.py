@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gpuwhy.governor.costing import cost_kernels, timings_of
-from gpuwhy.governor.profile import Profile
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels, first_fault
+from gpuwhy.simulator.cost.from_kernels import cost_kernels, timings_of
+from gpuwhy.simulator.profiles.profile import Profile
 
 Indices = NDArray[np.int64]
 

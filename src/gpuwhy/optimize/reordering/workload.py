@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from gpuwhy.governor.costing import cost_kernels
-from gpuwhy.governor.costs import Costs, Settings
-from gpuwhy.governor.demand import Flags, Floats
-from gpuwhy.governor.profile import Profile
-from gpuwhy.governor.simulation import most_ticks
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.reordering.tasks import Indices, Task
+from gpuwhy.simulator.cost.costs import Costs, Settings
+from gpuwhy.simulator.cost.demand import Flags, Floats
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.simulate import most_ticks
 
 SWITCH = "switch"  # the name of a plan's idle rows between tasks
 NO_TASK = -1

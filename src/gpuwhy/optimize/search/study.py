@@ -19,8 +19,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Named, plain_data
-from gpuwhy.optimize.search.figures import Figures
-from gpuwhy.optimize.search.outcome import EVALUATED, FAILED, OUTCOME, REASON, Candidate
+from gpuwhy.optimize.search.candidate_costs import Figures
+from gpuwhy.optimize.search.result import EVALUATED, FAILED, OUTCOME, REASON, Candidate
 
 _SETTINGS = "gpuwhy"  # the study's user attribute
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)

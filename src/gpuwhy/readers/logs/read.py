@@ -20,7 +20,7 @@ from gpuwhy.readers.logs.normalize.match_gpus import listing_order
 from gpuwhy.readers.logs.normalize.one_log import assemble
 from gpuwhy.readers.logs.normalize.to_telemetry import finish
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse import task_prefix as labelled
+from gpuwhy.readers.logs.parse import task_prefix
 from gpuwhy.readers.logs.parse.time_prefix import without_stamp_prefix
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.timed_log import Identity, Part
@@ -78,7 +78,7 @@ def read_part(log: Log, options: ReadOptions) -> Part:
 def read_raw(log: Log, options: ReadOptions) -> RawLog:
     """The first step: one log's rows, as its format gives them."""
     unusable.refuse_if_unusable(log)
-    label = labelled.usual_label(log)
+    label = task_prefix.usual_label(log)
     # The monitors' readers follow host names themselves, without holding the whole text.
     is_followed = label is not None and label[:1].isalpha() and format_of(log) in _MONITORS
     raw = _read_by_label(log, options) if label and not is_followed else None
@@ -92,7 +92,7 @@ def read_raw(log: Log, options: ReadOptions) -> RawLog:
 def _read_by_label(log: Log, options: ReadOptions) -> RawLog | None:
     """None if no label's lines are a log, since what looked like labels may belong to the format."""
     raws, skipped_lines = [], 0
-    for host, own in labelled.logs_by_label(log):
+    for host, own in task_prefix.logs_by_label(log):
         try:
             raw = _read_in_own_format(own, options)
         except GpuwhyError:
@@ -104,7 +104,7 @@ def _read_by_label(log: Log, options: ReadOptions) -> RawLog | None:
     if not raws:
         return None
     raws[0][1].skipped_lines += skipped_lines + log.torn_lines
-    return labelled.joined(raws)
+    return task_prefix.joined(raws)
 
 
 def _read_in_own_format(log: Log, options: ReadOptions) -> RawLog:

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Floats
-from gpuwhy.governor.prediction import Prediction
 from gpuwhy.model.words import counted, duration_ms, energy, figure, percent
 from gpuwhy.render.chart_data.downsampling import commonest, outline
 from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
 from gpuwhy.render.wording.sources import file_names
+from gpuwhy.simulator.prediction import Prediction
 
 _MOST_BANDS, _MOST_STEPS, _MOST_KERNELS = 2_000, 4_000, 12
 _MOST_RUNS_LAID_OUT = 2_000_000  # beyond it the loops are too short to see, and one band stands for them

@@ -1,6 +1,6 @@
 """The report of an architecture search."""
 
-from gpuwhy.optimize.search.outcome import Search
+from gpuwhy.optimize.search.result import Search
 from gpuwhy.render.html.page import Page
 from gpuwhy.render.wording import search as parts
 

@@ -5,8 +5,8 @@ import shlex
 import numpy as np
 from rich.console import RenderableType
 
-from gpuwhy.governor.calibration.response import Response
-from gpuwhy.governor.calibration.results import Calibration
+from gpuwhy.calibration.fit.step_response import Response
+from gpuwhy.calibration.results import Calibration
 from gpuwhy.model.words import counted, figure
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page

@@ -4,7 +4,7 @@ import shlex
 
 from rich.console import RenderableType
 
-from gpuwhy.governor.calibration.results import GpuClocks, Inseparable, KernelClock, KernelClocks
+from gpuwhy.calibration.results import GpuClocks, Inseparable, KernelClock, KernelClocks
 from gpuwhy.model.words import counted, figure, percent
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from gpuwhy.analysis.traces.top_kernels import short_name
-from gpuwhy.governor.prediction import ErrorRange, Prediction, Sustained
 from gpuwhy.model.words import counted, duration_ms, energy, figure, percent, printable
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import write_plot
+from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
 
 _SHARE_WORDS = {
     "shapes": "costed from shapes",

@@ -2,7 +2,7 @@
 
 from rich.console import RenderableType
 
-from gpuwhy.optimize.search.outcome import Search
+from gpuwhy.optimize.search.result import Search
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.columns import write_columns
 from gpuwhy.render.text.layout.page import Page

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuwhy.model.words import counted, duration, energy, figure, listed
-from gpuwhy.optimize.search.outcome import EVALUATED, Candidate, Search
+from gpuwhy.optimize.search.result import EVALUATED, Candidate, Search
 
 FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ms": ("latency", lambda milliseconds: duration(milliseconds / 1e3)),

@@ -4,7 +4,7 @@ import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers import limits
-from gpuwhy.readers.logs import flat_table as tidy
+from gpuwhy.readers.logs import flat_table
 from gpuwhy.readers.logs.formats import any_csv, format_of
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.wide_table import WideTable
@@ -17,8 +17,8 @@ def rows_of_frame(frame: pl.DataFrame, name: str, options: ReadOptions) -> RawLo
     """A raw log from a table in any layout that a CSV may have."""
     if frame.width > limits.MOST_COLUMNS:
         raise GpuwhyError(f"it has {frame.width:,} columns, and the limit is {limits.MOST_COLUMNS:,}.")
-    if tidy.is_tidy(frame.columns):
-        return tidy.rows_of_tidy(frame)
+    if flat_table.is_tidy(frame.columns):
+        return flat_table.rows_of_tidy(frame)
     frame = pl.DataFrame(
         [_plain(column) for column in frame if not column.dtype.is_nested() and column.dtype != pl.Binary]
     )

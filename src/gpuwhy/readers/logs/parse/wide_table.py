@@ -10,7 +10,7 @@ import polars as pl
 from gpuwhy.model.aliases import UNUSED_COLUMNS
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.logs.raw_log import POLL, RawLog
-from gpuwhy.readers.logs.values import repeated_numbers as memo
+from gpuwhy.readers.logs.values import repeated_numbers
 from gpuwhy.readers.logs.values.column_names import Column, key_of
 from gpuwhy.readers.logs.values.numbers import Spelling, careful_numbers, quick_number, scaled
 from gpuwhy.readers.logs.values.scales import in_likely_scales
@@ -29,7 +29,7 @@ class WideTable:
 
     def __init__(self, *, has_certain_units: bool = False) -> None:
         self._has_certain_units = has_certain_units
-        self._memos: dict[Column, memo.NumberMemo] = defaultdict(memo.NumberMemo)
+        self._memos: dict[Column, repeated_numbers.NumberMemo] = defaultdict(repeated_numbers.NumberMemo)
         self._units: dict[str, str | None] = {}
         self.spelling = Spelling()
         self.skipped_lines = 0
@@ -82,7 +82,7 @@ class WideTable:
     def _convert(self, cells: pl.DataFrame, sources: Sources) -> dict[str, pl.Series]:
         examples = _examples(cells, [name for found in sources.values() for name, _ in found])
         expressions, readings = [], []
-        is_large = cells.height >= memo.LEAST_CELLS and cells.width <= _MOST_MEMOS
+        is_large = cells.height >= repeated_numbers.LEAST_CELLS and cells.width <= _MOST_MEMOS
         for target, found in sources.items():
             if found[0][1].is_reading:
                 readings += found

@@ -1,0 +1,54 @@
+"""Fits a profile's constants to measurements, by bounded least squares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.profiles.profile import Profile, constants_of
+
+TYPICAL_MISFIT = 0.05  # relative errors far past this count little, so a stray measurement cannot steer the fit
+_PULL_TO_START = 0.02  # keeps a constant that the data says nothing about where it started
+
+
+def with_constants(profile: Profile, values: Mapping[str, Any], source: str | None = None) -> Profile:
+    """The profile with these constants, named as in `constants_of`, and a record of where they came from."""
+    pipes, own = dict(profile.pipes), {}
+    for name, value in values.items():
+        if name.startswith("pipes."):
+            _, pipe, constant = name.split(".")
+            pipes[pipe] = replace(pipes[pipe], **{constant: value})
+        else:
+            own[name] = value
+    sources = profile.sources | dict.fromkeys(values, source) if source else profile.sources
+    return replace(profile, pipes=pipes, sources=sources, **own)
+
+
+def fit_constants(
+    profile: Profile, bounds: Mapping[str, tuple[float, float]], misfit: Callable[[Profile], Floats], source: str
+) -> Profile:
+    """Move the constants in `bounds`, which are positive, until the relative errors from `misfit` are least."""
+    low, high = np.log(np.array(list(bounds.values()))).T
+    known = constants_of(profile)
+    start = np.clip(np.log([max(known[name], 1e-9) for name in bounds]), low + 1e-3, high - 1e-3)
+
+    def residuals(steps: Floats) -> Floats:
+        trial = with_constants(profile, dict(zip(bounds, np.exp(start + steps - 1), strict=True)))
+        return np.concatenate((misfit(trial), _PULL_TO_START * (steps - 1)))
+
+    # Counted from 1, since SciPy sizes its first step and its differences by the start.
+    found = least_squares(
+        residuals,
+        np.ones(len(start)),
+        bounds=(low - start + 1, high - start + 1),
+        loss="soft_l1",
+        f_scale=TYPICAL_MISFIT,
+        diff_step=np.full(len(start), 1e-3),
+        ftol=1e-4,
+        max_nfev=40,
+    )
+    values = (float(f"{value:.4g}") for value in np.exp(start + found.x - 1))
+    return with_constants(profile, dict(zip(bounds, values, strict=True)), source)

@@ -1,0 +1,1 @@
+"""The experiments, and the real or simulated GPU that runs them."""

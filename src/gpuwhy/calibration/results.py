@@ -1,0 +1,140 @@
+"""What `calibrate` returns. Attributes are the JSON's keys."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from gpuwhy.calibration.fit.settled_points import Point
+from gpuwhy.calibration.fit.step_response import Response
+from gpuwhy.model.result import NOT_IN_JSON, Note, Result
+from gpuwhy.simulator.profiles.profile import Profile
+
+Verdict = Literal["holds", "does_not_hold", "cannot_tell"]
+Cause = Literal["run_together", "too_brief", "too_few_readings"]
+
+
+@dataclass(frozen=True)
+class Lemma:
+    number: int
+    claim: str
+    verdict: Verdict
+    evidence: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """One series of growing matmuls. A misfit is the mean relative distance from the best rational curve."""
+
+    name: str
+    first_clock_mhz: float
+    last_clock_mhz: float
+    first_tflops: float
+    last_tflops: float
+    clock_misfit: float
+    throughput_misfit: float
+    clock_moves: bool
+    follows_lemma: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mix:
+    kernels: tuple[str, ...]
+    time_shares: tuple[float, ...]
+    own_clocks_mhz: tuple[float, ...]  # measured alone
+    predicted_mhz: float
+    measured_mhz: float
+    error: float  # relative to the measured clock
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery:
+    """A kernel's clock from a shuffled sequence, beside the one measured alone."""
+
+    name: str
+    clock_mhz: float | None
+    low_mhz: float
+    high_mhz: float
+    alone_mhz: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitErrors:
+    """Mean relative errors of a profile's predictions, on points that were left out of its fit."""
+
+    points: int
+    latency: float
+    clock: float
+    power: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration(Result):
+    kind: ClassVar[str] = "calibration"
+
+    device: str
+    simulated: bool
+    taken: str | None
+    power_limit_w: float | None
+    top_clock_mhz: float | None  # the highest at which any kernel settled
+    governor: Literal["windowed", "immediate"] | None
+    tick_ms: float | None
+    window_ms: float | None
+    lemmas: tuple[Lemma, ...]
+    step: Response
+    sweeps: tuple[Sweep, ...]
+    mixes: tuple[Mix, ...]
+    recovered: tuple[Recovery, ...]
+    points: tuple[Point, ...]
+    held_out_errors: FitErrors | None
+    notes: tuple[Note, ...]
+    profile_file: str | None = None
+    measurements_file: str | None = None
+    profile: Profile | None = field(metadata=NOT_IN_JSON, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelClock:
+    """`low_mhz` to `high_mhz` is the 95% range. `clock_mhz` is None where that is too wide to be of use."""
+
+    name: str
+    shape: str | None
+    time_share: float  # of the GPU's busy time
+    clock_mhz: float | None
+    low_mhz: float
+    high_mhz: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inseparable:
+    """Kernels without a clock of their own, and the time-weighted clock of them all."""
+
+    kernels: tuple[KernelClock, ...]
+    cause: Cause
+    time_share: float
+    clock_mhz: float | None
+    low_mhz: float
+    high_mhz: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuClocks:
+    id: str
+    rank: int | None
+    device: str
+    governor: Literal["windowed", "immediate"]
+    tick_ms: float | None
+    window_ms: float | None
+    top_clock_mhz: float
+    readings: int
+    misfit_mhz: float  # root mean square
+    poor_fit: bool
+    kernels: tuple[KernelClock, ...]  # the longest first
+    inseparable: tuple[Inseparable, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelClocks(Result):
+    kind: ClassVar[str] = "kernel_clocks"
+
+    gpus: tuple[GpuClocks, ...]
+    notes: tuple[Note, ...]
+    table_file: str | None = None

@@ -1,1 +1,0 @@
-"""The clock model: kernel cost, governor simulation, power and calibration."""

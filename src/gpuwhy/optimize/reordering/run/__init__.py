@@ -1,0 +1,1 @@
+"""Runs and times a plan on real PyTorch tasks."""

@@ -1,0 +1,1 @@
+"""Looks for a good order of the tasks' pieces."""

@@ -1,0 +1,82 @@
+"""Notes on what a prediction assumes."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from gpuwhy.model.kernels import MULTIPLYING_OPS
+from gpuwhy.model.result import Note
+from gpuwhy.model.words import figure, listed, percent
+from gpuwhy.simulator.prediction import Prediction
+from gpuwhy.simulator.profiles.profile import Profile
+
+_LAUNCH_BOUND_SHARE = 0.1
+_LOCK_HELD_SHARE = 0.98
+
+
+def notes_on(prediction: Prediction) -> Iterator[Note]:
+    if prediction.error_range and prediction.error_range.not_validated:
+        yield Note(
+            "not_validated",
+            f"The range is borrowed from cases without {listed(prediction.error_range.not_validated)}, so the error "
+            "may be larger.",
+        )
+    yield from profile_notes(prediction.profile)
+    yield from _notes_on_settings(prediction)
+    yield from _notes_on_run(prediction)
+
+
+def profile_notes(profile: Profile) -> Iterator[Note]:
+    if profile.basis == "specifications":
+        yield Note(
+            "derived_profile", "This GPU's profile is derived from its specifications. `gpuwhy calibrate` measures one."
+        )
+    if profile.basis == "related":
+        yield Note(
+            "related_profile", "This GPU's profile is carried over from one fitted on another card with its chip."
+        )
+    if profile.sources.get("governor", "").startswith("assumed"):
+        yield Note(
+            "assumed_governor", f"That this GPU's governor is {profile.governor} is assumed; no study has tested it."
+        )
+    if profile.windowed and not profile.sources.get("tick_ms", "").startswith("measured"):
+        yield Note(
+            "simulated_governor",
+            f"The {profile.tick_ms:g} ms tick and {profile.window_ms:g} ms window are a paper's observation, simulated "
+            "here. That a run starts at the top clock, and that gaps count as time there, is gpuwhy's assumption.",
+        )
+
+
+def _notes_on_settings(prediction: Prediction) -> Iterator[Note]:
+    profile, kernels, lock_mhz = prediction.profile, prediction.kernels, prediction.lock_clock_mhz
+    if (kernels["power_w"] > prediction.power_limit_w).any() and kernels["clock_mhz"].min() == profile.lowest_clock_mhz:
+        yield Note("limit_out_of_reach", "Some kernels draw more than this power limit even at the lowest clock.")
+    if lock_mhz and lock_mhz > profile.top_clock_mhz:
+        yield Note("lock_above_top", f"The lock is above this GPU's top clock of {figure(profile.top_clock_mhz)} MHz.")
+    elif lock_mhz and prediction.mean_clock_mhz < _LOCK_HELD_SHARE * lock_mhz:
+        yield Note("lock_not_held", "These kernels cannot hold the locked clock: the power limit still lowers it.")
+    if prediction.sweep:
+        which = "The sweep compares sustained runs. " if prediction.sustained else ""
+        yield Note("sweep_limits", f"{which}`nvidia-smi -q -d POWER` shows which power limits the driver accepts.")
+
+
+def _notes_on_run(prediction: Prediction) -> Iterator[Note]:
+    profile, kernels = prediction.profile, prediction.kernels
+    shares = prediction.time_shares
+    if shares["launch"] >= _LAUNCH_BOUND_SHARE:
+        yield Note(
+            "launch_bound",
+            f"The GPU waits for the host to launch kernels {percent(shares['launch'])} of the time, which a faster "
+            "GPU would not shorten. `--launch-us 0` shows the run with CUDA graphs.",
+        )
+    multiplying = kernels.filter(pl.col("op").is_in(MULTIPLYING_OPS) & (pl.col("origin") == "shapes"))
+    if lacking := sorted(set(multiplying["dtype"].drop_nulls().unique()) - set(profile.pipes)):
+        yield Note(
+            "no_such_precision", f"This GPU has no {listed(lacking)} units, so those rows are costed at its FP32 rate."
+        )
+    if profile.windowed and prediction.loops > 1 and (kernels["timed"] == "sequence").any():
+        yield Note(
+            "trace_from_rest",
+            "The timings are taken to start from rest, so later loops run at a lower clock. If the GPU was already "
+            "busy when they began, give its clock then as `--start-clock`.",
+        )

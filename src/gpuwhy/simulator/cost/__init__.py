@@ -1,0 +1,1 @@
+"""What each kernel costs alone: its time, clock and power."""

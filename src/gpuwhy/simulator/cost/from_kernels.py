@@ -1,0 +1,162 @@
+"""From Kernels to Costs: undoes how rows were timed, moves them to another GPU, and applies the user's settings."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.kernels import MULTIPLYING_OPS, Kernels, first_fault
+from gpuwhy.simulator.cost.costs import AS_SHIPPED, ORIGINS, Costs, Settings
+from gpuwhy.simulator.cost.demand import Demand, Flags, Floats
+from gpuwhy.simulator.cost.roofline import numbers
+from gpuwhy.simulator.cost.row_demand import AT_LIMIT, TYPICAL_BYTES, TYPICAL_SIZE, UNKNOWN_COMPUTE_SHARE, Rows, rows_of
+from gpuwhy.simulator.governors.windowed import looped_from_burst
+from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.simulate import looped_latency_ms, most_ticks
+
+_SHAPES, _MEASURED, _SCALED, _IDLE = (ORIGINS.index(name) for name in ("shapes", "measured", "scaled", "idle"))
+_SHORTEST_CHORD = 1.02
+_SLOWER_THAN_DRAM = 5.0  # a copy this many times too slow went to or from the host, which another GPU does not change
+
+
+def cost_kernels(
+    kernels: Kernels,
+    profile: Profile,
+    settings: Settings = AS_SHIPPED,
+    *,
+    timed: str | None = None,
+    measured_on: Profile | None = None,
+) -> Costs:
+    """A row of Costs for each row of the table. `measured_on` is the GPU that timed it, if not `profile`'s."""
+    table = kernels.table
+    if fault := first_fault(table):
+        raise GpuwhyError(f"{kernels.source or 'The kernels'}: {fault.describe(table)}")
+    table = table.with_columns(timed=timings_of(table, timed))
+    plain_ms = numbers(table, "latency_ms")
+    rows = _looped_rows(table, measured_on or profile, settings.start_clock_mhz)
+    origin = _origins(rows, plain_ms)
+    if measured_on is not None and measured_on != profile:
+        rows, origin = _moved(table, rows, origin, (measured_on, profile))
+        plain_ms = np.full(len(table), np.nan)
+    plain_ms = np.where(np.isnan(plain_ms), rows.demand.latency_ms(profile, rows.clock_mhz), plain_ms)
+    return replace(_costs(table, rows, origin, profile, settings), plain_ms=plain_ms)
+
+
+def timings_of(table: pl.DataFrame, timed: str | None) -> pl.Series:
+    """The `timed` column wins over the option, but for a trace's, which is `sequence` throughout by default."""
+    column = table["timed"]
+    if timed and (column.drop_nulls() == "sequence").all():
+        column = column.clear(len(column))
+    return column.fill_null(timed or "loop")
+
+
+def _origins(rows: Rows, latency_ms: Floats) -> np.ndarray:
+    return np.where(rows.shapes.is_op("idle"), _IDLE, np.where(np.isnan(latency_ms), _SHAPES, _MEASURED)).astype(
+        np.int8
+    )
+
+
+def _looped_rows(table: pl.DataFrame, profile: Profile, start_clock_mhz: float | None) -> Rows:
+    """Rows whose demand is that of the kernel itself, whatever clock it was timed at."""
+    rows, latency_ms = rows_of(table, profile), numbers(table, "latency_ms")
+    origin = _origins(rows, latency_ms)
+    burst, in_sequence = ((table["timed"] == how).to_numpy() & (origin == _MEASURED) for how in ("burst", "sequence"))
+    if burst.any():
+        # A row that states its own clock or share is not the library's kernel, so its shape tells nothing of the burst.
+        stated = ~np.isnan(numbers(table, "clock_mhz")) | ~np.isnan(numbers(table, "compute_share"))
+        looped = looped_from_burst(
+            replace(rows, from_shape_ms=np.where(stated, np.nan, rows.from_shape_ms)), profile, latency_ms
+        )
+        rows = replace(rows, demand=looped.where(burst, rows.demand))
+    if in_sequence.any() and profile.windowed:
+        as_run = _costs(table, rows, origin, profile, Settings(start_clock_mhz=start_clock_mhz))
+        most_ticks(as_run, 1)
+        looped_ms = looped_latency_ms(as_run, in_sequence)
+        rows = replace(rows, demand=rows.demand.scaled(looped_ms / np.maximum(as_run.latency_ms, 1e-300)))
+    return rows
+
+
+def _moved(
+    table: pl.DataFrame, rows: Rows, origin: np.ndarray, gpus: tuple[Profile, Profile]
+) -> tuple[Rows, np.ndarray]:
+    """Timed rows on another GPU, by the ratio of their shape's costs on the two, or else of a typical kernel's.
+
+    A ratio keeps what the timing knew and the shape does not, such as a slow implementation or overlap.
+    """
+    source, target = gpus
+    table = table.with_columns(pl.lit(None, pl.Float64).alias(column) for column in ("clock_mhz", "power_w"))
+    looped_ms = rows.demand.latency_ms(source, rows.clock_mhz)
+    by_shape_ms = looped_ms * rows_of(table, target).from_shape_ms / np.maximum(rows.from_shape_ms, 1e-30)
+    scaled: Flags = (origin == _MEASURED) & ~rows.shapes.costable
+    moved_ms = np.where(scaled, _scaled_ms(table, looped_ms, source, target), by_shape_ms)
+    over_a_link = rows.shapes.is_op("copy") & (looped_ms > _SLOWER_THAN_DRAM * rows.from_shape_ms)
+    moved_ms = np.where(over_a_link | (origin == _IDLE), looped_ms, moved_ms)
+    moved = table.with_columns(latency_ms=pl.Series(np.where(origin == _SHAPES, np.nan, moved_ms), nan_to_null=True))
+    return rows_of(moved, target), np.where(scaled, _SCALED, np.where(origin == _IDLE, _IDLE, _SHAPES)).astype(np.int8)
+
+
+def _scaled_ms(table: pl.DataFrame, looped_ms: Floats, source: Profile, target: Profile) -> Floats:
+    by_op = pl.when(pl.col("op").fill_null("other") == "other").then(UNKNOWN_COMPUTE_SHARE)
+    part = pl.col("compute_share").fill_null(by_op.otherwise(pl.col("op").is_in(MULTIPLYING_OPS)))
+    matmul_part = table.select(part).to_series().to_numpy()
+    bare = table.clear(len(table)).with_columns(dtype=table["dtype"])
+    typical = (
+        bare.with_columns(op=pl.lit("matmul"), m=TYPICAL_SIZE, n=TYPICAL_SIZE, k=TYPICAL_SIZE),
+        bare.with_columns(op=pl.lit("elementwise"), bytes=TYPICAL_BYTES),
+    )
+    matmul, stream = (rows_of(rows, target).from_shape_ms / rows_of(rows, source).from_shape_ms for rows in typical)
+    fixed_ms = np.minimum(looped_ms, source.kernel_start_ms)
+    return np.asarray(fixed_ms + (looped_ms - fixed_ms) * (matmul_part * matmul + (1 - matmul_part) * stream))
+
+
+def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile, settings: Settings) -> Costs:
+    demand = rows.demand
+    clock_mhz = np.where(
+        origin == _IDLE, rows.clock_mhz, _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
+    )
+    latency_ms, compute_share = _straightened(demand, profile, clock_mhz, settings.lock_clock_mhz)
+    launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
+    return Costs(
+        profile=profile,
+        settings=settings,
+        latency_ms=latency_ms,
+        clock_mhz=clock_mhz,
+        compute_share=compute_share,
+        power_w=demand.power_w(profile, clock_mhz),
+        repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
+        launch_ms=np.where(np.isnan(numbers(table, "latency_ms")), launch_ms, 0.0),  # a timing holds its own waits
+        dram_mj=demand.dram_mj,
+        core_mj=demand.core_mj,
+        resting_scale=demand.resting_scale,
+        plain_ms=latency_ms,
+        origin=origin,
+    )
+
+
+def _straightened(demand: Demand, profile: Profile, clock_mhz: Floats, lock_mhz: float | None) -> tuple[Floats, Floats]:
+    """Latency and compute share of the simulator's law, which is straight in 1/f where the roofline is curved.
+
+    It is made exact at the kernel's own clock and halfway to the top, where lighter neighbours usually lift it.
+    Its slope is bounded so that no kernel outruns DRAM at the top.
+    """
+    low_mhz = np.minimum(clock_mhz, lock_mhz or np.inf)
+    ceiling_mhz = min(profile.top_clock_mhz, lock_mhz or np.inf)
+    high_mhz = np.maximum((low_mhz + ceiling_mhz) / 2, _SHORTEST_CHORD * low_mhz)
+    low_ms, high_ms = demand.latency_ms(profile, low_mhz), demand.latency_ms(profile, high_mhz)
+    slope = (low_ms - high_ms) / (1 / low_mhz - 1 / high_mhz)
+    steepest = (low_ms - demand.fixed_ms - demand.memory_ms) / (1 / low_mhz - 1 / np.maximum(ceiling_mhz, high_mhz))
+    scaling_ms = np.minimum(slope, steepest) / clock_mhz
+    latency_ms = low_ms - scaling_ms * (clock_mhz / low_mhz - 1)
+    return latency_ms, np.clip(np.round(scaling_ms / np.maximum(latency_ms, 1e-300), 12), 0, 1)
+
+
+def _clock_under(demand: Demand, clock_mhz: Floats, profile: Profile, limit_w: float | None) -> Floats:
+    """A lower limit can only lower a kernel's clock, and a higher one raises only those that the limit held."""
+    if limit_w is None or limit_w == profile.power_limit_w:
+        return clock_mhz
+    settled_mhz = demand.settled_clock_mhz(profile, limit_w)
+    if limit_w < profile.power_limit_w:
+        return np.minimum(clock_mhz, settled_mhz)
+    was_held = demand.power_w(profile, clock_mhz) >= AT_LIMIT * profile.held_share * profile.power_limit_w
+    return np.where(was_held, np.maximum(clock_mhz, settled_mhz), clock_mhz)

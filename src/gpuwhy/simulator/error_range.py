@@ -1,0 +1,85 @@
+"""A prediction's error range, from the validation cases that are most like it."""
+
+import math
+from collections import defaultdict
+
+import polars as pl
+
+from gpuwhy.model.kernels import MULTIPLYING_OPS
+from gpuwhy.simulator.prediction import ErrorRange, Prediction
+
+_THINNEST_MEASURED = 64  # no measured matmul has fewer rows; decoding has one for each sequence
+_NAMED_FROM_SHARE = 0.05  # of the time
+
+
+def error_range(prediction: Prediction) -> ErrorRange | None:
+    """From the bound that nine in ten validation cases kept, for each way of costing, weighted by its time."""
+    bounds = defaultdict(float, {name: bound for name, (_, bound) in prediction.profile.errors.items()})
+    kernels = prediction.kernels.with_columns(
+        share=pl.col("time_ms") / prediction.latency_ms, unchecked=_unchecked_kind(prediction)
+    )
+    bound = kernels.select((_row_bound(prediction, bounds) * pl.col("share")).sum()).item()
+    # Errors of different kernels cancel in a whole model, but not where one shape is most of the run.
+    by_shape = kernels.filter(_from_shapes(prediction)).group_by("latency_ms").agg(pl.col("share").sum())["share"]
+    bound = max(
+        bound, bounds["one_kernel"] * max(by_shape, default=0.0), bounds["launch"] * prediction.time_shares["launch"]
+    )
+    has_settings = prediction.lock_clock_mhz or prediction.power_limit_w != prediction.profile.power_limit_w
+    if has_settings and _change(prediction):
+        bound = math.hypot(bound, bounds["power_limit"])
+    if not 0 < bound < 1:
+        return None
+    low_ms, high_ms = (float(f"{prediction.latency_ms / (1 + error):.4g}") for error in (bound, -bound))
+    kinds = kernels.drop_nulls("unchecked").group_by("unchecked", maintain_order=True).agg(pl.col("share").sum())
+    not_validated = tuple(kinds.filter(pl.col("share") >= _NAMED_FROM_SHARE)["unchecked"])
+    return ErrorRange(low_ms, high_ms, relative=round(bound, 3), not_validated=not_validated)
+
+
+def _change(prediction: Prediction) -> float:
+    """How far the prediction is from the times that went in, without rounding noise."""
+    return round(abs(prediction.sum_of_kernels_ms / prediction.latency_ms - 1), 6)
+
+
+def _from_shapes(prediction: Prediction) -> pl.Expr:
+    return (pl.col("origin") == "shapes") & (prediction.measured_on is None)
+
+
+def _unchecked_kind(prediction: Prediction) -> pl.Expr:
+    """Null for rows like those of the validation, whose whole models are FP32 transformers with unfused attention."""
+    costed, dtype = pl.col("origin").is_in(("shapes", "scaled")), pl.col("dtype").fill_null("fp32")
+    multiplies = pl.col("op").is_in(MULTIPLYING_OPS).fill_null(pl.col("m").is_not_null())
+    moved = prediction.measured_on is not None
+    other_pipe = (dtype != "fp32") & (dtype.is_in(list(prediction.profile.pipes)) | moved)
+    guessed_clock = (pl.col("origin") == "measured") & ~pl.col("has_own_clock")
+    return (
+        pl.when(costed & moved & (pl.col("timed") == "sequence")).then(pl.lit("a trace moved to another GPU"))
+        .when(costed & (pl.col("op") == "attention")).then(pl.lit("fused attention"))
+        .when(costed & (pl.col("op") == "conv")).then(pl.lit("convolutions"))
+        .when(costed & multiplies & (pl.col("m") < _THINNEST_MEASURED)).then(pl.lit("thin matmuls"))
+        .when(costed & multiplies & other_pipe).then(dtype.str.to_uppercase() + " matmuls")
+        .when(guessed_clock).then(pl.lit("timings without a shape or a clock"))
+    )  # fmt: skip
+
+
+def _row_bound(prediction: Prediction, bounds: dict[str, float]) -> pl.Expr:
+    origin, change = pl.col("origin"), _change(prediction)
+    checked = pl.col("unchecked").is_null()
+    is_fitted = prediction.profile.basis in ("fitted", "related")
+    # A GPU has only three or four cases of its own, so its bound is never taken as under that of all the fitted GPUs.
+    own_shapes = max(bounds["fp32_shapes"] or bounds["shapes"], bounds["loop"])
+    # A guessed clock may be wrong by as much as it changed the timings.
+    guessed = min(change, bounds["shapes"])
+    return (
+        pl.when(_from_shapes(prediction) & checked).then(own_shapes)
+        .when((origin == "shapes") & checked & is_fitted).then(bounds["moved"])
+        .when(origin == "shapes").then(bounds["shapes"])
+        .when(origin == "scaled").then(bounds["scaled"])
+        .when(origin == "idle").then(0.0)
+        .otherwise(
+            pl.max_horizontal(
+                pl.when(pl.col("timed") == "burst").then(bounds["burst"]).otherwise(0.0),
+                pl.when(checked).then(0.0).otherwise(guessed),
+                bounds["loop"] if change else 0.0,
+            )
+        )
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Device profiles: their format, the bundled ones, and those derived from specifications."""
