@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.fleet.uses import USES, WASTE
+from gpuwhy.fleet.accounting.uses import USES, WASTE
 from tests.fleet import history
 
 HOUR = 120  # samples

@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 import gpuwhy
-from gpuwhy.fleet.running import Runner
+from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.readers.prometheus import credentials, server
 from tests.fleet import history
 

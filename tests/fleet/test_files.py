@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.fleet import cuts, files, pieces, shelf
+from gpuwhy.fleet.inputs import files, spill
+from gpuwhy.fleet.inputs import split_by_host as pieces
+from gpuwhy.fleet.inputs import split_file as cuts
 from gpuwhy.model.progress import progress_to
 from tests.fleet import history
 from tests.fleet.checks import assert_is_the_known_history, figures
@@ -78,8 +80,8 @@ def test_a_csv_whose_header_changes_is_not_cut(simulated, expected, tmp_path, mo
 
 def test_the_size_of_parts_and_a_missing_scratch_folder_change_nothing(daily_files, expected, monkeypatch):
     monkeypatch.setattr(files, "_LEAST_PARTS", 2)
-    put = shelf.put
-    monkeypatch.setattr(shelf, "put", lambda path, shards: put(path.parent / "unseen" / path.name, shards))
+    put = spill.put
+    monkeypatch.setattr(spill, "put", lambda path, shards: put(path.parent / "unseen" / path.name, shards))
     assert figures(gpuwhy.diagnose_fleet(daily_files)) == expected
 
 

@@ -11,13 +11,13 @@ from typing import Any
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.prices import Prices
 from gpuwhy.api.reading import read_options
-from gpuwhy.fleet.files import Source, tally_files
-from gpuwhy.fleet.pieces import pieces_of
-from gpuwhy.fleet.question import Question, grouping_of
+from gpuwhy.fleet.accounting.tally import Tally
+from gpuwhy.fleet.inputs.files import Source, tally_files
+from gpuwhy.fleet.inputs.split_by_host import pieces_of
+from gpuwhy.fleet.query import Question, grouping_of
+from gpuwhy.fleet.report.summary import Presentation, summarize
 from gpuwhy.fleet.result import FleetDiagnosis
-from gpuwhy.fleet.running import Runner, local_runner, local_workers
-from gpuwhy.fleet.summary import Presentation, summarize
-from gpuwhy.fleet.tally import Tally
+from gpuwhy.fleet.workers.local import Runner, local_runner, local_workers
 from gpuwhy.model.devices import device_named
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
@@ -52,7 +52,7 @@ class _Execution:
     def runner(self, most_useful: int) -> AbstractContextManager[Runner]:
         if self.scheduler is None:
             return local_runner(self.workers or local_workers(most_useful))
-        from gpuwhy.fleet.cluster import cluster_runner
+        from gpuwhy.fleet.workers.dask_cluster import cluster_runner
 
         return cluster_runner(self.scheduler)
 
@@ -134,7 +134,7 @@ def _tally_files(
 def _tally_server(
     url: str, since: Moment | None, until: Moment | None, question: Question, execution: _Execution
 ) -> tuple[Tally, str, Window]:
-    from gpuwhy.fleet.prometheus import tally_server
+    from gpuwhy.fleet.inputs.prometheus import tally_server
     from gpuwhy.readers.prometheus.history import DEFAULT_WINDOW_S, discover
     from gpuwhy.readers.prometheus.server import Server, base_address
 

@@ -1,8 +1,8 @@
 """A fleet's diagnosis as a page."""
 
+from gpuwhy.fleet.accounting.uses import WASTE
+from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import FleetDiagnosis, Period
-from gpuwhy.fleet.uses import WASTE
-from gpuwhy.fleet.words import unit_of
 from gpuwhy.render.html.page import Page
 from gpuwhy.render.wording import fleet as fleet_words
 

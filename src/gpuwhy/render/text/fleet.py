@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
+from gpuwhy.fleet.accounting.uses import WASTE
+from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job
-from gpuwhy.fleet.uses import WASTE
-from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.words import counted, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.layout.columns import shortened, write_columns

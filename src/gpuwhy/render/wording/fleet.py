@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import FleetDiagnosis, SlowGpu, Usage
-from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.words import counted, figure, money
 
 # In the order shown: each use's name, and what it means.

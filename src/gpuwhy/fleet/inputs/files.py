@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpuwhy.fleet import shelf
-from gpuwhy.fleet.failures import caught
-from gpuwhy.fleet.holders import label_name
-from gpuwhy.fleet.pieces import Piece
-from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.accounting.owners import label_name
+from gpuwhy.fleet.accounting.tally import Tally, merge, tally_host
+from gpuwhy.fleet.inputs import spill
+from gpuwhy.fleet.inputs.split_by_host import Piece
+from gpuwhy.fleet.inputs.stack_shards import stacked
+from gpuwhy.fleet.query import Question
 from gpuwhy.fleet.result import Failure
-from gpuwhy.fleet.running import Runner
-from gpuwhy.fleet.stacking import stacked
-from gpuwhy.fleet.tally import Tally, merge, tally_host
+from gpuwhy.fleet.workers.failures import caught
+from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.readers.logs.normalize.to_telemetry import finish
@@ -76,7 +76,7 @@ def survey(source: Source) -> Survey:
     found = Survey(source)
     with caught(source.piece.name, found.failures):
         shards = source.read()
-        shelf.put(source.shelved, shards)
+        spill.put(source.shelved, shards)
         for host, shard in shards.items():
             found.rows[host] = max(map(len, shard.tables.values()))
             found.tokens[host] = [gpu.uuid for gpu in shard.gpus if gpu.uuid]
@@ -149,7 +149,7 @@ def tally_part(part: FilePart) -> Tally:
     unread = Tally()
     for source in part.sources:
         with caught(source.piece.name, unread.failures):
-            found = shelf.take(source.shelved, machine_of)
+            found = spill.take(source.shelved, machine_of)
             for host, shard in (source.read() if found is None else found).items():
                 if host in machine_of:
                     shards[machine_of[host]].append(shard)

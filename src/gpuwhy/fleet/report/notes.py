@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from gpuwhy.fleet.accounting.tally import Tally
+from gpuwhy.fleet.report.usage import HOUR_US
+from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import FleetDiagnosis
-from gpuwhy.fleet.tally import Tally
-from gpuwhy.fleet.usage import HOUR_US
-from gpuwhy.fleet.words import unit_of
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, duration, percent
 from gpuwhy.readers.prometheus.window import Window, utc_text

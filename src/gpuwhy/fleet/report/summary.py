@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from gpuwhy.analysis.prices import Prices
-from gpuwhy.fleet.charges import AMOUNTS
-from gpuwhy.fleet.findings import findings_on
-from gpuwhy.fleet.groups import groups_of
-from gpuwhy.fleet.headline import headline
-from gpuwhy.fleet.jobs import ranked_jobs
-from gpuwhy.fleet.notes import notes_on
-from gpuwhy.fleet.question import Question
+from gpuwhy.fleet.accounting.charges import AMOUNTS
+from gpuwhy.fleet.accounting.gpu_time import HOUR_S
+from gpuwhy.fleet.accounting.tally import Tally, summed_by
+from gpuwhy.fleet.accounting.uses import USES
+from gpuwhy.fleet.query import Question
+from gpuwhy.fleet.report.findings import findings_on
+from gpuwhy.fleet.report.groups import groups_of
+from gpuwhy.fleet.report.headline import headline
+from gpuwhy.fleet.report.jobs import ranked_jobs
+from gpuwhy.fleet.report.notes import notes_on
+from gpuwhy.fleet.report.slow_gpus import slow_gpus_of
+from gpuwhy.fleet.report.usage import HOUR_US, Meter
 from gpuwhy.fleet.result import FleetDiagnosis, Period
-from gpuwhy.fleet.slow_gpus import slow_gpus_of
-from gpuwhy.fleet.stretches import HOUR_S
-from gpuwhy.fleet.tally import Tally, summed_by
-from gpuwhy.fleet.usage import HOUR_US, Meter
-from gpuwhy.fleet.uses import USES
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Named
 from gpuwhy.readers.prometheus.window import Window

@@ -7,7 +7,7 @@ from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, long_runs, ratio
 from gpuwhy.analysis.samples.gpu import Examination
 from gpuwhy.analysis.samples.limiters import held_share
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.fleet.holders import Holders
+from gpuwhy.fleet.accounting.owners import Holders
 
 # Every GPU-second has exactly one of these uses.
 USES = (

@@ -3,9 +3,9 @@
 import polars as pl
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.fleet.health import LIMITERS, LOADS
+from gpuwhy.fleet.accounting.clock_health import LIMITERS, LOADS
+from gpuwhy.fleet.report.usage import HOUR_US, Row
 from gpuwhy.fleet.result import SlowGpu
-from gpuwhy.fleet.usage import HOUR_US, Row
 from gpuwhy.model.words import figure, percent
 
 LEAST_PEERS = 3  # with the GPU itself; the median of two says nothing of which is odd

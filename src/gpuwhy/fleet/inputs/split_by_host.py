@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from gpuwhy.fleet.cuts import Cut, cuts_of, read_cut
+from gpuwhy.fleet.inputs.split_file import Cut, cuts_of, read_cut
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.read import files_in, open_log, read_part

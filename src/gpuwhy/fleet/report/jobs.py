@@ -9,11 +9,11 @@ import polars as pl
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Bottleneck, Confidence
 from gpuwhy.analysis.vocabulary import BOTTLENECKS
-from gpuwhy.fleet.charges import JOB_KEYS, WHOLE_US
+from gpuwhy.fleet.accounting.charges import JOB_KEYS, WHOLE_US
+from gpuwhy.fleet.accounting.tally import Tally
+from gpuwhy.fleet.accounting.uses import USES, WASTE
+from gpuwhy.fleet.report.usage import WASTED_US, Meter, Row
 from gpuwhy.fleet.result import Job
-from gpuwhy.fleet.tally import Tally
-from gpuwhy.fleet.usage import WASTED_US, Meter, Row
-from gpuwhy.fleet.uses import USES, WASTE
 from gpuwhy.model.result import Named
 from gpuwhy.model.words import percent
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuwhy.fleet.failures import caught
-from gpuwhy.fleet.question import Question
-from gpuwhy.fleet.running import Runner
-from gpuwhy.fleet.stacking import stacked
-from gpuwhy.fleet.tally import Tally, merge, tally_host
+from gpuwhy.fleet.accounting.tally import Tally, merge, tally_host
+from gpuwhy.fleet.inputs.stack_shards import stacked
+from gpuwhy.fleet.query import Question
+from gpuwhy.fleet.workers.failures import caught
+from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import counted
 from gpuwhy.readers.logs.normalize.to_telemetry import finish

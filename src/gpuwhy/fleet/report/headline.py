@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.fleet.findings import WORTH_TELLING
+from gpuwhy.fleet.accounting.uses import WASTE
+from gpuwhy.fleet.report.findings import WORTH_TELLING
+from gpuwhy.fleet.report.words import group_called, unit_of
 from gpuwhy.fleet.result import FleetDiagnosis
-from gpuwhy.fleet.uses import WASTE
-from gpuwhy.fleet.words import group_called, unit_of
 from gpuwhy.model.words import counted, percent
 
 

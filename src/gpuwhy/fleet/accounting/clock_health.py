@@ -9,8 +9,8 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, filled
 from gpuwhy.analysis.diagnosis import LimiterKind
 from gpuwhy.analysis.samples.bottlenecks import spins
-from gpuwhy.fleet.stretches import GpuAccount
-from gpuwhy.fleet.uses import has_lowered_limit
+from gpuwhy.fleet.accounting.gpu_time import GpuAccount
+from gpuwhy.fleet.accounting.uses import has_lowered_limit
 
 LIMITERS: tuple[LimiterKind, ...] = get_args(LimiterKind)
 # Heavy work at the power wall runs at a lower clock than other work, so the two are kept apart.

@@ -13,8 +13,8 @@ from gpuwhy.analysis.samples.budget import sample_power_w
 from gpuwhy.analysis.samples.gpu import Examination
 from gpuwhy.analysis.samples.limiters import clock_shortfall, held_share
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.fleet.holders import Holders, Owners, nearest_samples
-from gpuwhy.fleet.uses import USES, Amounts, Recasting, power_wall_share
+from gpuwhy.fleet.accounting.owners import Holders, Owners, nearest_samples
+from gpuwhy.fleet.accounting.uses import USES, Amounts, Recasting, power_wall_share
 from gpuwhy.model.telemetry import Gpu, Telemetry
 
 HOUR_S = 3600

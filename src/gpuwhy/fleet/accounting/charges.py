@@ -6,9 +6,9 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from gpuwhy.fleet.question import LABEL, OWNER_LABELS, Question
-from gpuwhy.fleet.stretches import JOULES, SECONDS, Stretches
-from gpuwhy.fleet.uses import USES
+from gpuwhy.fleet.accounting.gpu_time import JOULES, SECONDS, Stretches
+from gpuwhy.fleet.accounting.uses import USES
+from gpuwhy.fleet.query import LABEL, OWNER_LABELS, Question
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.readers.prometheus.matchers import plain_name
 

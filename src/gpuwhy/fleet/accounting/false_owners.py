@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from gpuwhy.fleet.question import LABEL, Question
+from gpuwhy.fleet.query import LABEL, Question
 
 _SCRAPED_FORMATS = r"Prometheus|Grafana"
 _SCRAPE_JOBS = r"(?i)dcgm|exporter|gpu-metrics|^kubernetes-|^prometheus$"

@@ -7,8 +7,8 @@ import polars as pl
 
 from gpuwhy.analysis.arrays import Bools, Ints, run_starts
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.fleet.false_owners import without_false_owners
-from gpuwhy.fleet.question import GPU_LABELS, LABEL, WORKLOAD_LABELS, Question
+from gpuwhy.fleet.accounting.false_owners import without_false_owners
+from gpuwhy.fleet.query import GPU_LABELS, LABEL, WORKLOAD_LABELS, Question
 from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
 
 

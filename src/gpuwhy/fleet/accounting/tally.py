@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from gpuwhy.fleet.charges import AMOUNTS, JOB_KEYS, charges_of, gpu_key
-from gpuwhy.fleet.health import HEALTH_COLUMNS, health_of
-from gpuwhy.fleet.holders import Owners
-from gpuwhy.fleet.question import LABEL, Question
+from gpuwhy.fleet.accounting.charges import AMOUNTS, JOB_KEYS, charges_of, gpu_key
+from gpuwhy.fleet.accounting.clock_health import HEALTH_COLUMNS, health_of
+from gpuwhy.fleet.accounting.gpu_time import GpuAccount, Stretches
+from gpuwhy.fleet.accounting.owners import Owners
+from gpuwhy.fleet.accounting.uses import USES
+from gpuwhy.fleet.query import LABEL, Question
 from gpuwhy.fleet.result import Failure
-from gpuwhy.fleet.stretches import GpuAccount, Stretches
-from gpuwhy.fleet.uses import USES
 from gpuwhy.model.telemetry import Telemetry
 
 _MERGE_EVERY = 32  # tallies; merging each as it comes would go over the whole total every time

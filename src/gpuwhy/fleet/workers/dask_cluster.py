@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import Any
 
 from gpuwhy import __version__
-from gpuwhy.fleet.running import Outcome, Runner, Task
+from gpuwhy.fleet.workers.local import Outcome, Runner, Task
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.words import duration

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from gpuwhy.analysis.prices import Prices
-from gpuwhy.fleet.uses import USES, WASTE
+from gpuwhy.fleet.accounting.uses import USES, WASTE
 
 HOUR_US = 3600e6
 WASTED_US = pl.sum_horizontal(f"{use}_us" for use in WASTE)

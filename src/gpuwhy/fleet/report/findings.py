@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.fleet.jobs import ADVICE
+from gpuwhy.fleet.accounting.tally import Tally
+from gpuwhy.fleet.accounting.uses import WASTE
+from gpuwhy.fleet.report.jobs import ADVICE
+from gpuwhy.fleet.report.words import group_called, unit_of
 from gpuwhy.fleet.result import FleetDiagnosis, Usage
-from gpuwhy.fleet.tally import Tally
-from gpuwhy.fleet.uses import WASTE
-from gpuwhy.fleet.words import group_called, unit_of
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.result import Named
 from gpuwhy.model.words import listed, percent

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from gpuwhy.fleet.charges import AMOUNTS, WHOLE_US
-from gpuwhy.fleet.question import LABEL, Question
+from gpuwhy.fleet.accounting.charges import AMOUNTS, WHOLE_US
+from gpuwhy.fleet.accounting.tally import column_of, group_keys, summed_by
+from gpuwhy.fleet.query import LABEL, Question
+from gpuwhy.fleet.report.usage import WASTED_US, Meter
 from gpuwhy.fleet.result import UNALLOCATED, Group
-from gpuwhy.fleet.tally import column_of, group_keys, summed_by
-from gpuwhy.fleet.usage import WASTED_US, Meter
 from gpuwhy.model.result import Named
 
 

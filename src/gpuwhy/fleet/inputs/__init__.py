@@ -1,0 +1,1 @@
+"""A fleet's files or server, split by host."""

@@ -1,0 +1,1 @@
+"""From the merged sums to the answer."""

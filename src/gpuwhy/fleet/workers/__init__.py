@@ -1,0 +1,1 @@
+"""Runs the parts on this machine's cores or on Dask."""
