@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 import gpuwhy
-from gpuwhy.api.recording import Run
+from gpuwhy.api.record import Run
 from gpuwhy.cli.main import build_app
 from gpuwhy.model.fields import FIELDS
 

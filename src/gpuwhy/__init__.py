@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpuwhy.analysis.comparison.result import Comparison as Comparison
     from gpuwhy.analysis.diagnosis import Diagnosis as Diagnosis
-    from gpuwhy.api.bundled import example as example
-    from gpuwhy.api.calibrating import calibrate as calibrate
-    from gpuwhy.api.catalogue import devices as devices
-    from gpuwhy.api.comparing import compare as compare
-    from gpuwhy.api.converting import convert as convert
-    from gpuwhy.api.diagnosing import diagnose as diagnose
-    from gpuwhy.api.diagnosing import scores as scores
-    from gpuwhy.api.fleets import diagnose_fleet as diagnose_fleet
-    from gpuwhy.api.modules import kernels_of as kernels_of
+    from gpuwhy.api.calibrate import calibrate as calibrate
+    from gpuwhy.api.compare import compare as compare
+    from gpuwhy.api.convert import convert as convert
+    from gpuwhy.api.devices import devices as devices
+    from gpuwhy.api.diagnose import diagnose as diagnose
+    from gpuwhy.api.diagnose import scores as scores
+    from gpuwhy.api.example import example as example
+    from gpuwhy.api.fleet import diagnose_fleet as diagnose_fleet
+    from gpuwhy.api.kernels_of import kernels_of as kernels_of
     from gpuwhy.api.objectives import GpuObjectives as GpuObjectives
-    from gpuwhy.api.predicting import predict as predict
+    from gpuwhy.api.predict import predict as predict
     from gpuwhy.api.prometheus import read_prometheus as read_prometheus
-    from gpuwhy.api.reading import read as read
-    from gpuwhy.api.recording import mark as mark
-    from gpuwhy.api.recording import record as record
-    from gpuwhy.api.reordering import reorder as reorder
-    from gpuwhy.api.reporting import to_html as to_html
-    from gpuwhy.api.reporting import to_markdown as to_markdown
-    from gpuwhy.api.searching import search as search
+    from gpuwhy.api.read import read as read
+    from gpuwhy.api.record import mark as mark
+    from gpuwhy.api.record import record as record
+    from gpuwhy.api.reorder import reorder as reorder
+    from gpuwhy.api.report import to_html as to_html
+    from gpuwhy.api.report import to_markdown as to_markdown
+    from gpuwhy.api.search import search as search
     from gpuwhy.calibration.results import Calibration as Calibration
     from gpuwhy.calibration.results import KernelClocks as KernelClocks
     from gpuwhy.fleet.result import FleetDiagnosis as FleetDiagnosis
@@ -51,24 +51,24 @@ _HOMES = {
     "Plan": "optimize.reordering.plan",
     "Prediction": "simulator.prediction",
     "Telemetry": "model.telemetry",
-    "calibrate": "api.calibrating",
-    "compare": "api.comparing",
-    "convert": "api.converting",
-    "devices": "api.catalogue",
-    "diagnose": "api.diagnosing",
-    "diagnose_fleet": "api.fleets",
-    "example": "api.bundled",
-    "kernels_of": "api.modules",
-    "mark": "api.recording",
-    "predict": "api.predicting",
-    "read": "api.reading",
+    "calibrate": "api.calibrate",
+    "compare": "api.compare",
+    "convert": "api.convert",
+    "devices": "api.devices",
+    "diagnose": "api.diagnose",
+    "diagnose_fleet": "api.fleet",
+    "example": "api.example",
+    "kernels_of": "api.kernels_of",
+    "mark": "api.record",
+    "predict": "api.predict",
+    "read": "api.read",
     "read_prometheus": "api.prometheus",
-    "record": "api.recording",
-    "reorder": "api.reordering",
-    "scores": "api.diagnosing",
-    "search": "api.searching",
-    "to_html": "api.reporting",
-    "to_markdown": "api.reporting",
+    "record": "api.record",
+    "reorder": "api.reorder",
+    "scores": "api.diagnose",
+    "search": "api.search",
+    "to_html": "api.report",
+    "to_markdown": "api.report",
 }
 __all__ = list(_HOMES)
 

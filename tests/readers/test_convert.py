@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import gpuwhy
-from gpuwhy.api.converting import convert
+from gpuwhy.api.convert import convert
 from gpuwhy.model.telemetry import Gpu, Telemetry
 from tests.readers.samples import DCGMI, EVERY_FORMAT, labels, prometheus
 

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from gpuwhy.api.reporting import save
+from gpuwhy.api.report import save
 from gpuwhy.fleet.result import FleetDiagnosis
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.render.fleet_csv import FIRST_COLUMNS, as_csv

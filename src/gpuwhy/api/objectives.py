@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from gpuwhy.api.modules import kernels_of
-from gpuwhy.api.predicting import DeviceChoice, check_settings
+from gpuwhy.api.kernels_of import kernels_of
+from gpuwhy.api.predict import DeviceChoice, check_settings
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.search.candidate_costs import METRICS, figures_of

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options
 from gpuwhy.cli.exit_status import EXIT_INTERRUPTED
+from gpuwhy.cli.options import common as options
 from gpuwhy.cli.output import show, terminal_progress
 from gpuwhy.model.words import printable
 
@@ -53,7 +53,7 @@ def command(
 
     Example: `gpuwhy calibrate -o my-gpu.json`, or with no GPU at hand `gpuwhy calibrate --simulate windowed`
     """
-    from gpuwhy.api.calibrating import calibrate
+    from gpuwhy.api.calibrate import calibrate
 
     try:
         with terminal_progress():

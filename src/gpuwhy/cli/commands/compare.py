@@ -2,7 +2,9 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options, reading_options, report_options
+from gpuwhy.cli import report as report_options
+from gpuwhy.cli.options import common as options
+from gpuwhy.cli.options import reading as reading_options
 from gpuwhy.cli.output import terminal_progress
 
 
@@ -32,7 +34,7 @@ def command(
 
     Example: `gpuwhy compare main.gpuwhy branch.gpuwhy --fail-if-slower 5 --markdown`
     """
-    from gpuwhy.api.comparing import compare
+    from gpuwhy.api.compare import compare
 
     report = report_options.Report(
         inputs=(before, after),

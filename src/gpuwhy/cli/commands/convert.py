@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from gpuwhy.cli.options.reading import Columns, DateOrder, GpuCount, Interval, Map, reading_keywords
 from gpuwhy.cli.output import terminal_progress
-from gpuwhy.cli.reading_options import Columns, DateOrder, GpuCount, Interval, Map, reading_keywords
 from gpuwhy.model.words import printable
 
 
@@ -32,7 +32,7 @@ def command(
 
     Example: `gpuwhy convert dmon.txt -o gpu.parquet`
     """
-    from gpuwhy.api.converting import convert
+    from gpuwhy.api.convert import convert
 
     with terminal_progress():
         written = convert(

@@ -2,7 +2,10 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options, prometheus_options, reading_options, report_options
+from gpuwhy.cli import report as report_options
+from gpuwhy.cli.options import common as options
+from gpuwhy.cli.options import prometheus as prometheus_options
+from gpuwhy.cli.options import reading as reading_options
 from gpuwhy.cli.output import terminal_progress
 
 _SCORES = "Scores"
@@ -51,7 +54,7 @@ def command(
 
     Example: `gpuwhy diagnose gpu.csv --device T4`
     """
-    from gpuwhy.api.diagnosing import diagnose
+    from gpuwhy.api.diagnose import diagnose
 
     report = report_options.Report(
         inputs=(*(inputs or ()), device),

@@ -3,7 +3,10 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options, prometheus_options, reading_options, report_options
+from gpuwhy.cli import report as report_options
+from gpuwhy.cli.options import common as options
+from gpuwhy.cli.options import prometheus as prometheus_options
+from gpuwhy.cli.options import reading as reading_options
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.model.errors import GpuwhyError
 
@@ -67,8 +70,8 @@ def command(
 
     Example: `gpuwhy fleet --prometheus https://prometheus.example --since 7d --by namespace`, or `gpuwhy fleet logs/`
     """
+    from gpuwhy.api.fleet import diagnose_fleet
     from gpuwhy.api.fleet_csv import check_csv_path, write_csv
-    from gpuwhy.api.fleets import diagnose_fleet
 
     report = report_options.Report(inputs=inputs or (), as_json=as_json, html=html)
     if csv == _STANDARD_OUTPUT and (as_json or html):

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options, report_options
+from gpuwhy.cli import report as report_options
+from gpuwhy.cli.options import common as options
 from gpuwhy.cli.output import terminal_progress
 
 
@@ -45,7 +46,7 @@ def command(
 
     Example: `gpuwhy predict layer.csv --device T4 --loops 24 --sweep`
     """
-    from gpuwhy.api.predicting import predict
+    from gpuwhy.api.predict import predict
 
     report = report_options.Report(inputs=(kernels, device, measured_on), as_json=as_json, html=html)
     with terminal_progress():

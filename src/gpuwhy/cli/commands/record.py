@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli.recording_options import Force, NoProfiling, PollInterval
+from gpuwhy.cli.options.recording import Force, NoProfiling, PollInterval
 from gpuwhy.model.words import printable
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
@@ -28,7 +28,7 @@ def command(
 
     Example: `gpuwhy record -o node.gpuwhy --duration 60`
     """
-    from gpuwhy.api.recording import record_machine
+    from gpuwhy.api.record import record_machine
 
     path = None if str(output) == "-" else output
     settings = Settings(interval_s, duration_s, profiling=not no_profiling, job_pid=pid, replace=force and bool(path))

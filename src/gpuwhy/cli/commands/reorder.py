@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuwhy.cli import options
-from gpuwhy.cli.named_numbers import named_numbers
+from gpuwhy.cli.options import common as options
+from gpuwhy.cli.options.named_numbers import named_numbers
 from gpuwhy.cli.output import show, terminal_progress
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
@@ -54,7 +54,7 @@ def command(
 
     Example: `gpuwhy reorder prefill.csv decode.csv --device T4 --deadline decode=900 -o plan.csv`
     """
-    from gpuwhy.api.reordering import reorder
+    from gpuwhy.api.reorder import reorder
 
     if output:
         _check_plan_path(output, tasks)
@@ -92,7 +92,7 @@ def _loops(values: list[str]) -> Any:
 
 def _check_plan_path(path: Path, tasks: list[str]) -> None:
     """Only an earlier plan is replaced: `-o *.csv` would take the first task for the plan's name."""
-    from gpuwhy.api.reporting import check_writable
+    from gpuwhy.api.report import check_writable
 
     check_writable(path, "plan.csv")
     if not path.is_file():

@@ -3,10 +3,10 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuwhy.cli import report_options
-from gpuwhy.cli.options import Json
-from gpuwhy.cli.recording_options import Force, NoProfiling, PollInterval
-from gpuwhy.cli.supervising import RunOptions, supervise_in_fresh_interpreter
+from gpuwhy.cli import report as report_options
+from gpuwhy.cli.options.common import Json
+from gpuwhy.cli.options.recording import Force, NoProfiling, PollInterval
+from gpuwhy.cli.run_supervisor import RunOptions, supervise_in_fresh_interpreter
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S
 
 # Everything from the command's name on is the command's, with or without "--".

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import options
 from gpuwhy.cli.exit_status import EXIT_INTERRUPTED
-from gpuwhy.cli.named_numbers import named_numbers
+from gpuwhy.cli.options import common as options
+from gpuwhy.cli.options.named_numbers import named_numbers
 from gpuwhy.cli.output import terminal_progress
-from gpuwhy.cli.report_options import Html, Report
+from gpuwhy.cli.report import Html, Report
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import progress_to
 
@@ -47,7 +47,7 @@ def command(
 
     Example: `gpuwhy search space.py --device T4 --budget latency_ms=20 --storage study.db`
     """
-    from gpuwhy.api.searching import search
+    from gpuwhy.api.search import search
 
     if device is None:
         raise GpuwhyError("Say which GPU to search for, as in `--device T4`; `gpuwhy devices` lists them.")

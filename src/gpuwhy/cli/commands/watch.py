@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuwhy.cli.options import Device, PowerLimit
-from gpuwhy.cli.reading_options import Columns, DateOrder, GpuCount, Map, reading_keywords
+from gpuwhy.cli.options.common import Device, PowerLimit
+from gpuwhy.cli.options.reading import Columns, DateOrder, GpuCount, Map, reading_keywords
 
 if TYPE_CHECKING:
-    from gpuwhy.api.watching import Frame
+    from gpuwhy.api.watch import Frame
 
 
 def command(
@@ -38,8 +38,8 @@ def command(
 
     Example: `gpuwhy watch`, `gpuwhy watch gpu.csv`, or `dcgmi dmon -e 203,204,155,100 | gpuwhy watch -`
     """
-    from gpuwhy.api.reading import read_options
-    from gpuwhy.api.watching import Watch, frames
+    from gpuwhy.api.read import read_options
+    from gpuwhy.api.watch import Watch, frames
 
     reading = read_options(**reading_keywords(columns, interval_s, column_map, date_order, gpu_count))
     watch = Watch(source, reading, window_s, duration_s, once, device, power_limit_w)

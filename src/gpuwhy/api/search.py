@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuwhy.api.objectives import GpuObjectives
-from gpuwhy.api.predicting import DeviceChoice, variant_notes
+from gpuwhy.api.predict import DeviceChoice, variant_notes
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.result import Named, Note
 from gpuwhy.model.words import counted

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from gpuwhy.api.kernel_input import KernelSource, as_kernels
-from gpuwhy.api.predicting import DeviceChoice, check_settings, profiles_for, variant_notes
+from gpuwhy.api.predict import DeviceChoice, check_settings, profiles_for, variant_notes
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import TIMINGS, Kernels
 from gpuwhy.model.progress import report_progress

@@ -201,7 +201,7 @@ def _recover(
 
 
 def _telemetry(logs: Sequence[File | Telemetry]) -> Telemetry:
-    from gpuwhy.api.reading import read
+    from gpuwhy.api.read import read
 
     files = [log for log in logs if not isinstance(log, Telemetry)]
     if len(files) < len(logs) > 1:

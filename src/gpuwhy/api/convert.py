@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuwhy.api.kernel_input import as_kernels, is_kernel_source
-from gpuwhy.api.reading import PathLike, read
+from gpuwhy.api.read import PathLike, read
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry

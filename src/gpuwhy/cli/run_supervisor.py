@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gpuwhy.api.recording import Run, discard_scratch, keep_scratch, record_command
+from gpuwhy.api.record import Run, discard_scratch, keep_scratch, record_command
 from gpuwhy.cli.encoding import fall_back_to_ascii
 from gpuwhy.cli.exit_status import EXIT_BAD_INPUT
 from gpuwhy.model.errors import GpuwhyError
@@ -98,7 +98,7 @@ def _in_a_fork(work: Callable[[], int]) -> int:
 def _report(run: Run, options: RunOptions) -> int:
     """The gates' status, or _NO_REPORT."""
     from gpuwhy.cli.output import terminal_progress
-    from gpuwhy.cli.report_options import Report
+    from gpuwhy.cli.report import Report
 
     try:
         with terminal_progress():

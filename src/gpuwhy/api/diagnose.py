@@ -13,7 +13,7 @@ from gpuwhy.analysis.diagnosis import Diagnosis, Scores
 from gpuwhy.analysis.options import Options, Scoring
 from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.analysis.samples.scores import score_array
-from gpuwhy.api.reading import read
+from gpuwhy.api.read import read
 from gpuwhy.api.tracing import diagnose_traces, is_trace
 from gpuwhy.model.devices import Device, device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError

@@ -46,7 +46,7 @@ class Run:
 
     @property
     def telemetry(self) -> "Telemetry":
-        from gpuwhy.api.reading import read
+        from gpuwhy.api.read import read
 
         if self._file is None:
             raise GpuwhyError(f"Nothing was recorded. {self.failure}")
@@ -56,7 +56,7 @@ class Run:
 
     @property
     def diagnosis(self) -> "Diagnosis":
-        from gpuwhy.api.diagnosing import diagnose
+        from gpuwhy.api.diagnose import diagnose
 
         diagnosis = self._diagnosis or diagnose(self.telemetry)
         self._diagnosis = diagnosis if self._finished else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.prices import Prices
-from gpuwhy.api.reading import read_options
+from gpuwhy.api.read import read_options
 from gpuwhy.fleet.accounting.tally import Tally
 from gpuwhy.fleet.inputs.files import Source, tally_files
 from gpuwhy.fleet.inputs.split_by_host import pieces_of

@@ -62,7 +62,7 @@ class Report:
         if self.as_json and self.markdown:
             raise GpuwhyError("--json and --markdown both take the place of the text. Choose one.")
         if self.html:
-            from gpuwhy.api.reporting import check_html_path
+            from gpuwhy.api.report import check_html_path
 
             check_html_path(self.html, filter(None, self.inputs))
         _ = self.gates, self.prices
@@ -116,7 +116,7 @@ class Report:
 
     def _write_html(self, result: Result, outcomes: Sequence["Outcome"]) -> None:
         if self.html:
-            from gpuwhy.api.reporting import html_of, save
+            from gpuwhy.api.report import html_of, save
 
             with terminal_progress():
                 report_progress("Writing the report")
@@ -125,7 +125,7 @@ class Report:
     def _print(self, result: Result, outcomes: Sequence["Outcome"], to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout
         if self.markdown:
-            from gpuwhy.api.reporting import markdown_of
+            from gpuwhy.api.report import markdown_of
 
             print(markdown_of(result, outcomes), end="", file=stream)
         else:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.api.diagnosing import diagnose
+from gpuwhy.api.diagnose import diagnose
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers.logs.follow import Follower
 from gpuwhy.readers.logs.options import ReadOptions

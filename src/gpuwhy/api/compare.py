@@ -7,7 +7,7 @@ from gpuwhy.analysis.comparison.compare import compare_diagnoses
 from gpuwhy.analysis.comparison.result import Comparison
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.prices import Prices, priced
-from gpuwhy.api.diagnosing import File, diagnose
+from gpuwhy.api.diagnose import File, diagnose
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
 
