@@ -27,7 +27,7 @@ def speed() -> None:
     from gpuwhy.simulator.cost.costs import Costs
     from gpuwhy.simulator.profiles.lookup import profile_for
     from gpuwhy.simulator.simulate import simulate
-    from tests.governor.reference import simulate_plainly
+    from tests.simulator.reference import simulate_plainly
 
     def timed(simulator, costs):
         start_s = time.process_time()

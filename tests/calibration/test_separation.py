@@ -10,7 +10,7 @@ import gpuwhy
 from gpuwhy.calibration.fit.clock_shares import Shares, Timeline
 from gpuwhy.calibration.measure.bench import Block
 from tests.calibration.programs import HEAVY, LIGHT, MEDIUM, RELU, TINY, run, shuffled
-from tests.traces.writing import ADD, GEMM, T4
+from tests.readers.traces.writing import ADD, GEMM, T4
 
 NAMES = {HEAVY: "turing_fp16_s1688gemm_fp16_256x128", MEDIUM: GEMM, RELU: ADD, TINY: "fill [bold]\x1b[31m"}
 LIKE_A_T4 = {"tick_ms": 20.0, "window_ticks": 4, "top_mhz": 1590.0, "power_limit_w": 70.0}

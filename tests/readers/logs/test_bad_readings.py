@@ -3,9 +3,9 @@
 import pytest
 
 from gpuwhy.model.clock_events import ClockEvent
-from tests.readers import samples
-from tests.readers.checks import notes, values
-from tests.readers.samples import UUIDS, braces, labels, prometheus, stamp
+from tests.readers.logs import samples
+from tests.readers.logs.checks import notes, values
+from tests.readers.logs.samples import UUIDS, braces, labels, prometheus, stamp
 
 UTIL, POWER, ENERGY = "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"
 

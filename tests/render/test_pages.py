@@ -18,8 +18,8 @@ import gpuwhy
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.render.chart_data.downsampling import outline
 from gpuwhy.render.wording.sources import file_names
-from tests.reports.logs import Stretch, hot, idle, noisy, telemetry, write_csv
-from tests.traces.writing import GEMM, Program
+from tests.readers.traces.writing import GEMM, Program
+from tests.render.logs import Stretch, hot, idle, noisy, telemetry, write_csv
 
 LIMIT_BYTES = 8_000_000
 

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from gpuwhy import GpuwhyError
 from gpuwhy.readers.kernels.from_csv import read_kernel_table, write_kernel_table
-from tests.governor.tables import kernels
+from tests.simulator.tables import kernels
 
 PLAIN = "name,op,m,n,k,bytes,latency_ms\nGélu,matmul,4096,1024,512,,1.5\nrelu,elementwise,,,,33554432,0.25\n"
 

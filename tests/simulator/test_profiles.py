@@ -7,7 +7,7 @@ from gpuwhy import GpuwhyError, predict
 from gpuwhy.model.devices import all_devices
 from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.profiles.profile import PROFILE_VERSION, constants_of, load_profile, save_profile
-from tests.governor.tables import LAYER, MATMUL, kernels
+from tests.simulator.tables import LAYER, MATMUL, kernels
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -8,9 +8,9 @@ from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.readers import source as log
 from gpuwhy.readers.logs.normalize import row_times as timeline
 from gpuwhy.readers.logs.values import repeated_numbers
-from tests.readers import samples
-from tests.readers.checks import assert_is_clean, assert_is_the_run, notes, values
-from tests.readers.samples import DCGMI, ROWS, SMI_CSV, START_S, WHOLE_RUN, braces, labels, lines, polls, stamp
+from tests.readers.logs import samples
+from tests.readers.logs.checks import assert_is_clean, assert_is_the_run, notes, values
+from tests.readers.logs.samples import DCGMI, ROWS, SMI_CSV, START_S, WHOLE_RUN, braces, labels, lines, polls, stamp
 
 
 @pytest.mark.parametrize("name", WHOLE_RUN)

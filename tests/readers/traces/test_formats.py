@@ -12,7 +12,7 @@ import gpuwhy
 from gpuwhy.api.tracing import is_trace
 from gpuwhy.readers.traces import chrome_json
 from gpuwhy.readers.traces.read import read_traces
-from tests.traces.writing import ADD, GEMM, NSYS_CSV, START_UNIX_S, Program, steady_matmuls, write_nsys_database
+from tests.readers.traces.writing import ADD, GEMM, NSYS_CSV, START_UNIX_S, Program, steady_matmuls, write_nsys_database
 
 
 def kernels_in(path):

@@ -10,7 +10,7 @@ import gpuwhy
 from gpuwhy.analysis.gates import Gates
 from gpuwhy.analysis.gates.codes import known_codes
 from gpuwhy.analysis.traces import findings as trace_findings
-from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
+from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
 
 WELL = [Stretch(100)]
 SPIN = [Stretch(100, mem_util_pct=0, power_w=84)]

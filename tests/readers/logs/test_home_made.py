@@ -6,8 +6,8 @@ import random
 import pytest
 
 import gpuwhy
-from tests.readers.checks import assert_is_the_run, notes, values
-from tests.readers.samples import ROWS, SMI_CSV, START_S, WHOLE_RUN
+from tests.readers.logs.checks import assert_is_the_run, notes, values
+from tests.readers.logs.samples import ROWS, SMI_CSV, START_S, WHOLE_RUN
 
 LINE_FORMATS = ["nvidia-smi CSV", "dcgmi dmon", "nvidia-smi dmon", "nvidia-smi table", "rocm-smi"]
 

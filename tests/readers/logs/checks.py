@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from gpuwhy.model.fields import FIELDS
-from tests.readers.samples import POWER_W, UTIL_PCT
+from tests.readers.logs.samples import POWER_W, UTIL_PCT
 
 
 def values(telemetry, field, gpu=0):

@@ -10,7 +10,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.model.telemetry import Gpu
-from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
+from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
 
 MARKUP = "<img src=x onerror=alert(1)></script><b id=m>&amp;{{7*7}}"
 RANGES = "[...document.querySelectorAll(':is(.timeline, .heatmap) .plot')].map((plot) => plot.layout.xaxis.range)"

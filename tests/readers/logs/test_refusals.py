@@ -5,7 +5,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.readers import limits
-from tests.readers.samples import SMI_CSV, WHOLE_RUN
+from tests.readers.logs.samples import SMI_CSV, WHOLE_RUN
 
 RECORD = "--query-gpu="
 

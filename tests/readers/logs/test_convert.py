@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import gpuwhy
 from gpuwhy.api.convert import convert
 from gpuwhy.model.telemetry import Gpu, Telemetry
-from tests.readers.samples import DCGMI, EVERY_FORMAT, labels, prometheus
+from tests.readers.logs.samples import DCGMI, EVERY_FORMAT, labels, prometheus
 
 TABLES = ("samples", "instances", "processes", "owners", "host", "marks")
 ABOUT = ("gpus", "notes", "format", "start_unix_s", "interval_s", "simulated", "local_time")

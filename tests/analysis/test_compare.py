@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 import gpuwhy
 from gpuwhy.analysis.comparison.noise import mean_estimate
 from gpuwhy.analysis.comparison.result import known_parts
-from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
-from tests.traces.writing import steady_matmuls
+from tests.readers.traces.writing import steady_matmuls
+from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
 
 BASE = [Stretch(100)]
 

@@ -11,8 +11,8 @@ from gpuwhy.simulator.cost.costs import Costs, Settings
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.simulate import simulate, simulate_in_detail
-from tests.governor.reference import simulate_plainly
-from tests.governor.tables import kernels, timed
+from tests.simulator.reference import simulate_plainly
+from tests.simulator.tables import kernels, timed
 
 clocks = st.floats(300, 1590)
 timed_rows = st.lists(

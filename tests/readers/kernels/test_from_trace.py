@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import gpuwhy
 from gpuwhy.api.kernel_input import as_kernels, is_kernel_source
-from tests.traces.writing import ADD, GEMM, NCCL, Program, steady_matmuls
+from tests.readers.traces.writing import ADD, GEMM, NCCL, Program, steady_matmuls
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from gpuwhy import GpuwhyError, predict
 from gpuwhy.model.kernels import DTYPES, OPS
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.profiles.lookup import profile_for
-from tests.governor.tables import LAYER, MATMUL, STREAM, kernels, timed
+from tests.simulator.tables import LAYER, MATMUL, STREAM, kernels, timed
 
 sizes = st.integers(1, 20_000)
 shaped_rows = st.fixed_dictionaries(

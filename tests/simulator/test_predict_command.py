@@ -1,7 +1,7 @@
 import pytest
 
 import gpuwhy
-from tests.governor.tables import LAYER, MATMUL, STREAM, kernels
+from tests.simulator.tables import LAYER, MATMUL, STREAM, kernels
 
 
 def test_json_has_the_prediction_its_sum_and_a_sweep(cli):

@@ -1,7 +1,7 @@
 import pytest
 
 import gpuwhy
-from tests.reports.logs import Stretch, capped, hot, idle, telemetry, write_csv
+from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
 
 
 def priced(*gpus, without=(), hour=3600, kwh=None):

@@ -7,8 +7,8 @@ import zstandard
 
 import gpuwhy
 from gpuwhy.readers.logs.read import read_bytes
-from tests.readers.checks import assert_is_the_run, notes, values
-from tests.readers.samples import DCGMI, SMI_CSV, START_S, WHOLE_RUN, lines, stamp
+from tests.readers.logs.checks import assert_is_the_run, notes, values
+from tests.readers.logs.samples import DCGMI, SMI_CSV, START_S, WHOLE_RUN, lines, stamp
 
 HEADER, *ROW_LINES = SMI_CSV.splitlines(True)
 WAYS_TO_SAVE = {

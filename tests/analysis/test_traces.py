@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import gpuwhy
 from gpuwhy.analysis.traces.top_kernels import short_name
-from tests.traces.writing import ADD, GEMM, NCCL, NSYS_CSV, START_UNIX_S, Program
+from tests.readers.traces.writing import ADD, GEMM, NCCL, NSYS_CSV, START_UNIX_S, Program
 
 
 @pytest.fixture

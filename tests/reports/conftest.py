@@ -1,3 +1,0 @@
-from tests.reports.browser import browser, open_report
-
-__all__ = ["browser", "open_report"]
