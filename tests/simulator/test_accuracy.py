@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 from gpuwhy import predict
+from gpuwhy.model.kernels import Kernels
 from gpuwhy.readers.kernels.from_csv import read_kernel_table
+from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.profiles.lookup import profile_for
-from gpuwhy.simulator.profiles.profile import constants_of
 
 
 @pytest.mark.parametrize(
@@ -32,8 +33,20 @@ def test_whole_models_are_predicted_within_the_target(shared_data, devices, from
     assert np.abs(errors).mean() < most
 
 
-def test_the_fitting_script_reproduces_a_bundled_profile(shared_data, monkeypatch):
+def test_the_fitting_script_gives_a_profile_that_predicts_what_the_bundled_one_does(shared_data, monkeypatch):
+    """Constants that the data hardly tells apart come out differently on another CPU, but their predictions do not."""
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+    from measurements import single_kernels, whole_models
     from profile_fits import l4
 
-    assert constants_of(l4()) == pytest.approx(constants_of(profile_for("L4")), rel=0.05)
+    profiles = l4(), profile_for("L4")
+    sweep = single_kernels(profiles[0].name).with_columns(latency_ms=pl.lit(None, pl.Float64))
+    kinds = sweep.partition_by("name", as_dict=True)
+    assert {("linear",), ("bmm",), ("softmax",), ("ln",), ("add",)} <= kinds.keys()
+    for kind, table in kinds.items():
+        refitted, bundled = (cost_kernels(Kernels(table), profile) for profile in profiles)
+        for column, most in (("latency_ms", 0.015), ("clock_mhz", 0.03), ("power_w", 0.005)):
+            assert np.abs(getattr(refitted, column) / getattr(bundled, column) - 1).mean() < most, (kind, column)
+    for model in whole_models():
+        refitted_ms, bundled_ms = (predict(model.shapes, device=profile).latency_ms for profile in profiles)
+        assert refitted_ms == pytest.approx(bundled_ms, rel=0.01), model.name
