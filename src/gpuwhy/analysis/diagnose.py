@@ -8,12 +8,12 @@ from dataclasses import replace
 import polars as pl
 
 from gpuwhy.analysis.diagnosis import Diagnosis, Finding, GpuDiagnosis, InstanceDiagnosis
-from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.gpu_groups import Group, RuleInput
 from gpuwhy.analysis.headline import headline
 from gpuwhy.analysis.notes import notes_on
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.rules import apply_rules
-from gpuwhy.analysis.samples.gpu import Examination
+from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
@@ -29,10 +29,10 @@ def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
     if telemetry.samples.is_empty():
         raise GpuwhyError(f"{telemetry.source or 'The telemetry'} has no samples. Record some with `gpuwhy record`.")
     gpus = tuple(_diagnose_gpus(telemetry, options))
-    case, everything = Case(telemetry, gpus, options), Group(gpus)
-    findings = costliest_first(apply_rules(case))
+    run, everything = RuleInput(telemetry, gpus, options), Group(gpus)
+    findings = costliest_first(apply_rules(run))
     return Diagnosis(
-        verdict=headline(case, findings),
+        verdict=headline(run, findings),
         source=telemetry.source,
         format=telemetry.format,
         simulated=telemetry.simulated,
@@ -40,7 +40,7 @@ def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
         budget_s=everything.budget_s,
         budget_j=everything.budget_j,
         findings=findings,
-        notes=(*telemetry.notes, *notes_on(case)),
+        notes=(*telemetry.notes, *notes_on(run)),
         telemetry=telemetry,
     )
 
@@ -78,7 +78,7 @@ def _diagnose_gpus(telemetry: Telemetry, options: Options) -> Iterator[GpuDiagno
 
 def _diagnose_gpu(telemetry: Telemetry, at: int, label: str, options: Options) -> GpuDiagnosis:
     series = Series(telemetry.samples_of(at), telemetry.interval_s)
-    result = Examination(telemetry.gpus[at], series, options, telemetry.marks).result(label)
+    result = GpuAnalysis(telemetry.gpus[at], series, options, telemetry.marks).result(label)
     if telemetry.instances.is_empty():
         return result
     parts = telemetry.instances.filter(pl.col("gpu") == at).partition_by("instance", maintain_order=True)
@@ -89,7 +89,7 @@ def _diagnose_gpu(telemetry: Telemetry, at: int, label: str, options: Options) -
 
 def _diagnose_instance(samples: pl.DataFrame, interval_s: float | None, options: Options) -> InstanceDiagnosis:
     # The board's limits say nothing of a slice of it.
-    found = Examination(Gpu(), Series(samples, interval_s), Options(scoring=options.scoring)).result("")
+    found = GpuAnalysis(Gpu(), Series(samples, interval_s), Options(scoring=options.scoring)).result("")
     return InstanceDiagnosis(
         samples["instance"][0], samples["profile"][0], found.means, found.scores, found.bottleneck, found.confidence
     )

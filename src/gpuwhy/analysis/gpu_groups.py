@@ -92,7 +92,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Case:
+class RuleInput:
     telemetry: Telemetry
     every_gpu: tuple[GpuDiagnosis, ...]  # in the order of `telemetry.gpus`
     options: Options

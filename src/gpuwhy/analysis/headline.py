@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Case, Group, is_on_video, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_on_video, phase_mean, working_phases
 from gpuwhy.analysis.rules._limiters import is_slowed_by_power_wall
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
 from gpuwhy.model.words import counted, gpus_called, listed, percent
@@ -19,9 +19,9 @@ _ALSO = {
 }
 
 
-def headline(case: Case, findings: Sequence[Finding]) -> str:
-    gpus, everything = case.gpus, Group(case.gpus)
-    verdict = _clauses(gpus, len(case.every_gpu))
+def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
+    gpus, everything = run.gpus, Group(run.gpus)
+    verdict = _clauses(gpus, len(run.every_gpu))
     idle_share = everything.budget_s.idle / everything.budget_s.total()
     if everything.is_snapshot:
         verdict += ". This is only a snapshot"
@@ -30,7 +30,7 @@ def headline(case: Case, findings: Sequence[Finding]) -> str:
         verdict = f"{lead} {'While it ran: ' + verdict if len(gpus) == 1 else _sentence_case(verdict)}"
     also = [_also(f) for f in findings if f.code in _ALSO and f.severity != "info"]
     judged = {gpu.label for gpu in gpus}
-    if theirs := [gpu.label for gpu in case.every_gpu if gpu.label not in judged]:
+    if theirs := [gpu.label for gpu in run.every_gpu if gpu.label not in judged]:
         also.append(f"{_subject(theirs)} ran only other work.")
     return " ".join([_sentence_case(verdict) + ".", *list(dict.fromkeys(also))[:_MOST_CLAUSES]])
 

@@ -6,24 +6,24 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Case, is_on_video
+from gpuwhy.analysis.gpu_groups import RuleInput, is_on_video
 from gpuwhy.analysis.what_to_record import has_nvidia_tools
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, duration, figure, listed, percent
 
 
-def notes_on(case: Case) -> Iterator[Note]:
-    yield from _gaps(case)
-    yield from _interval(case)
-    yield from _devices(case)
+def notes_on(run: RuleInput) -> Iterator[Note]:
+    yield from _gaps(run)
+    yield from _interval(run)
+    yield from _devices(run)
 
 
-def _gaps(case: Case) -> Iterator[Note]:
-    worst = max(case.gpus, key=lambda gpu: gpu.series.timing.missing_s)
+def _gaps(run: RuleInput) -> Iterator[Note]:
+    worst = max(run.gpus, key=lambda gpu: gpu.series.timing.missing_s)
     if (timing := worst.series.timing).gaps:
         covered = percent(worst.duration_s / (worst.duration_s + timing.missing_s))
-        whose = f" (GPU {worst.label}, which misses the most)" if len(case.gpus) > 1 else ""
+        whose = f" (GPU {worst.label}, which misses the most)" if len(run.gpus) > 1 else ""
         yield Note(
             "gap",
             f"{counted(timing.gaps, 'gap')} of {duration(timing.missing_s)} in all had no samples{whose}. "
@@ -31,8 +31,8 @@ def _gaps(case: Case) -> Iterator[Note]:
         )
 
 
-def _interval(case: Case) -> Iterator[Note]:
-    given_s, implied_s = case.telemetry.interval_s, _implied_interval_s(case.every_gpu[0])
+def _interval(run: RuleInput) -> Iterator[Note]:
+    given_s, implied_s = run.telemetry.interval_s, _implied_interval_s(run.every_gpu[0])
     if given_s and implied_s and max(given_s / implied_s, implied_s / given_s) > th.INTERVAL_MISMATCH_RATIO:
         yield Note(
             "interval_mismatch",
@@ -56,12 +56,12 @@ def _lacks_limits(gpu: GpuDiagnosis) -> bool:
     )
 
 
-def _devices(case: Case) -> Iterator[Note]:
-    options = case.options
-    in_log = {device.name for gpu in case.telemetry.gpus if (device := device_in_log(gpu.name))}
+def _devices(run: RuleInput) -> Iterator[Note]:
+    options = run.options
+    in_log = {device.name for gpu in run.telemetry.gpus if (device := device_in_log(gpu.name))}
     if options.device and (others := sorted(in_log - {options.device.name})):
         yield Note("device_in_log", f"The log names {listed(others)}, which is used instead of {options.device.name}.")
-    unrated = [gpu for gpu in case.gpus if _lacks_limits(gpu) and not is_on_video(gpu) and has_nvidia_tools(case)]
+    unrated = [gpu for gpu in run.gpus if _lacks_limits(gpu) and not is_on_video(gpu) and has_nvidia_tools(run)]
     if unknown := sorted({gpu.name for gpu in unrated if gpu.name}):
         yield Note(
             "unknown_device",
@@ -70,8 +70,8 @@ def _devices(case: Case) -> Iterator[Note]:
         )
     elif any("sm_clock_mhz" in gpu.series and not gpu.limiters for gpu in unrated):
         yield Note("unknown_device", "The log does not name the GPU. With --device its clock and power can be judged.")
-    if options.tflops and not any(gpu.throughput for gpu in case.gpus):
-        device = next((gpu.hardware.device for gpu in case.gpus if gpu.hardware.device), None)
+    if options.tflops and not any(gpu.throughput for gpu in run.gpus):
+        device = next((gpu.hardware.device for gpu in run.gpus if gpu.hardware.device), None)
         if device is None:
             why = "the GPU's peak is unknown. Name it with --device"
         elif device.peak_tflops(options.precision) is None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.gpu_groups import Group, RuleInput
 from gpuwhy.model.logging_commands import dcgm_command, smi_command
 from gpuwhy.model.words import listed
 
@@ -71,36 +71,36 @@ class Recipe:
         return f"{self.step[0].upper()}{self.step[1:]}."
 
 
-def tool_of(case: Case) -> Tool:
-    if all(any(word in (gpu.name or "").lower() for word in _AMD_NAMES) for gpu in case.gpus):
+def tool_of(run: RuleInput) -> Tool:
+    if all(any(word in (gpu.name or "").lower() for word in _AMD_NAMES) for gpu in run.gpus):
         return "amd"
-    named = (case.telemetry.format or "").lower()
+    named = (run.telemetry.format or "").lower()
     return next((tool for tool, words in _TOOLS.items() if any(word in named for word in words)), "nvidia-smi")
 
 
-def has_nvidia_tools(case: Case) -> bool:
+def has_nvidia_tools(run: RuleInput) -> bool:
     """Whether nvidia-smi, DCGM and gpuwhy's recorder can be expected to run where the log was made."""
-    return tool_of(case) in ("nvidia-smi", "dcgmi", "exporter")
+    return tool_of(run) in ("nvidia-smi", "dcgmi", "exporter")
 
 
-def can_be_recorded(case: Case) -> bool:
+def can_be_recorded(run: RuleInput) -> bool:
     """Whether `gpuwhy run` would show more than this log does."""
-    return has_nvidia_tools(case) and case.telemetry.host.is_empty()
+    return has_nvidia_tools(run) and run.telemetry.host.is_empty()
 
 
-def finer_recipe(case: Case) -> Recipe:
-    if tool_of(case) == "jetson":
+def finer_recipe(run: RuleInput) -> Recipe:
+    if tool_of(run) == "jetson":
         return Recipe("record at 100 ms", f"tegrastats --interval {_FINE_INTERVAL_MS} > gpu.log")
-    if has_nvidia_tools(case) and any(gpu.instances for gpu in case.gpus):
-        return Recipe("record a minute or more", profile_recipe(case, Group(case.gpus)).command)
-    where = " on the node" if tool_of(case) == "exporter" else ""
-    return Recipe(f"record a minute or more at 100 ms{where}", _smi_line() if has_nvidia_tools(case) else None)
+    if has_nvidia_tools(run) and any(gpu.instances for gpu in run.gpus):
+        return Recipe("record a minute or more", profile_recipe(run, Group(run.gpus)).command)
+    where = " on the node" if tool_of(run) == "exporter" else ""
+    return Recipe(f"record a minute or more at 100 ms{where}", _smi_line() if has_nvidia_tools(run) else None)
 
 
-def basic_recipe(case: Case, missing: Sequence[str]) -> Recipe:
+def basic_recipe(run: RuleInput, missing: Sequence[str]) -> Recipe:
     """For fields of PAIR and CLOCK_CONTEXT."""
-    tool = tool_of(case)
-    if not has_nvidia_tools(case):
+    tool = tool_of(run)
+    if not has_nvidia_tools(run):
         return Recipe(f"record {_called(missing)} if the logger offers that, or take {TAKE_A_TRACE}")
     if tool == "exporter":
         return _exporter_recipe(missing, _smi_line())
@@ -109,16 +109,16 @@ def basic_recipe(case: Case, missing: Sequence[str]) -> Recipe:
     )
 
 
-def profile_recipe(case: Case, group: Group, *, fp64: bool = False) -> Recipe:
+def profile_recipe(run: RuleInput, group: Group, *, fp64: bool = False) -> Recipe:
     """FP64 is asked for only where it matters: a GPU without that counter rejects the whole line."""
-    if not has_nvidia_tools(case) or not any(_has_profiling(gpu.name or "") for gpu in group.gpus):
+    if not has_nvidia_tools(run) or not any(_has_profiling(gpu.name or "") for gpu in group.gpus):
         return Recipe(f"take {TAKE_A_TRACE}")
     has_no_pair = any(gpu.instances or gpu.series.basis == "gr_active_pct" for gpu in group.gpus)  # as under MIG
     profile = (*PROFILE, *(("fp64_active_pct",) if fp64 else ()))
     activity = ("gr_active_pct",) if has_no_pair else PAIR
     line = dcgm_command((*activity, *profile, "power_w", "power_limit_w", "sm_clock_mhz", "clock_events"))
     missing = [field for field in profile if any(field not in gpu.series for gpu in group.gpus)] or [*profile]
-    if tool_of(case) == "exporter":
+    if tool_of(run) == "exporter":
         return _exporter_recipe(missing, line)
     return Recipe(f"record {'the profiling fields' if len(missing) == len(profile) else _called(missing)}", line)
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.samples.bottlenecks import spins
-from gpuwhy.analysis.samples.indicators import signs_of
+from gpuwhy.analysis.samples.indicators import indicators_of
 from gpuwhy.analysis.samples.limiters import loaded_samples
 
 NO_ACTIVITY = "activity is not logged for most of the time. Record utilization.gpu, or DCGM field 203 or 1001."
@@ -81,7 +81,7 @@ def _lacks_for_limiter(kind: str, gpu: GpuDiagnosis) -> str | None:
     if not (boost_mhz := gpu.hardware.boost_clock_mhz):
         return f"the clock that it should reach is unknown. Give --device, or record {_REASONS}."
     series = gpu.series
-    loaded = loaded_samples(series, signs_of(series, gpu.hardware))
+    loaded = loaded_samples(series, indicators_of(series, gpu.hardware))
     is_low = series["sm_clock_mhz"][loaded] < th.CLOCK_DOWN_RATIO * boost_mhz
     is_inferable = sign and _has(gpu, sign) and (kind != "power" or gpu.power_limit_w)
     if is_inferable or (loaded.any() and is_low.mean() < th.LIMITER_MIN_SHARE):
@@ -113,12 +113,12 @@ def _lacks_for_straggler(gpu: GpuDiagnosis) -> str | None:
 def _lacks_for_waiting(gpu: GpuDiagnosis) -> str | None:
     if gpu.kernels or not gpu.scores:
         return None if gpu.kernels else _lacks_for_bound(gpu)
-    signs = signs_of(gpu.series, gpu.hardware)
-    works = (np.fmax(np.fmax(signs.mem_util, signs.dram), signs.pipe) >= th.UNIT_QUIET_PCT) | (
-        signs.power >= th.SPIN_POWER_PCT
+    indicators = indicators_of(gpu.series, gpu.hardware)
+    works = (np.fmax(np.fmax(indicators.mem_util, indicators.dram), indicators.pipe) >= th.UNIT_QUIET_PCT) | (
+        indicators.power >= th.SPIN_POWER_PCT
     )
-    doubtful = (signs.activity >= th.SPIN_ACTIVITY_PCT) & ~works & ~spins(signs)
-    if doubtful.sum() < th.LOSS_WORTH_TELLING * max(signs.active().sum(), 1):
+    doubtful = (indicators.activity >= th.SPIN_ACTIVITY_PCT) & ~works & ~spins(indicators)
+    if doubtful.sum() < th.LOSS_WORTH_TELLING * max(indicators.active().sum(), 1):
         return None
     return "a spin would look like work in this log. Record utilization.memory, power.draw and enforced.power.limit."
 

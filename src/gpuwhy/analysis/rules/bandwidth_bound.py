@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, longest, phase_mean, phase_means
+from gpuwhy.analysis.gpu_groups import RuleInput, longest, phase_mean, phase_means
 from gpuwhy.analysis.what_to_record import profile_recipe
 from gpuwhy.model.fields import PIPE_FIELDS
 
@@ -14,8 +14,8 @@ _ADVICE = (
 )
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.where(lambda gpu: gpu.bottleneck == "bandwidth_bound")):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.where(lambda gpu: gpu.bottleneck == "bandwidth_bound")):
         return
     phases = group.phases("bandwidth_bound")
     typical = longest(phases)
@@ -27,7 +27,7 @@ def find(case: Case) -> Iterator[Finding]:
         summary += " FP64 compute is the other reading: a double-precision matmul also shows both high."
     elif typical.confidence == "low" and is_profiled:
         summary += " The two are close, so the work is a mix."
-    recipe = None if is_profiled else profile_recipe(case, group, fp64=may_be_fp64)
+    recipe = None if is_profiled else profile_recipe(run, group, fp64=may_be_fp64)
     yield group.finding(
         "bandwidth_bound",
         "info",

@@ -6,14 +6,14 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
-from gpuwhy.analysis.gpu_groups import Case, Group, longest, working_phases
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, longest, working_phases
 from gpuwhy.analysis.samples.stalls import find_stalls
 from gpuwhy.analysis.what_to_record import finer_recipe
 from gpuwhy.model.words import counted, duration, percent
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.where(_is_bursty)):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.where(_is_bursty)):
         return
     phases = [phase for phase in working_phases(group.gpus) if phase.bursty]
     stalls = sum(phase.stalls for phase in phases)
@@ -26,7 +26,7 @@ def find(case: Case) -> Iterator[Finding]:
             f"Work comes in bursts: {percent(stall_s / period_s)} of the readings caught a stall. "
             f"At one every {duration(interval_s)}, they cannot show how long a stall is."
         )
-        recipe = finer_recipe(case)
+        recipe = finer_recipe(run)
         evidence = {"command": recipe.command, "stalled_share": stall_s / period_s}
         yield group.finding("bursty", severity, summary, recipe.sentence, **evidence)
         return

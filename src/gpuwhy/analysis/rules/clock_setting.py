@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case
+from gpuwhy.analysis.gpu_groups import RuleInput
 from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
 
 
-def find(case: Case) -> Iterator[Finding]:
-    for group in case.where(lambda gpu: "clock_setting" in gpu.limiters).by_model():
+def find(run: RuleInput) -> Iterator[Finding]:
+    for group in run.where(lambda gpu: "clock_setting" in gpu.limiters).by_model():
         evidence = limiter_evidence(group, "clock_setting")
         is_inferred = group.limiter("clock_setting").basis == "inferred"
         cause = "The clock looks locked: it stood still" if is_inferred else "A clock setting held the clock down"

@@ -6,17 +6,17 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Case, Group, is_snapshot, longest, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_snapshot, longest, phase_mean, working_phases
 from gpuwhy.analysis.what_to_record import TAKE_A_TRACE, Recipe, finer_recipe
 from gpuwhy.model.words import counted, duration
 
 
-def find(case: Case) -> Iterator[Finding]:
-    recipe = finer_recipe(case)
-    if coarse := case.where(lambda gpu: _is_coarse(gpu) or _is_glimpse(gpu)):
+def find(run: RuleInput) -> Iterator[Finding]:
+    recipe = finer_recipe(run)
+    if coarse := run.where(lambda gpu: _is_coarse(gpu) or _is_glimpse(gpu)):
         yield _too_few_readings(coarse, recipe)
     told = {gpu.label for gpu in coarse.gpus}
-    if smooth := case.where(lambda gpu: gpu.label not in told and _is_smooth(gpu)):
+    if smooth := run.where(lambda gpu: gpu.label not in told and _is_smooth(gpu)):
         yield _too_smooth(smooth, recipe)
 
 

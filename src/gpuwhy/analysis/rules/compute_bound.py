@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, longest, phase_mean, phase_means
+from gpuwhy.analysis.gpu_groups import RuleInput, longest, phase_mean, phase_means
 from gpuwhy.analysis.what_to_record import has_nvidia_tools, profile_recipe
 from gpuwhy.model.fields import PIPE_FIELDS
 
@@ -14,25 +14,25 @@ _ON_TENSOR_CORES = (
 _OFF_TENSOR_CORES = "Matmuls and convolutions run several times faster on the tensor cores: try torch.autocast."
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.where(lambda gpu: gpu.bottleneck == "compute_bound")):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.where(lambda gpu: gpu.bottleneck == "compute_bound")):
         return
     phases = group.phases("compute_bound")
     pipes = {field: mean for field, mean in phase_means(phases, *PIPE_FIELDS).items() if mean is not None}
     busiest = max(pipes, key=lambda field: pipes[field], default=None)
     is_proven = busiest is not None and pipes[busiest] >= th.UNIT_HIGH_PCT
     summary = f"Arithmetic sets the pace: {longest(phases).reason}."
-    recipe = profile_recipe(case, group)
+    recipe = profile_recipe(run, group)
     rates = [gpu.throughput.of_peak_at_clock or gpu.throughput.of_peak for gpu in group.gpus if gpu.throughput]
     if not is_proven and rates and th.GOOD_OF_PEAK <= min(rates) <= th.ABOVE_PEAK:
         is_proven, summary = True, f"{summary} The measured rate bears that out."
-        advice = _OFF_TENSOR_CORES if case.options.precision == "fp32" else _ON_TENSOR_CORES
+        advice = _OFF_TENSOR_CORES if run.options.precision == "fp32" else _ON_TENSOR_CORES
     elif not is_proven:
         summary = (
             f"Arithmetic seems to set the pace: {longest(phases).reason}. Small kernels, or a mix with memory-bound "
             "ones, can read the same."
         )
-        can_rate = case.options.tflops is None and has_nvidia_tools(case)
+        can_rate = run.options.tflops is None and has_nvidia_tools(run)
         advice = (
             "Use 16-bit arithmetic (torch.autocast) if the job does not yet. "
             f"To be sure, {'give --tflops, or ' * can_rate}{recipe.step}."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.gpu_groups import Group, RuleInput
 from gpuwhy.model.words import counted, listed
 
 _APPLICATION_XIDS = {
@@ -28,10 +28,10 @@ _HARDWARE_XIDS = {
 }
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if group := case.where(_xids):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if group := run.where(_xids):
         yield _xid_finding(group)
-    if group := case.where(lambda gpu: gpu.series.highest("ecc_uncorrected")):
+    if group := run.where(lambda gpu: gpu.series.highest("ecc_uncorrected")):
         total, new = (
             sum(gpu.series.highest("ecc_uncorrected") or 0 for gpu in group.gpus),
             _risen(group, "ecc_uncorrected"),
@@ -47,7 +47,7 @@ def find(case: Case) -> Iterator[Finding]:
             ecc_uncorrected=int(total),
             ecc_uncorrected_in_log=new,
         )
-    if group := case.where(lambda gpu: gpu.series.highest("ecc_corrected")):
+    if group := run.where(lambda gpu: gpu.series.highest("ecc_corrected")):
         total, new = sum(gpu.series.highest("ecc_corrected") or 0 for gpu in group.gpus), _risen(group, "ecc_corrected")
         yield group.finding(
             "gpu_errors",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.gpu_groups import Group, RuleInput
 from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.words import counted
@@ -23,8 +23,8 @@ _ADVICE = {
 }
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if group := case.where(lambda gpu: "hw_slowdown" in gpu.limiters):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if group := run.where(lambda gpu: "hw_slowdown" in gpu.limiters):
         cause, evidence = _cause(group), limiter_evidence(group, "hw_slowdown")
         summary = f"A hardware slowdown{f' ({cause})' if cause else ''} was on {how_held(group, 'hw_slowdown')}"
         yield group.finding(
@@ -32,7 +32,7 @@ def find(case: Case) -> Iterator[Finding]:
         )
     # The bit that names no cause is also set for a moment when the clock changes state, so it is left out here.
     named = ClockEvent.HW_POWER_BRAKE_SLOWDOWN | ClockEvent.HW_THERMAL_SLOWDOWN
-    if group := case.where(lambda gpu: "hw_slowdown" not in gpu.limiters and gpu.series.has_event(named).any()):
+    if group := run.where(lambda gpu: "hw_slowdown" not in gpu.limiters and gpu.series.has_event(named).any()):
         cause, samples = _cause(group), sum(int(gpu.series.has_event(named).sum()) for gpu in group.gpus)
         summary = f"A hardware slowdown ({cause}) was on in {counted(samples, 'sample')}: little time, but a fault."
         yield group.finding("hw_slowdown", "warning", summary, _ADVICE[cause], samples=samples)

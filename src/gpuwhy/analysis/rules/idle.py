@@ -4,14 +4,22 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, Group, is_worth_telling, phase_mean, phase_means, sampled_s, working_phases
+from gpuwhy.analysis.gpu_groups import (
+    Group,
+    RuleInput,
+    is_worth_telling,
+    phase_mean,
+    phase_means,
+    sampled_s,
+    working_phases,
+)
 from gpuwhy.analysis.rules._peers import absentees, holds_memory, unused
 from gpuwhy.model.words import duration, figure, listed
 
 
-def find(case: Case) -> Iterator[Finding]:
-    told = {gpu.label for gpu in unused(case.gpus)} | {one.gpu.label for one in absentees(case.gpus)}
-    group = case.where(lambda gpu: is_worth_telling(gpu.budget_s.idle, gpu.duration_s) and gpu.label not in told)
+def find(run: RuleInput) -> Iterator[Finding]:
+    told = {gpu.label for gpu in unused(run.gpus)} | {one.gpu.label for one in absentees(run.gpus)}
+    group = run.where(lambda gpu: is_worth_telling(gpu.budget_s.idle, gpu.duration_s) and gpu.label not in told)
     if not group:
         return
     idle_s, count = group.budget_s.idle, len(group.gpus)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, mean_of
+from gpuwhy.analysis.gpu_groups import RuleInput, mean_of
 from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
 from gpuwhy.model.words import figure
 
 
-def find(case: Case) -> Iterator[Finding]:
-    for group in case.where(lambda gpu: "power" in gpu.limiters and not gpu.limiters.power.power_wall).by_model():
+def find(run: RuleInput) -> Iterator[Finding]:
+    for group in run.where(lambda gpu: "power" in gpu.limiters and not gpu.limiters.power.power_wall).by_model():
         evidence = limiter_evidence(group, "power")
         default_w = mean_of(gpu.hardware.default_power_limit_w for gpu in group.gpus) or 0
         limit = f"{figure(evidence['power_limit_w'])} W"
@@ -17,7 +17,7 @@ def find(case: Case) -> Iterator[Finding]:
             f"If speed matters more than energy, have it raised: `nvidia-smi -pl {default_w:.0f}` (needs root). "
             "The gain will be less than that bound, since the default limit holds heavy work down too."
         )
-        if not case.options.power_limit_w and not any("power_limit_w" in gpu.series for gpu in group.gpus):
+        if not run.options.power_limit_w and not any("power_limit_w" in gpu.series for gpu in group.gpus):
             limit = f"about {limit}"
             advice = f"The limit is judged by the draw; `nvidia-smi -q -d POWER` shows it. {advice}"
         yield group.finding(

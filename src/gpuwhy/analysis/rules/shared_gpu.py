@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.gpu_groups import Group, RuleInput
 from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.model.words import counted, figure, listed
 
@@ -21,19 +21,19 @@ _WORKLOAD_LABELS = ("pod", "hpc_job")  # a pod's containers are one workload
 _NOT_APART = "Give each workload a GPU or a MIG instance of its own, if its speed or its readings matter."
 
 
-def find(case: Case) -> Iterator[Finding]:
-    processes, owners = case.telemetry.processes, case.telemetry.owners
+def find(run: RuleInput) -> Iterator[Finding]:
+    processes, owners = run.telemetry.processes, run.telemetry.owners
     if len(processes) and processes["in_job"].is_not_null().any():
-        yield from _beside_the_job(case, processes)
+        yield from _beside_the_job(run, processes)
     elif len(processes):
         # The table does not say which MIG instance a process is in.
-        whole_gpus = ~pl.col("gpu").is_in(case.telemetry.instances["gpu"].unique().implode())
-        yield from _at_once(case, processes.filter(whole_gpus))
+        whole_gpus = ~pl.col("gpu").is_in(run.telemetry.instances["gpu"].unique().implode())
+        yield from _at_once(run, processes.filter(whole_gpus))
     if len(owners):
-        yield from _several_owners(case, owners)
+        yield from _several_owners(run, owners)
 
 
-def _beside_the_job(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
+def _beside_the_job(run: RuleInput, processes: pl.DataFrame) -> Iterator[Finding]:
     others = _by_process(processes).filter(~pl.col("in_job"))
     # Without the driver's per-process figure, one that holds memory may well be running.
     holds = pl.col("mem_used_mib") >= HOLDING_FROM_MIB
@@ -46,11 +46,11 @@ def _beside_the_job(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
         else:
             summary = f"Beside the job, {_described(rows)} held memory but did next to no work."
         advice = "Pick a free GPU with CUDA_VISIBLE_DEVICES, or stop the other work, and record again."
-        yield _group(case, rows).finding(
+        yield _group(run, rows).finding(
             "shared_gpu", "warning" if rows["disturbs"].any() else "info", summary, advice, **_evidence(rows)
         )
     if len(rows := others.filter(~has_job)):
-        group, summary = _group(case, rows), f"No process of the job was seen here, only {_described(rows)}."
+        group, summary = _group(run, rows), f"No process of the job was seen here, only {_described(rows)}."
         if processes["in_job"].any():
             advice = "List the job's GPUs in CUDA_VISIBLE_DEVICES to leave the others out."
             yield group.finding("shared_gpu", "info", summary, advice, **_evidence(rows))
@@ -60,7 +60,7 @@ def _beside_the_job(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
             yield group.finding("shared_gpu", "warning", summary, advice, **_evidence(rows))
 
 
-def _at_once(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
+def _at_once(run: RuleInput, processes: pl.DataFrame) -> Iterator[Finding]:
     has_utilization = pl.col("gpu_util_pct").is_not_null().any().over("gpu")
     is_active = pl.when(has_utilization).then(pl.col("gpu_util_pct") >= ACTIVE_FROM_PCT)
     active = processes.filter(is_active.otherwise(pl.col("mem_used_mib") >= HOLDING_FROM_MIB))
@@ -70,10 +70,10 @@ def _at_once(case: Case, processes: pl.DataFrame) -> Iterator[Finding]:
     if len(rows := _by_process(processes).join(together, on=("gpu", "pid"), how="semi", maintain_order="left")):
         verb = "ran" if rows["gpu_util_pct"].is_not_null().any() else "held memory"
         summary = f"Several processes {verb} on one GPU at once: {_each(rows)}. The readings are of all of them."
-        yield _group(case, rows).finding("shared_gpu", "info", summary, _NOT_APART, **_evidence(rows))
+        yield _group(run, rows).finding("shared_gpu", "info", summary, _NOT_APART, **_evidence(rows))
 
 
-def _several_owners(case: Case, owners: pl.DataFrame) -> Iterator[Finding]:
+def _several_owners(run: RuleInput, owners: pl.DataFrame) -> Iterator[Finding]:
     for label in (label for label in _WORKLOAD_LABELS if label in owners.columns):
         parts = [column for column in ("namespace", label) if column in owners.columns]
         named = owners.filter(pl.col(label) != "").select(
@@ -91,7 +91,7 @@ def _several_owners(case: Case, owners: pl.DataFrame) -> Iterator[Finding]:
                 f"Up to {counted(most, noun)} held one GPU at once ({listed(names, most=4)}). "
                 f"The readings are the whole GPU's, so each {noun}'s share is unknown."
             )
-            yield _group(case, rows).finding(
+            yield _group(run, rows).finding(
                 "shared_gpu", "info", summary, _NOT_APART, most_at_once=most, owners=names[:MOST_LISTED]
             )
             return
@@ -114,8 +114,8 @@ def _by_process(processes: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _group(case: Case, rows: pl.DataFrame) -> Group:
-    return Group(tuple(case.every_gpu[position] for position in sorted(rows["gpu"].unique())))
+def _group(run: RuleInput, rows: pl.DataFrame) -> Group:
+    return Group(tuple(run.every_gpu[position] for position in sorted(rows["gpu"].unique())))
 
 
 def _described(rows: pl.DataFrame) -> str:

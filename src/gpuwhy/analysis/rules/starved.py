@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
-from gpuwhy.analysis.gpu_groups import Case, Group, is_on_video, longest, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_on_video, longest, phase_mean, working_phases
 from gpuwhy.analysis.rules._host import starvation_cause
 from gpuwhy.analysis.rules._peers import unused
 from gpuwhy.analysis.what_to_record import can_be_recorded
@@ -32,9 +32,9 @@ _NEARLY_UNUSED = (
 _START_UP = "Loading and compiling cost this once. It matters only if runs are short and many."
 
 
-def find(case: Case) -> Iterator[Finding]:
-    unused_labels = {gpu.label for gpu in unused(case.gpus)}
-    gpus = (gpu for gpu in case.losing("starved", "starved").gpus if gpu.label not in unused_labels)
+def find(run: RuleInput) -> Iterator[Finding]:
+    unused_labels = {gpu.label for gpu in unused(run.gpus)}
+    gpus = (gpu for gpu in run.losing("starved", "starved").gpus if gpu.label not in unused_labels)
     if not (group := Group(tuple(filter(_can_be_fed_better, gpus)))):
         return
     summary = f"Gaps between kernels cost {group.cost('starved')}"
@@ -49,10 +49,10 @@ def find(case: Case) -> Iterator[Finding]:
     if all(gpu.series.basis == "sm_active_pct" for gpu in group.gpus):
         summary += " Only SM activity is logged, so part of that may be kernels too small to fill the GPU."
     advice = _likely_remedy(group, phases)
-    if cause := starvation_cause(case.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases]):
+    if cause := starvation_cause(run.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases]):
         summary, advice = f"{summary} {cause.summary}", cause.advice
         evidence |= {"host_cause": cause.code, **cause.evidence}
-    elif can_be_recorded(case):
+    elif can_be_recorded(run):
         advice += " `gpuwhy run -- COMMAND` records the host too, and names the cause."
     is_felt = group.budget_s.starved >= min(
         th.PAUSE_MIN_S * len(group.gpus), th.LOSS_WORTH_WARNING * group.budget_s.total()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, Group, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, phase_mean, working_phases
 from gpuwhy.analysis.rules._peers import Absentee, Laggard, SlowClock, absentees, ends_in_a_hang, laggards, slow_clocks
 from gpuwhy.analysis.vocabulary import limiter_called
 from gpuwhy.model.words import duration, figure, gpus_called, percent
@@ -15,20 +15,20 @@ _INSPECT = (
 _IF_A_RANK = "If it is one of the job's ranks, `py-spy dump --pid PID` shows where its process is stuck."
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if absent := absentees(case.gpus):
-        yield _absent(case, absent)
-    elif lagging := laggards(case.gpus):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if absent := absentees(run.gpus):
+        yield _absent(run, absent)
+    elif lagging := laggards(run.gpus):
         yield _lagging(lagging)
-    slow = slow_clocks(case.gpus)
+    slow = slow_clocks(run.gpus)
     for kind in dict.fromkeys(one.limiter for one in slow):
         yield _held_down([one for one in slow if one.limiter == kind])
 
 
-def _absent(case: Case, found: list[Absentee]) -> Finding:
+def _absent(run: RuleInput, found: list[Absentee]) -> Finding:
     group = Group(tuple(one.gpu for one in found))
     labels = {gpu.label for gpu in group.gpus}
-    peers = case.where(lambda gpu: gpu.budget_s.waiting > 0 and gpu.label not in labels)
+    peers = run.where(lambda gpu: gpu.budget_s.waiting > 0 and gpu.label not in labels)
     overlap_s = max(one.overlap_s for one in found)
     evidence = {"overlap_s": overlap_s, "waiting_gpus": len(peers.gpus)}
     summary = (

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, phase_mean
+from gpuwhy.analysis.gpu_groups import RuleInput, phase_mean
 from gpuwhy.analysis.rules._limiters import how_held, limited_phases, limiter_evidence
 from gpuwhy.analysis.thresholds import WARM_C
 from gpuwhy.analysis.what_to_record import has_nvidia_tools
 
 
-def find(case: Case) -> Iterator[Finding]:
-    for group in case.where(lambda gpu: "thermal" in gpu.limiters).by_model():
+def find(run: RuleInput) -> Iterator[Finding]:
+    for group in run.where(lambda gpu: "thermal" in gpu.limiters).by_model():
         evidence = limiter_evidence(group, "thermal")
         heat = f"Heat ({evidence['temp_c']:.0f} C)" if evidence["temp_c"] else "Heat"
         advice = "Check the airflow: fans, dust, inlet temperature, and a passive card in a case without a duct."
         if evidence["temp_c"] and evidence["temp_c"] < WARM_C:
             advice += " The core is not hot, so it may be the memory, or a laptop's own limit."
-        elif has_nvidia_tools(case):
+        elif has_nvidia_tools(run):
             advice += " A slightly lower power limit (nvidia-smi -pl) often gives a steadier clock."
         yield group.finding(
             "thermal",

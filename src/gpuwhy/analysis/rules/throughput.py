@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, mean_of
+from gpuwhy.analysis.gpu_groups import RuleInput, mean_of
 from gpuwhy.model.words import figure, percent
 
 
-def find(case: Case) -> Iterator[Finding]:
-    rates = [gpu.throughput for gpu in case.gpus if gpu.throughput]
+def find(run: RuleInput) -> Iterator[Finding]:
+    rates = [gpu.throughput for gpu in run.gpus if gpu.throughput]
     if not rates:
         return
     of_peak = mean_of(rate.of_peak for rate in rates) or 0
@@ -33,10 +33,10 @@ def find(case: Case) -> Iterator[Finding]:
             "The clock does not explain the rest. A profiler trace shows which kernels and gaps take the time: "
             "`gpuwhy diagnose trace.json`."
         )
-        if any(gpu.kernels for gpu in case.gpus):
+        if any(gpu.kernels for gpu in run.gpus):
             advice = "The budget and the top kernels show where the rest goes."
         elif at_clock is None:
             advice = "Record clocks.sm to see how much of the rest is the clock."
-    yield case.where(lambda gpu: gpu.throughput).finding(
+    yield run.where(lambda gpu: gpu.throughput).finding(
         "throughput", "info", summary, advice, of_peak=of_peak, of_peak_at_clock=at_clock, clock_mhz=clock_mhz
     )

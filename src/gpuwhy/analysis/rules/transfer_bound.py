@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, longest, phase_means
+from gpuwhy.analysis.gpu_groups import RuleInput, longest, phase_means
 from gpuwhy.model.words import figure
 
 _LINKS = {
@@ -29,8 +29,8 @@ _LINKS = {
 _LINKS["nvlink_tx_bytes_s"] = _LINKS["nvlink_rx_bytes_s"]
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.losing("transfer", "transfer_bound")):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.losing("transfer", "transfer_bound")):
         return
     phases = group.phases("transfer_bound")
     rates = phase_means(phases, *_LINKS)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, phase_mean, phase_means, working_phases
+from gpuwhy.analysis.gpu_groups import RuleInput, phase_mean, phase_means, working_phases
 from gpuwhy.model.words import percent
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.losing("underfilled", "underfilled")):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.losing("underfilled", "underfilled")):
         return
     phases = [
         phase

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
-from gpuwhy.analysis.gpu_groups import Case, Group, mean_of, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, mean_of, phase_mean, working_phases
 from gpuwhy.analysis.what_to_record import CLOCK_CONTEXT, basic_recipe, has_nvidia_tools
 from gpuwhy.model.words import figure
 
 
-def find(case: Case) -> Iterator[Finding]:
-    for group in case.where(_has_low_clock).by_model():
+def find(run: RuleInput) -> Iterator[Finding]:
+    for group in run.where(_has_low_clock).by_model():
         phases = _loaded_phases(group.gpus)
         clock_mhz = phase_mean(phases, "sm_clock_mhz") or 0
         highest_mhz = mean_of(gpu.hardware.highest_clock_mhz for gpu in group.gpus) or 0
@@ -18,16 +18,16 @@ def find(case: Case) -> Iterator[Finding]:
             f"The clock averaged {figure(clock_mhz)} MHz under load, though it can reach {figure(highest_mhz)} MHz, "
             "and the log does not show why."
         )
-        yield _finding(case, group, summary, clock_mhz=clock_mhz)
-    for group in case.where(_is_at_limit_unpriced).by_model():
+        yield _finding(run, group, summary, clock_mhz=clock_mhz)
+    for group in run.where(_is_at_limit_unpriced).by_model():
         power_w = phase_mean(_loaded_phases(group.gpus), "power_w") or 0
         summary = (
             f"Power averaged {figure(power_w)} W under load, at its limit; whether that held the clock is unknown."
         )
-        yield _finding(case, group, summary, power_w=power_w)
+        yield _finding(run, group, summary, power_w=power_w)
 
 
-def _finding(case: Case, group: Group, summary: str, **evidence: float) -> Finding:
+def _finding(run: RuleInput, group: Group, summary: str, **evidence: float) -> Finding:
     missing = [field for field in CLOCK_CONTEXT if field not in group.gpus[0].series]
     if "clock_events" not in missing:
         advice = (
@@ -35,11 +35,11 @@ def _finding(case: Case, group: Group, summary: str, **evidence: float) -> Findi
             "`nvidia-smi -q -d CLOCK` shows the settings."
         )
         return group.finding("unexplained_clock", "info", summary, advice, **evidence)
-    recipe, temp_c = basic_recipe(case, missing), phase_mean(_loaded_phases(group.gpus), "temp_c") or 0
+    recipe, temp_c = basic_recipe(run, missing), phase_mean(_loaded_phases(group.gpus), "temp_c") or 0
     advice = recipe.sentence
     if temp_c >= th.WARM_C:
         advice = f"At {temp_c:.0f} C heat is a likely cause: check the airflow. To be sure, {recipe.step}."
-    elif has_nvidia_tools(case) and not any(gpu.power_limit_w for gpu in group.gpus):
+    elif has_nvidia_tools(run) and not any(gpu.power_limit_w for gpu in group.gpus):
         advice = f"Name the GPU with --device or give --power-limit. To be sure, {recipe.step}."
     return group.finding("unexplained_clock", "info", summary, advice, command=recipe.command, **evidence)
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, Group, mean_of, phase_means
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, mean_of, phase_means
 from gpuwhy.analysis.rules._peers import holds_memory, unused
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := Group(tuple(unused(case.gpus)))):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := Group(tuple(unused(run.gpus)))):
         return
     advice = (
         "If the job was meant to use them, start one process a GPU (torchrun --nproc-per-node) and check "
@@ -16,11 +16,11 @@ def find(case: Case) -> Iterator[Finding]:
     )
     if all(map(holds_memory, group.gpus)):
         advice = "A process holds memory there but launches nothing. Find it with nvidia-smi; stop it or give it work."
-    is_beside_one = len(case.gpus) - len(group.gpus) == 1
+    is_beside_one = len(run.gpus) - len(group.gpus) == 1
     yield group.finding(
         "unused_gpu",
         "warning",
-        f"{len(group.gpus)} of {len(case.gpus)} GPUs sat idle while {'another' if is_beside_one else 'others'} worked, "
+        f"{len(group.gpus)} of {len(run.gpus)} GPUs sat idle while {'another' if is_beside_one else 'others'} worked, "
         f"for {group.cost('idle', of_run=False)}.",
         advice,
         wasted="idle",

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Case, longest, phase_mean, phase_means
+from gpuwhy.analysis.gpu_groups import RuleInput, longest, phase_mean, phase_means
 from gpuwhy.analysis.rules._peers import absentees, ends_in_a_hang, holds_memory
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not (group := case.losing("waiting", "waiting")):
+def find(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.losing("waiting", "waiting")):
         return
     phases = group.phases("waiting")
     reason = f": {longest(phases).reason}" if phases else ", in short spells"
     is_hung = any(map(ends_in_a_hang, group.gpus))
     ending = " It was still so when the log ended, as in a hang." if is_hung else ""
-    holds_up_others = len(group.gpus) > 1 or any(holds_memory(one.gpu) for one in absentees(case.gpus))
+    holds_up_others = len(group.gpus) > 1 or any(holds_memory(one.gpu) for one in absentees(run.gpus))
     yield group.finding(
         "waiting",
         "critical" if is_hung and holds_up_others else group.severity("waiting"),

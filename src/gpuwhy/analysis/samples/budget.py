@@ -8,7 +8,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, filled, long_runs, ratio, run_lengths, weighted_mean
 from gpuwhy.analysis.diagnosis import Budget
 from gpuwhy.analysis.samples.bottlenecks import spins, underfills
-from gpuwhy.analysis.samples.indicators import Signs, is_logged
+from gpuwhy.analysis.samples.indicators import Indicators, is_logged
 from gpuwhy.analysis.samples.phases import JudgedSpans
 from gpuwhy.analysis.samples.series import Series
 
@@ -27,12 +27,12 @@ class Ledger:
         return _summed(self.joules) if self.joules else None
 
 
-def draw_up(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats) -> Ledger:
+def draw_up(series: Series, indicators: Indicators, phases: JudgedSpans, slowdown: Floats) -> Ledger:
     """`slowdown` is the share of each sample's work that a limiter cost."""
-    shares = _shares(series, signs, phases, slowdown)
+    shares = _shares(series, indicators, phases, slowdown)
     seconds = {part: share * series.weight_s for part, share in shares.items() if share.any()}
     power_w = sample_power_w(series)
-    return Ledger(seconds, None if power_w is None else _joules(seconds, power_w, series, signs))
+    return Ledger(seconds, None if power_w is None else _joules(seconds, power_w, series, indicators))
 
 
 def sample_power_w(series: Series) -> Floats | None:
@@ -44,7 +44,7 @@ def sample_power_w(series: Series) -> Floats | None:
     return None if mean_w is None else filled(power_w, mean_w)
 
 
-def _shares(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats) -> dict[str, Floats | Bools]:
+def _shares(series: Series, indicators: Indicators, phases: JudgedSpans, slowdown: Floats) -> dict[str, Floats | Bools]:
     lengths = run_lengths(phases.starts, len(series))
 
     def during(spans: Bools) -> Bools:
@@ -52,14 +52,14 @@ def _shares(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats)
 
     if series.basis is None:
         return {"throttled": slowdown, "unknown": 1 - slowdown}
-    unknown = np.isnan(signs.activity) | during(phases.has("unknown"))
+    unknown = np.isnan(indicators.activity) | during(phases.has("unknown"))
     idle = during(phases.has("idle")) & ~unknown
     transfer = during(phases.has("transfer_bound")) & ~unknown
     running = ~(unknown | idle | transfer)
 
-    busy_pct = np.fmax(signs.activity, signs.video) if is_logged(signs.video) else signs.activity
+    busy_pct = np.fmax(indicators.activity, indicators.video) if is_logged(indicators.video) else indicators.activity
     if (on_memory := phases.has("bandwidth_bound")).any():
-        busy_pct = np.where(during(on_memory), np.fmax(busy_pct, signs.mem_util), busy_pct)
+        busy_pct = np.where(during(on_memory), np.fmax(busy_pct, indicators.mem_util), busy_pct)
     if series.basis == "sm_active_pct":  # what it lacks of 100 need not be gaps
         busy_pct = np.where(during(~phases.has("starved")) & (busy_pct >= th.IDLE_PCT), 100.0, busy_pct)
     busy = np.where(running, busy_pct / 100, 0.0)
@@ -67,21 +67,21 @@ def _shares(series: Series, signs: Signs, phases: JudgedSpans, slowdown: Floats)
     spin_samples = max(th.SPIN_MIN_SAMPLES, int(th.SPIN_MIN_S / series.interval_s) + 1)
     shares: dict[str, Floats | Bools] = {"idle": idle, "starved": running - busy, "transfer": transfer}
     work = busy
-    if (spinning := during(phases.has("waiting")) | long_runs(spins(signs), spin_samples)).any():
+    if (spinning := during(phases.has("waiting")) | long_runs(spins(indicators), spin_samples)).any():
         shares["waiting"], work = work * spinning, work * ~spinning
-    if (small := underfills(phases.signs)).any():
-        fill = np.repeat(np.where(small, ratio(phases.signs.sm_active, phases.signs.activity), 1.0), lengths)
+    if (small := underfills(phases.indicators)).any():
+        fill = np.repeat(np.where(small, ratio(phases.indicators.sm_active, phases.indicators.activity), 1.0), lengths)
         shares["underfilled"], work = work * (1 - fill), work * fill
     throttled = work * slowdown
     return shares | {"throttled": throttled, "working": work - throttled, "unknown": unknown}
 
 
-def _joules(seconds: dict[str, Floats], power_w: Floats, series: Series, signs: Signs) -> dict[str, Floats]:
+def _joules(seconds: dict[str, Floats], power_w: Floats, series: Series, indicators: Indicators) -> dict[str, Floats]:
     """A gap inside a sample draws what the GPU draws at rest; the sample's other parts share the remainder."""
     if "starved" not in seconds:
         return {part: part_s * power_w for part, part_s in seconds.items()}
     gap_s = seconds["starved"]
-    rest_w = weighted_mean(power_w, gap_s * (signs.activity < th.IDLE_PCT)) or float(power_w.min())
+    rest_w = weighted_mean(power_w, gap_s * (indicators.activity < th.IDLE_PCT)) or float(power_w.min())
     other_s = series.weight_s - gap_s
     gap_j = gap_s * np.where(other_s > 0, np.minimum(power_w, rest_w), power_w)
     other_w = ratio(series.weight_s * power_w - gap_j, other_s)

@@ -13,10 +13,10 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import known, run_lengths, span_means, weighted_mean
 from gpuwhy.analysis.diagnosis import Confidence, GpuDiagnosis, Phase, Throughput
 from gpuwhy.analysis.options import Options
-from gpuwhy.analysis.samples.bottlenecks import Reading
+from gpuwhy.analysis.samples.bottlenecks import Verdict
 from gpuwhy.analysis.samples.budget import Ledger, draw_up
 from gpuwhy.analysis.samples.hardware import hardware_of
-from gpuwhy.analysis.samples.indicators import signs_of
+from gpuwhy.analysis.samples.indicators import indicators_of
 from gpuwhy.analysis.samples.limiters import LimiterTally, clock_shortfall, find_holds, held_share, loaded_samples
 from gpuwhy.analysis.samples.phases import PhaseFinder
 from gpuwhy.analysis.samples.scores import score
@@ -29,34 +29,34 @@ from gpuwhy.model.words import percent
 _PIPE_NAMES = dict(zip(PIPE_FIELDS, ("tensor", "FP64", "FP32", "FP16"), strict=True))
 
 
-class Examination:
+class GpuAnalysis:
     """Holds several arrays as long as the series, so keep `result()` and let this go."""
 
     def __init__(self, gpu: Gpu, series: Series, options: Options, marks: pl.DataFrame | None = None) -> None:
         self.gpu, self.series, self.options = gpu, series, options
         self.hardware = hardware_of(series, gpu.name, options)
-        self.signs = signs_of(series, self.hardware)
-        self.loaded = loaded_samples(series, self.signs)
-        self.holds = find_holds(series, self.signs, self.hardware, self.loaded)
+        self.indicators = indicators_of(series, self.hardware)
+        self.loaded = loaded_samples(series, self.indicators)
+        self.holds = find_holds(series, self.indicators, self.hardware, self.loaded)
         self._marks = (
             sorted(marks.select("time_s", "name").rows(), key=lambda mark: mark[0])
             if marks is not None and len(marks)
             else []
         )
         self._mark_times_s = np.array([time_s for time_s, _ in self._marks], dtype=np.float64)
-        self.spans = PhaseFinder(series, self.signs, self.hardware, self.holds).find(self._mark_times_s)
+        self.spans = PhaseFinder(series, self.indicators, self.hardware, self.holds).find(self._mark_times_s)
 
     @cached_property
     def ledger(self) -> Ledger:
         slowdown = held_share(self.holds, self.series) * clock_shortfall(self.series, self.hardware) * self.loaded
-        return draw_up(self.series, self.signs, self.spans, slowdown)
+        return draw_up(self.series, self.indicators, self.spans, slowdown)
 
     def result(self, label: str) -> GpuDiagnosis:
         series, device = self.series, self.hardware.device
         throttled_s = self.ledger.seconds.get("throttled", series.constant(0.0))
         tally = LimiterTally(series, self.hardware, self.holds, self.loaded, throttled_s)
         phases = self._phases(tally)
-        overall = overall_reading(phases)
+        overall = overall_verdict(phases)
         budget_j = self.ledger.budget_j()
         return GpuDiagnosis(
             id=self.gpu.id,
@@ -89,14 +89,14 @@ class Examination:
         starts_s, ends_s = (edges.tolist() for edges in series.spans_s(spans.starts))
         gauges = [field for field in series.fields if FIELDS[field].kind == "gauge"]
         means = {field: span_means(series[field], series.weight_s, spans.starts).tolist() for field in gauges}
-        signs = {name: values.tolist() for name, values in spans.signs.items()}
+        indicators = {name: values.tolist() for name, values in spans.indicators.items()}
         samples = run_lengths(spans.starts, len(series))
         names = [None, *(name for _, name in self._marks)]
         last_marks = np.searchsorted(self._mark_times_s, series.time_s[spans.starts], side="right")
         phases = []
         for at, (reading, limiters) in enumerate(zip(spans.readings, tally.over(spans.starts), strict=True)):
             phase_means = Named({field: values[at] for field, values in means.items() if not isnan(values[at])})
-            words = {name: percent(values[at] / 100) for name, values in signs.items() if name in reading.reason}
+            words = {name: percent(values[at] / 100) for name, values in indicators.items() if name in reading.reason}
             pipe_name = _PIPE_NAMES[max(PIPE_FIELDS, key=lambda field: phase_means.get(field, -1))]
             is_glimpse = samples[at] < th.CONFIDENT_MIN_SAMPLES and reading.bottleneck != "idle"
             phases.append(
@@ -107,7 +107,7 @@ class Examination:
                     limiters=limiters,
                     confidence="low" if is_glimpse else self.confidence_of(reading),
                     reason=reading.reason.format(pipe_name=pipe_name, **words),
-                    activity_pct=known(signs["activity"][at]),
+                    activity_pct=known(indicators["activity"][at]),
                     bursty=bool(spans.stall_share[at] > 0),
                     name=names[last_marks[at]],
                     stalls=int(spans.stalls[at]),
@@ -118,7 +118,7 @@ class Examination:
             )
         return tuple(phases)
 
-    def confidence_of(self, reading: Reading) -> Confidence:
+    def confidence_of(self, reading: Verdict) -> Confidence:
         """Utilization alone never makes a verdict on work certain."""
         is_profiled = "sm_active_pct" in self.series or "dram_active_pct" in self.series
         if reading.confidence == "high" and not is_profiled and reading.bottleneck != "idle":
@@ -136,7 +136,7 @@ class Examination:
         return Throughput(tflops, precision, peak_tflops, tflops / peak_tflops, clock_mhz, of_peak_at_clock)
 
 
-def overall_reading(phases: Sequence[Phase]) -> Reading:
+def overall_verdict(phases: Sequence[Phase]) -> Verdict:
     """The bottleneck that holds most of the run, leaving out idle phases, as its longest phase shows it."""
     with_work = [phase for phase in phases if phase.bottleneck not in ("idle", "unknown")]
     candidates = with_work or [phase for phase in phases if phase.bottleneck == "idle"] or phases
@@ -145,7 +145,7 @@ def overall_reading(phases: Sequence[Phase]) -> Reading:
         seconds[phase.bottleneck] += phase.duration_s
     bottleneck, held_s = max(seconds.items(), key=lambda item: item[1])
     longest = max((phase for phase in candidates if phase.bottleneck == bottleneck), key=lambda p: p.duration_s)
-    reading = Reading(longest.bottleneck, longest.confidence, longest.reason)
+    reading = Verdict(longest.bottleneck, longest.confidence, longest.reason)
     if reading.confidence == "high" and held_s < th.DOMINANT_SHARE * sum(seconds.values()):
         return replace(reading, confidence="medium")
     return reading

@@ -13,7 +13,7 @@ from gpuwhy.model.fields import PIPE_FIELDS
 
 
 @dataclass(frozen=True)
-class Signs:
+class Indicators:
     """Percentages, NaN where not logged."""
 
     activity: Floats
@@ -28,7 +28,7 @@ class Signs:
     pcie: Floats  # of the link's rate, in the busier direction
     nvlink: Floats
 
-    def over(self, weight_s: Floats, starts: Ints) -> "Signs":
+    def over(self, weight_s: Floats, starts: Ints) -> "Indicators":
         """The means from each start to the next."""
         unlogged = np.full(len(starts), np.nan)
         return replace(
@@ -61,7 +61,7 @@ def is_logged(values: Floats) -> bool:
     return not (values.strides == (0,) and np.isnan(values[0]))
 
 
-def signs_of(series: Series, hardware: Hardware) -> Signs:
+def indicators_of(series: Series, hardware: Hardware) -> Indicators:
     unlogged = series.constant(np.nan)
 
     def busiest(*names: str) -> Floats:
@@ -71,7 +71,7 @@ def signs_of(series: Series, hardware: Hardware) -> Signs:
     def percent_of(values: Floats, whole: float | Floats | None) -> Floats:
         return values * 100 / whole if whole is not None and is_logged(values) else unlogged
 
-    return Signs(
+    return Indicators(
         activity=series.activity_pct,
         mem_util=series["mem_util_pct"],
         sm_active=unlogged if series.basis == "sm_active_pct" else series["sm_active_pct"],

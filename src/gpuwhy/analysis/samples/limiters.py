@@ -9,7 +9,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, known, ratio, span_means
 from gpuwhy.analysis.diagnosis import Limiter, LimiterKind
 from gpuwhy.analysis.samples.hardware import Hardware
-from gpuwhy.analysis.samples.indicators import Signs
+from gpuwhy.analysis.samples.indicators import Indicators
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.result import Named
@@ -36,12 +36,12 @@ class Hold:
 Holds = dict[LimiterKind, Hold]
 
 
-def loaded_samples(series: Series, signs: Signs) -> Bools:
+def loaded_samples(series: Series, indicators: Indicators) -> Bools:
     """The samples on which a low clock matters."""
-    return signs.active() if series.basis else ~series.has_event(ClockEvent.GPU_IDLE)
+    return indicators.active() if series.basis else ~series.has_event(ClockEvent.GPU_IDLE)
 
 
-def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) -> Holds:
+def find_holds(series: Series, indicators: Indicators, hardware: Hardware, loaded: Bools) -> Holds:
     """What the driver reported, and where it reported nothing, what the readings imply."""
     clock_mhz = series["sm_clock_mhz"]
     clock_down = clock_mhz < th.CLOCK_DOWN_RATIO * (hardware.highest_clock_mhz or np.nan)
@@ -60,7 +60,7 @@ def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) 
             holds[kind] = Hold(held.astype(np.float64), ~np.isnan(clock_mhz), "inferred")
 
     if "sm_clock_mhz" in series:
-        infer("power", _at_power_limit(signs.power) & clock_down)
+        infer("power", _at_power_limit(indicators.power) & clock_down)
         boost_mhz = hardware.boost_clock_mhz or hardware.highest_clock_mhz or np.nan
         unexplained = loaded & (clock_mhz < th.CLOCK_LOW_RATIO * boost_mhz) & (held_share(holds, series) == 0)
         if unexplained.any():
@@ -68,7 +68,7 @@ def find_holds(series: Series, signs: Signs, hardware: Hardware, loaded: Bools) 
             if hot[unexplained].mean() >= th.LIMITER_MIN_SHARE:  # the clock stays low while the heat swings
                 hot = hot | (series["temp_c"] >= th.WARM_C)
             infer("thermal", unexplained & hot)
-            infer("clock_setting", _is_pinned(series, signs, hardware, unexplained & ~hot))
+            infer("clock_setting", _is_pinned(series, indicators, hardware, unexplained & ~hot))
     return holds
 
 
@@ -145,9 +145,9 @@ def _is_hot(series: Series) -> Bools:
     return series["temp_c"] >= min(th.HOT_C, (series.highest("slowdown_temp_c") or np.inf) - th.HOT_MARGIN_C)
 
 
-def _is_pinned(series: Series, signs: Signs, hardware: Hardware, candidates: Bools) -> Bools:
+def _is_pinned(series: Series, indicators: Indicators, hardware: Hardware, candidates: Bools) -> Bools:
     """A low clock that stands still under steady load, with power to spare."""
-    candidates = candidates & (signs.activity >= th.ACTIVITY_HIGH_PCT) & ~(signs.power >= th.NEAR_LIMIT_PCT)
+    candidates = candidates & (indicators.activity >= th.ACTIVITY_HIGH_PCT) & ~(indicators.power >= th.NEAR_LIMIT_PCT)
     clocks_mhz = series["sm_clock_mhz"][candidates]
     if hardware.boost_clock_mhz is None or len(clocks_mhz) < th.PINNED_MIN_SAMPLES:
         return np.zeros_like(candidates)

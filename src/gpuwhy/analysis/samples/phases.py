@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, ratio, run_starts, span_means
-from gpuwhy.analysis.samples.bottlenecks import Reading, Spans, read_spans
+from gpuwhy.analysis.samples.bottlenecks import Spans, Verdict, judge_spans
 from gpuwhy.analysis.samples.change_points import ChangeFinder
 from gpuwhy.analysis.samples.hardware import Hardware
-from gpuwhy.analysis.samples.indicators import Signs, is_logged
+from gpuwhy.analysis.samples.indicators import Indicators, is_logged
 from gpuwhy.analysis.samples.limiters import Holds, held_share
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.analysis.samples.stalls import Stalls, find_stalls
@@ -22,14 +22,14 @@ class JudgedSpans:
     """Spans of samples, each from its start to the next, with what was read from them."""
 
     starts: Ints
-    signs: Signs
-    table: list[Reading]
+    indicators: Indicators
+    table: list[Verdict]
     choices: Ints  # places in `table`
     stalls: Ints
     stall_share: Floats  # 0 unless the span is bursty
 
     @property
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[Verdict]:
         return [self.table[choice] for choice in self.choices]
 
     def has(self, *bottlenecks: str) -> Bools:
@@ -44,13 +44,13 @@ class JudgedSpans:
 @dataclass(frozen=True)
 class PhaseFinder:
     series: Series
-    signs: Signs
+    indicators: Indicators
     hardware: Hardware
     holds: Holds
 
     def find(self, mark_times_s: Floats) -> JudgedSpans:
         starts = run_starts(self._states)
-        changes = ChangeFinder(self.series, self._stalls, self.signs.active(), self._tracks, self._label)
+        changes = ChangeFinder(self.series, self._stalls, self.indicators.active(), self._tracks, self._label)
         starts = np.union1d(starts, changes.cuts(starts, self._states == State.WORK))
         while len(merged := self._without_false_cuts(starts)) < len(starts):
             starts = merged
@@ -68,14 +68,14 @@ class PhaseFinder:
 
     def _judge(self, starts: Ints) -> JudgedSpans:
         weight_s = self.series.weight_s
-        signs = self.signs.over(weight_s, starts)
-        signs.activity[self._states[starts] == State.UNKNOWN] = np.nan
+        indicators = self.indicators.over(weight_s, starts)
+        indicators.activity[self._states[starts] == State.UNKNOWN] = np.nan
         has_work = self._states[starts] == State.WORK
         stalls, stalled_s = self._stalls.within(starts, weight_s)
         stall_share = ratio(stalled_s, np.add.reduceat(weight_s, starts))
         stall_share *= has_work & (stalls >= th.BURSTY_MIN_STALLS) & (stall_share >= th.BURSTY_MIN_STALL_SHARE)
         spans = Spans(has_work, stall_share, self.series.basis == "sm_active_pct", self.hardware.pcie_is_known)
-        return JudgedSpans(starts, signs, *read_spans(signs, spans), stalls, stall_share)
+        return JudgedSpans(starts, indicators, *judge_spans(indicators, spans), stalls, stall_share)
 
     def _label(self, starts: Ints) -> Ints:
         judged = self._judge(starts)
@@ -85,16 +85,16 @@ class PhaseFinder:
 
     @cached_property
     def _states(self) -> States:
-        return stretch_states(self.series, self.signs)
+        return stretch_states(self.series, self.indicators)
 
     @cached_property
     def _tracks(self) -> list[Floats]:
-        signs = (values for name, values in self.signs.items() if name not in ("power", "clock"))
-        return [*filter(is_logged, signs), self._slowed_pct]
+        indicators = (values for name, values in self.indicators.items() if name not in ("power", "clock"))
+        return [*filter(is_logged, indicators), self._slowed_pct]
 
     @cached_property
     def _stalls(self) -> Stalls:
-        return find_stalls(self.signs.activity)
+        return find_stalls(self.indicators.activity)
 
     @cached_property
     def _slowed_pct(self) -> Floats:

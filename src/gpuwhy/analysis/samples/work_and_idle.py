@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, filled, long_runs, run_lengths, run_starts, span_means
-from gpuwhy.analysis.samples.indicators import Signs
+from gpuwhy.analysis.samples.indicators import Indicators
 from gpuwhy.analysis.samples.series import Series
 
 States = NDArray[np.int8]
@@ -20,15 +20,15 @@ class State(IntEnum):
     UNKNOWN = 2
 
 
-def stretch_states(series: Series, signs: Signs) -> States:
+def stretch_states(series: Series, indicators: Indicators) -> States:
     """Each sample's state, with short pauses counted to the work around them."""
-    active = signs.active()
+    active = indicators.active()
     states = active.astype(np.int8)
-    if (unread := np.isnan(signs.activity)).any():
+    if (unread := np.isnan(indicators.activity)).any():
         states[unread] = State.UNKNOWN
         states = _bridge_unread(states, series)
     states = _bridge_pauses(states, series.weight_s)
-    return _drop_blips(_drop_background(states, series, signs), active, signs)
+    return _drop_blips(_drop_background(states, series, indicators), active, indicators)
 
 
 def _is_short(seconds: Floats, samples: NDArray[np.int64]) -> Bools:
@@ -56,24 +56,24 @@ def _bridge_pauses(states: States, weight_s: Floats) -> States:
     return np.repeat(np.where(inner & (_is_short(seconds, lengths) | rhythmic), np.int8(State.WORK), runs), lengths)
 
 
-def _drop_background(states: States, series: Series, signs: Signs) -> States:
+def _drop_background(states: States, series: Series, indicators: Indicators) -> States:
     """A desktop hovers around the idle line. A job with as low a mean has bursts."""
     starts = run_starts(states)
     runs = states[starts]
-    faint = (runs == State.WORK) & (np.fmax.reduceat(signs.activity, starts) < th.BLIP_MAX_PCT)
+    faint = (runs == State.WORK) & (np.fmax.reduceat(indicators.activity, starts) < th.BLIP_MAX_PCT)
     if not faint.any():
         return states
-    faint &= span_means(signs.activity, series.weight_s, starts) < th.IDLE_PCT
-    faint &= ~np.logical_or.reduceat(replace(signs, activity=series.constant(0.0)).active(), starts)
+    faint &= span_means(indicators.activity, series.weight_s, starts) < th.IDLE_PCT
+    faint &= ~np.logical_or.reduceat(replace(indicators, activity=series.constant(0.0)).active(), starts)
     return np.repeat(np.where(faint, np.int8(State.IDLE), runs), run_lengths(starts, len(states)))
 
 
-def _drop_blips(states: States, active: Bools, signs: Signs) -> States:
+def _drop_blips(states: States, active: Bools, indicators: Indicators) -> States:
     """A reading or two just over the idle line, alone in a long quiet, is not a job."""
     starts = run_starts(states)
     lengths, runs = run_lengths(starts, len(states)), states[starts]
     if lengths[runs == State.IDLE].sum() < 2 * th.PAUSE_MIN_SAMPLES:
         return states
-    faint = np.maximum.reduceat(filled(signs.activity, 0.0), starts) < th.BLIP_MAX_PCT
+    faint = np.maximum.reduceat(filled(indicators.activity, 0.0), starts) < th.BLIP_MAX_PCT
     few = np.add.reduceat(active, starts, dtype=np.int64) < th.CONFIDENT_MIN_SAMPLES
     return np.repeat(np.where((runs == State.WORK) & faint & few, np.int8(State.IDLE), runs), lengths)

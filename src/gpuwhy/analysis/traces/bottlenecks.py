@@ -3,7 +3,7 @@
 import polars as pl
 
 from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Confidence
-from gpuwhy.analysis.samples.bottlenecks import Reading
+from gpuwhy.analysis.samples.bottlenecks import Verdict
 from gpuwhy.analysis.thresholds import ACTIVITY_HIGH_PCT, DOMINANT_SHARE, LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
 from gpuwhy.analysis.traces import thresholds as th
 from gpuwhy.analysis.traces.activity import Gaps
@@ -19,7 +19,7 @@ _LOSSES: dict[str, tuple[Bottleneck, str]] = {
 }
 
 
-def reading_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device | None) -> Reading:
+def verdict_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device | None) -> Verdict:
     shares = {part: getattr(budget_s, part) / budget_s.total() for part in _LOSSES}
     part, share = max(shares.items(), key=lambda item: item[1])
     is_glimpse = len(gpu.events) < th.CONFIDENT_MIN_KERNELS
@@ -28,16 +28,16 @@ def reading_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device |
         is_clear = share >= max(LOSS_WORTH_WARNING, DOMINANT_SHARE * sum(shares.values()))
         is_doubtful = is_glimpse or (part == "starved" and gaps_ms.held_back / 1e3 > MOSTLY * budget_s.starved)
         confidence: Confidence = "low" if is_doubtful else "high" if is_clear else "medium"
-        return Reading(bottleneck, confidence, reason.format(percent(share)))
+        return Verdict(bottleneck, confidence, reason.format(percent(share)))
     bounds = bound_shares(gpu, device)
     confidence = "low" if is_glimpse else "medium"  # a roofline says what would bind a good kernel
     if bounds["compute"] >= DOMINANT_SHARE:
         reason = f"{percent(bounds['compute'])} of kernel time is in products whose shapes make arithmetic the limit"
-        return Reading("compute_bound", confidence, reason)
+        return Verdict("compute_bound", confidence, reason)
     if bounds["memory"] >= DOMINANT_SHARE:
         reason = f"{percent(bounds['memory'])} of kernel time is in kernels that do little arithmetic on each byte"
-        return Reading("bandwidth_bound", confidence, reason)
-    return Reading("busy", confidence, _mixture(bounds))
+        return Verdict("bandwidth_bound", confidence, reason)
+    return Verdict("busy", confidence, _mixture(bounds))
 
 
 def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Case, Group, mean_of
+from gpuwhy.analysis.gpu_groups import Group, RuleInput, mean_of
 from gpuwhy.analysis.rules import clock_setting, gpu_errors, hw_slowdown, power_limit, power_wall, thermal, throughput
 from gpuwhy.analysis.thresholds import LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
 from gpuwhy.analysis.traces.thresholds import STRAGGLER_WAIT_SHARE
@@ -54,14 +54,14 @@ _GAPS = {
 }
 
 
-def find(case: Case) -> Iterator[Finding]:
-    straggler = next(_straggler(case), None)
-    for finding in _communication(case):
+def find(run: RuleInput) -> Iterator[Finding]:
+    straggler = next(_straggler(run), None)
+    for finding in _communication(run):
         yield _less_waiting(finding, straggler.lost_s or 0) if straggler else finding
     if straggler:
         yield straggler
     for rule in (_gaps, _transfers, _underfilled, _bound, *(r.find for r in _LOG_RULES)):
-        yield from rule(case)
+        yield from rule(run)
 
 
 def _less_waiting(finding: Finding, waiting_s: float) -> Finding:
@@ -75,9 +75,9 @@ def _less_waiting(finding: Finding, waiting_s: float) -> Finding:
     )
 
 
-def _gaps(case: Case) -> Iterator[Finding]:
+def _gaps(run: RuleInput) -> Iterator[Finding]:
     for cause, (code, what, advice) in _GAPS.items():
-        if not (group := Group(tuple(gpu for gpu in case.gpus if _is_worth_telling(gpu, cause)))):
+        if not (group := Group(tuple(gpu for gpu in run.gpus if _is_worth_telling(gpu, cause)))):
             continue
         lost_s = sum(getattr(activity_of(gpu).gaps_ms, cause) for gpu in group.gpus) / 1e3
         share = lost_s / group.run_s
@@ -109,8 +109,8 @@ def _gap_detail(group: Group, cause: str) -> str:
     return where + " That is typical of CUDA's start-up, or of freeing the allocator's cache." * (name in _ALLOCATING)
 
 
-def _communication(case: Case) -> Iterator[Finding]:
-    if not (group := case.losing("waiting", "waiting")):
+def _communication(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.losing("waiting", "waiting")):
         return
     total_s = sum(found.total_ms for gpu in group.gpus if (found := activity_of(gpu).communication)) / 1e3
     overlapped = max(1 - group.budget_s.waiting / total_s, 0)
@@ -121,15 +121,15 @@ def _communication(case: Case) -> Iterator[Finding]:
         f"Compute hid {percent(overlapped)} of all communication.",
         "Overlap it with compute (smaller DDP buckets, FSDP prefetching, async_op=True), or send less (gradient "
         "accumulation, bf16 gradients). A collective also lasts until the last rank joins it"
-        + ("." if len(case.gpus) > 1 else ": pass a folder with every rank's trace to find that rank."),
+        + ("." if len(run.gpus) > 1 else ": pass a folder with every rank's trace to find that rank."),
         wasted="waiting",
         communication_s=total_s,
         overlapped_share=overlapped,
     )
 
 
-def _transfers(case: Case) -> Iterator[Finding]:
-    if not (group := case.losing("transfer", "transfer_bound")):
+def _transfers(run: RuleInput) -> Iterator[Finding]:
+    if not (group := run.losing("transfer", "transfer_bound")):
         return
     copies = [found for gpu in group.gpus for way, found in activity_of(gpu).copies.items() if way != "on_device"]
     total_ms, moved_bytes = sum(found.total_ms for found in copies), sum(found.bytes or 0 for found in copies)
@@ -144,8 +144,8 @@ def _transfers(case: Case) -> Iterator[Finding]:
     yield group.finding("transfer_bound", group.severity("transfer"), summary, advice, wasted="transfer", **details)
 
 
-def _underfilled(case: Case) -> Iterator[Finding]:
-    if group := case.losing("underfilled", "underfilled"):
+def _underfilled(run: RuleInput) -> Iterator[Finding]:
+    if group := run.losing("underfilled", "underfilled"):
         yield group.finding(
             "underfilled",
             group.severity("underfilled"),
@@ -155,10 +155,10 @@ def _underfilled(case: Case) -> Iterator[Finding]:
         )
 
 
-def _straggler(case: Case) -> Iterator[Finding]:
+def _straggler(run: RuleInput) -> Iterator[Finding]:
     slowest, peers = (
-        case.where(lambda gpu: activity_of(gpu).slowest),
-        case.where(lambda gpu: not activity_of(gpu).slowest),
+        run.where(lambda gpu: activity_of(gpu).slowest),
+        run.where(lambda gpu: not activity_of(gpu).slowest),
     )
     waits_ms = [found.peer_wait_ms or 0 for gpu in peers.gpus if (found := activity_of(gpu).communication)]
     if not slowest or sum(waits_ms) / 1e3 < STRAGGLER_WAIT_SHARE * peers.run_s:
@@ -183,11 +183,11 @@ def _straggler(case: Case) -> Iterator[Finding]:
     yield slowest.finding("straggler", severity, summary, advice, lost_s=lost_s, peer_wait_s=wait_s)  # type: ignore[arg-type]
 
 
-def _bound(case: Case) -> Iterator[Finding]:
+def _bound(run: RuleInput) -> Iterator[Finding]:
     advice = {
         "compute_bound": "Use a lower precision (TF32, or autocast to bf16), or do less arithmetic.",
         "bandwidth_bound": "Move fewer bytes: fuse kernels with torch.compile, use a narrower type, or batch more.",
     }
     for code, text in advice.items():
-        if group := Group(tuple(gpu for gpu in case.gpus if gpu.bottleneck == code)):
+        if group := Group(tuple(gpu for gpu in run.gpus if gpu.bottleneck == code)):
             yield group.finding(code, "info", f"{group.gpus[0].reason}.", text)

@@ -9,14 +9,14 @@ import polars as pl
 from gpuwhy.analysis.arrays import Floats
 from gpuwhy.analysis.diagnose import costliest_first, labels_of
 from gpuwhy.analysis.diagnosis import Budget, Diagnosis, GpuDiagnosis, Limiter, Phase
-from gpuwhy.analysis.gpu_groups import Case, Group
+from gpuwhy.analysis.gpu_groups import Group, RuleInput
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.budget import sample_power_w
-from gpuwhy.analysis.samples.gpu import Examination
+from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.analysis.traces import findings
 from gpuwhy.analysis.traces.alignment import AlignedGpu, Alignment, align
-from gpuwhy.analysis.traces.bottlenecks import reading_of
+from gpuwhy.analysis.traces.bottlenecks import verdict_of
 from gpuwhy.analysis.traces.headline import headline
 from gpuwhy.analysis.traces.ranks import with_slowest
 from gpuwhy.analysis.traces.timeline import Timeline
@@ -53,7 +53,7 @@ def analyse_trace(trace: Trace, recording: Telemetry | None, options: Options) -
         format=trace.format,
         simulated=bool(recording and recording.simulated),
     )
-    found, everything = costliest_first(findings.find(Case(telemetry, tuple(gpus), options))), Group(tuple(gpus))
+    found, everything = costliest_first(findings.find(RuleInput(telemetry, tuple(gpus), options))), Group(tuple(gpus))
     return Diagnosis(
         verdict=headline(gpus, found),
         source=telemetry.source,
@@ -89,14 +89,14 @@ class _Part:
     def diagnosis(self, label: str) -> GpuDiagnosis:
         timeline = self._timeline
         series = Series(self.samples, timeline.span_ns / 1e9)
-        windowed = Examination(self.identity, series, self._options).result(label)
+        windowed = GpuAnalysis(self.identity, series, self._options).result(label)
         parts_s = {part: amounts / 1e9 for part, amounts in timeline.budget_ns().items()}
         limiters = self._limiters(parts_s)
         budget_s = Budget(**{part: float(amounts.sum()) for part, amounts in parts_s.items()})
         power_w = sample_power_w(series)
         budget_j = None if power_w is None else Budget(**{part: float(s @ power_w) for part, s in parts_s.items()})
         activity = timeline.activity()
-        reading = reading_of(timeline.gpu, budget_s, activity.gaps_ms, self._options.device)
+        reading = verdict_of(timeline.gpu, budget_s, activity.gaps_ms, self._options.device)
         span_s = timeline.span_ns / 1e9
         verdict = (reading.bottleneck, limiters, reading.confidence, reading.reason)
         return replace(
@@ -118,7 +118,7 @@ class _Part:
         if self._recorded is None:
             return Named()
         series = Series(self._recorded.samples, self._recorded.interval_s)
-        logged = Examination(self.identity, series, self._options).result("")
+        logged = GpuAnalysis(self.identity, series, self._options).result("")
         running_s = logged.budget_s.throttled + logged.budget_s.working + logged.budget_s.unknown
         scale = float(parts_s["working"].sum()) / running_s if running_s else 0.0
         parts_s["throttled"] = parts_s["working"] * (logged.budget_s.throttled / running_s if running_s else 0.0)

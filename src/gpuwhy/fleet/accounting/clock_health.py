@@ -37,7 +37,7 @@ def health_of(account: GpuAccount) -> dict[str, int]:
     def integral(field: str, during: Bools) -> int:
         return round(float((series.weight_s * during * filled(series[field], 0.0)).sum()))
 
-    is_heavy = (series.activity_pct >= th.ACTIVITY_HIGH_PCT) & ~spins(board.signs) & (series["sm_clock_mhz"] > 0)
+    is_heavy = (series.activity_pct >= th.ACTIVITY_HIGH_PCT) & ~spins(board.indicators) & (series["sm_clock_mhz"] > 0)
     is_walled, is_warm = account.at_power_wall > th.MOSTLY, is_heavy & ~np.isnan(series["temp_c"])
     loaded = board.loaded
     sums = dict.fromkeys(SUMS, 0) | {

@@ -10,7 +10,7 @@ import polars as pl
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, run_starts
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.budget import sample_power_w
-from gpuwhy.analysis.samples.gpu import Examination
+from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.limiters import clock_shortfall, held_share
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.fleet.accounting.owners import Holders, Owners, nearest_samples
@@ -42,7 +42,7 @@ class _Samples:
     joules: Amounts | None
     nothing_ran_s: Floats
     is_free: Bools
-    examination: Examination | None = None
+    examination: GpuAnalysis | None = None
 
 
 class GpuAccount:
@@ -140,13 +140,13 @@ class GpuAccount:
         return Stretches(columns, found.holders.at(starts))
 
 
-def _examined(gpu: Gpu, series: Series, holders: Holders, options: Options) -> Examination:
+def _examined(gpu: Gpu, series: Series, holders: Holders, options: Options) -> GpuAnalysis:
     """With a mark at each change of holder, so that no phase spans two jobs."""
     marks = pl.DataFrame({"time_s": series.time_s[holders.changes], "name": ""})
-    return Examination(gpu, series, options, marks)
+    return GpuAnalysis(gpu, series, options, marks)
 
 
-def _verdicts(examination: Examination | None, starts: Ints) -> dict[str, np.ndarray]:
+def _verdicts(examination: GpuAnalysis | None, starts: Ints) -> dict[str, np.ndarray]:
     if examination is None:
         return {"bottleneck": np.full(len(starts), "idle"), "confidence": np.full(len(starts), "high")}
     spans = examination.spans

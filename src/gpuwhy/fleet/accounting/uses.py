@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, long_runs, ratio, run_lengths, run_starts
-from gpuwhy.analysis.samples.gpu import Examination
+from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.limiters import held_share
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.fleet.accounting.owners import Holders
@@ -30,9 +30,9 @@ Amounts = dict[str, Floats]
 class Recasting:
     """The moves between parts of the budget, which seconds and joules both follow."""
 
-    def __init__(self, examination: Examination, holders: Holders, at_power_wall: Floats) -> None:
+    def __init__(self, examination: GpuAnalysis, holders: Holders, at_power_wall: Floats) -> None:
         series, spans = examination.series, examination.spans
-        active, is_read = examination.signs.active(), ~np.isnan(series.activity_pct)
+        active, is_read = examination.indicators.active(), ~np.isnan(series.activity_pct)
         # `diagnose` counts a short pause to the work around it, but not across a change of owner.
         self._never_worked = ~_any_within(active, holders.changes) & is_read
         self._is_resting = _rests_with_model(series, active, holders)
@@ -55,7 +55,7 @@ class Recasting:
         return uses, nothing_ran
 
 
-def power_wall_share(board: Examination) -> Floats:
+def power_wall_share(board: GpuAnalysis) -> Floats:
     """How much of each sample's throttling is heavy work at the default power limit, which is no one's waste."""
     series = board.series
     if "power" not in board.holds:
@@ -64,7 +64,7 @@ def power_wall_share(board: Examination) -> Floats:
     return np.where(has_lowered_limit(board), 0.0, 1 - ratio(others, held_share(board.holds, series), otherwise=1.0))
 
 
-def has_lowered_limit(board: Examination) -> Bools:
+def has_lowered_limit(board: GpuAnalysis) -> Bools:
     return board.hardware.power_limit_w < th.LIMIT_LOWERED_RATIO * (board.hardware.default_power_limit_w or np.nan)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, run_lengths, run_starts
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
-from gpuwhy.analysis.samples.indicators import signs_of
+from gpuwhy.analysis.samples.indicators import indicators_of
 from gpuwhy.analysis.samples.limiters import find_holds, loaded_samples
 from gpuwhy.render.chart_data.downsampling import joined
 
@@ -57,12 +57,12 @@ def typical_gpu(diagnosis: Diagnosis) -> GpuDiagnosis:
 def held_spans(gpu: GpuDiagnosis, most: int) -> dict[str, tuple[Floats, Floats]]:
     """When each limiter held the clock down, as starts and ends on the phases' time axis."""
     series = gpu.series
-    signs = signs_of(series, gpu.hardware)
-    loaded = loaded_samples(series, signs)
+    indicators = indicators_of(series, gpu.hardware)
+    loaded = loaded_samples(series, indicators)
     listed = {*gpu.limiters, *(kind for phase in gpu.phases for kind in phase.limiters)}
     starts_s, ends_s = series.spans_s(np.arange(len(series)))
     spans: dict[str, tuple[Floats, Floats]] = {}
-    for kind, hold in find_holds(series, signs, gpu.hardware, loaded).items():
+    for kind, hold in find_holds(series, indicators, gpu.hardware, loaded).items():
         held = (hold.share >= th.LIMITER_MIN_SHARE) & (loaded | (kind == "hw_slowdown"))
         # What is only inferred needs more than a few samples behind it.
         if held.any() and (hold.basis == "reported" or kind in listed):
@@ -73,13 +73,13 @@ def held_spans(gpu: GpuDiagnosis, most: int) -> dict[str, tuple[Floats, Floats]]
     return spans
 
 
-def plane_of(gpus: Sequence[GpuDiagnosis], x_sign: str, y_sign: str) -> tuple[Floats, Floats, Floats] | None:
-    """Where the samples lie on the plane of two signs: each occupied cell, and its share of the time."""
+def plane_of(gpus: Sequence[GpuDiagnosis], x_name: str, y_name: str) -> tuple[Floats, Floats, Floats] | None:
+    """Where the samples lie on the plane of two indicators: each occupied cell, and its share of the time."""
     side = 100 // _PLANE_CELL_PCT + 1
     seconds = np.zeros(side * side)
     for gpu in gpus:
-        signs = signs_of(gpu.series, gpu.hardware)
-        x, y = getattr(signs, x_sign), getattr(signs, y_sign)
+        indicators = indicators_of(gpu.series, gpu.hardware)
+        x, y = getattr(indicators, x_name), getattr(indicators, y_name)
         both = ~(np.isnan(x) | np.isnan(y))
         column, row = (np.clip(values[both] // _PLANE_CELL_PCT, 0, side - 1).astype(np.int64) for values in (x, y))
         seconds += np.bincount(column * side + row, gpu.series.weight_s[both], len(seconds))
