@@ -96,8 +96,8 @@ def test_newer_measurements_ask_for_an_upgrade(tmp_path):
 @pytest.mark.parametrize(
     ("existing", "output", "message"),
     [
-        ("card.json", "card.json", "card.json: it exists"),
-        ("card.measurements.jsonl", "card.json", "card.measurements.jsonl: it exists"),
+        ("card.json", "card.json", "card.json exists"),
+        ("card.measurements.jsonl", "card.json", "card.measurements.jsonl exists"),
         ("other", "missing/card.json", "cannot be written"),
         ("other", "other/card.json", "cannot be written"),
         ("other", ".", "not a file"),
@@ -119,7 +119,7 @@ def test_overwriting_replaces_outputs_but_never_an_input(tmp_path):
         path.write_text("old")
     gpuwhy.calibrate(simulate="immediate", output=profile, overwrite=True)
     assert json.loads(profile.read_text())["governor"] == "immediate"
-    with pytest.raises(gpuwhy.GpuwhyError, match="would replace an input"):
+    with pytest.raises(gpuwhy.GpuwhyError, match="also an input"):
         gpuwhy.calibrate(saved, output=saved, overwrite=True)
     assert gpuwhy.calibrate(saved).governor == "immediate"
 

@@ -51,7 +51,7 @@ def test_a_deadline_that_cannot_be_met_fails_the_command_but_gives_the_nearest_p
 
 def test_the_command_refuses_bad_options_and_keeps_its_inputs(cli, files):
     before = files[0].read_bytes()
-    assert "would overwrite" in cli.refusal("reorder", *files, "--device", "T4", "-o", files[0])
+    assert "also an input" in cli.refusal("reorder", *files, "--device", "T4", "-o", files[0])
     assert files[0].read_bytes() == before
     assert "decode=900" in cli.refusal("reorder", *files, "--device", "T4", "--deadline", "900")
 

@@ -19,7 +19,7 @@ from gpuwhy.model.telemetry import Gpu
 from gpuwhy.render.chart_data.downsampling import outline
 from gpuwhy.render.wording.sources import file_names
 from tests.readers.traces.writing import GEMM, Program
-from tests.render.logs import Stretch, hot, idle, noisy, telemetry, write_csv
+from tests.render.logs import Stretch, hot, idle, noisy, telemetry
 
 LIMIT_BYTES = 8_000_000
 
@@ -124,18 +124,6 @@ def test_a_result_without_a_report_shows_its_text_in_a_notebook():
     assert gpuwhy.devices()._repr_html_().startswith("<pre>")
     with pytest.raises(gpuwhy.GpuwhyError, match="no HTML report"):
         gpuwhy.to_html(gpuwhy.devices())
-
-
-def test_a_report_never_replaces_a_log(cli, tmp_path):
-    log = write_csv(tmp_path / "log.csv", telemetry([Stretch(10)]))
-    other = write_csv(tmp_path / "other.csv", telemetry([Stretch(10)]))
-    (tmp_path / "link.html").symlink_to(log)
-    content = log.read_bytes()
-    assert "also an input" in cli.refusal("diagnose", log, "--html", tmp_path / "link.html")
-    assert "not HTML" in cli.refusal("diagnose", "--html", log, other)
-    assert "no folder" in cli.refusal("diagnose", "absent.csv", "--html", tmp_path / "absent" / "report.html")
-    assert "is a folder" in cli.refusal("diagnose", log, "--html", tmp_path)
-    assert log.read_bytes() == content
 
 
 def test_a_plain_diagnosis_loads_nothing_for_reports():

@@ -2,8 +2,7 @@
 
 import os
 import shlex
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -23,6 +22,8 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.output_file import MEASUREMENTS, PROFILE, check_output
+from gpuwhy.readers.kernels.from_csv import KERNEL_TABLE, write_kernel_table
 from gpuwhy.simulator.profiles.lookup import profile_for, profile_of
 from gpuwhy.simulator.profiles.profile import Profile, save_profile
 
@@ -65,9 +66,11 @@ def calibrate(
             _refuse_unused("with --simulate", gpu=gpu)
         return _measure(_bench(gpu, simulate), target or (None if simulate else Path(DEFAULT_PROFILE)), overwrite)
     _refuse_unused("with input files", gpu=gpu, simulate=simulate)
+    is_refit = len(inputs) == len(paths) == 1 and raw.is_measurements(paths[0])
     if target:
-        _check_output(target, overwrite, paths)
-    if len(inputs) == len(paths) == 1 and raw.is_measurements(paths[0]):
+        given = [*paths, None if isinstance(device, Profile) else device]
+        check_output(target, PROFILE if is_refit else KERNEL_TABLE, given, force=overwrite)
+    if is_refit:
         _refuse_unused("with a measurements file", device=device)
         return _fit(raw.read_measurements(paths[0]), paths[0], target)
     traces = [path for path in paths if is_trace(path)]
@@ -87,30 +90,6 @@ def _refuse_unused(when: str, **options: object) -> None:
         raise GpuwhyError(f"--{name} has no meaning {when}. Leave it out; `gpuwhy calibrate --help` shows each use.")
 
 
-def _check_output(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
-    """Finds out now what would otherwise fail after minutes of measuring."""
-    if str(path) == "-" or (path.exists() and not path.is_file()):
-        raise GpuwhyError(f"{path}: not a file that can be written. Give a file name, or `--json` for standard output.")
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
-        raise GpuwhyError(f"{path}: the output would replace an input. Give another name with `-o`.")
-    if os.path.lexists(path) and not overwrite:
-        raise GpuwhyError(f"{path}: it exists already. Give another name with `-o`, or `--force` to replace it.")
-    try:
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    except OSError as error:
-        raise GpuwhyError(
-            f"{path}: its folder cannot be written to ({error.strerror}). Give another with `-o`."
-        ) from None
-
-
-def _write_whole(path: Path, write: Callable[[Path], None]) -> None:
-    """A write that fails leaves the older file as it was."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".gpuwhy-") as folder:
-        write(draft := Path(folder, path.name))
-        draft.replace(path)
-
-
 def _bench(gpu: int | str | None, simulate: str | None) -> AbstractContextManager[Bench]:
     if simulate is None:
         from gpuwhy.calibration.measure.real_gpu import open_gpu
@@ -124,9 +103,9 @@ def _bench(gpu: int | str | None, simulate: str | None) -> AbstractContextManage
 def _measure(opening: AbstractContextManager[Bench], target: Path | None, overwrite: bool) -> Calibration:
     saved = None
     if target:
-        _check_output(target, overwrite)
+        check_output(target, PROFILE, force=overwrite)
         saved = target.with_name(f"{target.name.removesuffix('.json')}.measurements.jsonl")
-        _check_output(saved, overwrite)
+        check_output(saved, MEASUREMENTS, force=overwrite)
     trials: list[raw.Trial] = []
     with _telling_what_is_kept(saved, trials), opening as bench, ExitStack() as files:
         check_room(card := bench.card)
@@ -165,7 +144,7 @@ def _fit(measurements: raw.Measurements, saved: Path | None, target: Path | None
     found = replace(calibration_of(measurements), measurements_file=str(saved) if saved else None)
     if not target or (profile := found.profile) is None:
         return found
-    _write_whole(target, lambda draft: save_profile(profile, draft))
+    save_profile(profile, target, force=True)
     return replace(found, profile_file=str(target))
 
 
@@ -224,9 +203,8 @@ def _profile_of(aligned: "AlignedGpu") -> Profile:
 
 def _write_table(alignment: "Alignment", found: GpuClocks, target: Path) -> None:
     from gpuwhy.model.trace import Trace
-    from gpuwhy.readers.kernels.from_csv import write_kernel_table
     from gpuwhy.readers.kernels.from_trace import LONGEST_NAME, kernels_of_trace
 
     traced = alignment.gpus[0].traced
     kernels = with_clocks(kernels_of_trace(Trace((traced,), traced.source, "trace")), found, LONGEST_NAME)
-    _write_whole(target, lambda draft: write_kernel_table(kernels, draft))
+    write_kernel_table(kernels, target, force=True)

@@ -2,25 +2,27 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpuwhy.api.kernel_input import as_kernels, is_kernel_source
-from gpuwhy.api.read import PathLike, read
+from gpuwhy.api.read import read, read_options
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted
-from gpuwhy.readers.logs.flat_table import tidy_table, without_formulas
-from gpuwhy.readers.logs.read import STANDARD_INPUT
+from gpuwhy.output_file import File, Kind, check_output, write_output
+from gpuwhy.readers.kernels.from_csv import is_written_table, write_kernel_table
+from gpuwhy.readers.logs.flat_file import SUFFIXES, encoded, has_samples_beyond, is_flat_table
+from gpuwhy.readers.logs.read import STANDARD_INPUT, files_in, read_paths
 
-_PRINTED_ROWS = 100_000
-_CSV, _PARQUET = (".csv", ".csv.gz"), (".parquet", ".pq")
+_TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(path))
 
 
-def convert(source: Telemetry | PathLike | Sequence[PathLike], output: PathLike, **reading: Any) -> str:
+def convert(source: Telemetry | File | Sequence[File], output: File, **reading: Any) -> str:
     """Write logs as one tidy table, or a trace or `model.py:build` as a kernel table. Returns what was written.
 
     Args:
@@ -29,50 +31,39 @@ def convert(source: Telemetry | PathLike | Sequence[PathLike], output: PathLike,
         reading: The keywords of `read`.
     """
     target = os.fspath(output)
-    if target != STANDARD_INPUT and not target.lower().endswith((*_CSV, *_PARQUET)):
+    if target != STANDARD_INPUT and not target.lower().endswith(SUFFIXES):
         raise GpuwhyError(f"{target}: the output's name must end in .csv, .csv.gz or .parquet.")
-    if not Path(target).parent.is_dir():
-        raise GpuwhyError(f"{target}: its folder does not exist. Make it first.")
-    if isinstance(source, Telemetry):
-        return _write_telemetry(source, target)
-    paths = [source] if isinstance(source, str | os.PathLike) else list(source)
-    if Path(target).exists() and any(Path(path).exists() and Path(path).samefile(target) for path in paths):
-        raise GpuwhyError(f"{target}: it is also an input. Give the output another name.")
-    if not any(os.fspath(path) != STANDARD_INPUT and is_kernel_source(path) for path in paths):
-        return _write_telemetry(read(paths, **reading), target)
-    if len(paths) > 1 or not target.lower().endswith(".csv"):
-        raise GpuwhyError("A trace or a model is converted on its own, to a kernel table: give one, and -o FILE.csv.")
-    from gpuwhy.readers.kernels.from_csv import write_kernel_table
-
-    kernels = as_kernels(paths[0])
-    _replace(Path(target), lambda path: write_kernel_table(kernels, path))
-    return f"a kernel table of {counted(kernels.table.height, 'row')}"
-
-
-def _write_telemetry(telemetry: Telemetry, target: str) -> str:
+    paths = [] if isinstance(source, Telemetry) else [source] if isinstance(source, str | os.PathLike) else list(source)
+    if target != STANDARD_INPUT:
+        check_output(target, _TABLE, [source.source] if isinstance(source, Telemetry) else paths)
+    if any(os.fspath(path) != STANDARD_INPUT and is_kernel_source(path) for path in paths):
+        return _convert_kernels(paths, target)
+    telemetry = source if isinstance(source, Telemetry) else _read_around(Path(target), paths, reading)
     report_progress(f"Writing {target}")
-    table = tidy_table(telemetry)
     if target == STANDARD_INPUT:
         with suppress(BrokenPipeError):  # as when piped to `head`
-            for start in range(0, table.height, _PRINTED_ROWS):
-                text = without_formulas(table.slice(start, _PRINTED_ROWS)).write_csv(include_header=start == 0)
-                sys.stdout.buffer.write(text.encode())
-    elif target.lower().endswith(_PARQUET):
-        _replace(Path(target), table.write_parquet)
+            sys.stdout.buffer.writelines(encoded(telemetry, target))
     else:
-        compression: Any = "gzip" if target.lower().endswith(".gz") else "uncompressed"
-        _replace(Path(target), lambda path: without_formulas(table).write_csv(path, compression=compression))
+        write_output(target, _TABLE, encoded(telemetry, target))
     return f"{counted(telemetry.samples.height, 'sample')} of {counted(len(telemetry.gpus), 'GPU')}"
 
 
-def _replace(target: Path, write: Callable[[Path], object]) -> None:
-    """A write that fails leaves any earlier file as it was."""
-    draft = target.with_name(f".{os.getpid()}.{target.name}")
-    try:
-        draft.touch()
-        write(draft)
-        draft.replace(target)
-    except OSError as error:
-        raise GpuwhyError(f"{target}: it cannot be written ({error.strerror or error}).") from error
-    finally:
-        draft.unlink(missing_ok=True)
+def _convert_kernels(paths: Sequence[File], target: str) -> str:
+    if len(paths) > 1 or not target.lower().endswith(".csv"):
+        raise GpuwhyError("A trace or a model is converted on its own, to a kernel table: give one, and -o FILE.csv.")
+    kernels = as_kernels(paths[0])
+    table = kernels.table.with_columns(kernels.table["repeat"].fill_null(1))  # which marks it as written here
+    write_kernel_table(replace(kernels, table=table), target, _TABLE)
+    return f"a kernel table of {counted(table.height, 'row')}"
+
+
+def _read_around(target: Path, paths: Sequence[File], reading: dict[str, Any]) -> Telemetry:
+    """An earlier output in a folder of logs is not read, and is replaced only if the logs hold all that it does."""
+    in_folders = [file for path in paths for file in files_in(Path(path))] if target.is_file() else []
+    earlier = [file for file in in_folders if file.samefile(target)]
+    if not earlier:
+        return read(paths, **reading)
+    telemetry = read_paths(paths, read_options(**reading), leaving_out=earlier) if earlier != in_folders else None
+    if telemetry is None or (target.stat().st_size and has_samples_beyond(read(target), telemetry)):
+        raise GpuwhyError(f"{target} is also an input, with samples that the other files lack. Give another name.")
+    return telemetry

@@ -90,7 +90,7 @@ def record(
     program = Path(sys.executable).name
     settings = Settings(interval_s, profiling=profiling, program=program, job_pid=os.getpid(), replace=overwrite)
     run = Run(None if path is None else Path(path))
-    with _recording(run, settings, lambda message: warnings.warn(message, RuntimeWarning, stacklevel=6)):
+    with _recording(run, settings, sys.argv[:1], lambda message: warnings.warn(message, RuntimeWarning, stacklevel=6)):
         yield run
 
 
@@ -98,14 +98,14 @@ def record_command(
     command: Sequence[str], path: Path | None, settings: Settings, warn: Callable[[str], None]
 ) -> tuple[int, Run]:
     """Run a command under the recorder. Its status is negative if a signal ended it."""
-    from gpuwhy.recorder.run_command import check_runnable, run_command
+    from gpuwhy.recorder.run_command import check_runnable, files_named, run_command
 
     check_runnable(command[0])
     program = Path(command[0]).name
     settings = replace(settings, program=program, profiling=settings.profiling and program not in _PROFILERS)
     run = Run(path)
     run._title = program
-    with _recording(run, settings, warn) as recorder:
+    with _recording(run, settings, [*files_named(command), "-"], warn) as recorder:
         status = run_command(command, os.environ, recorder.follow if recorder else lambda _pid: None)
     return status, run
 
@@ -146,10 +146,12 @@ def record_machine(path: Path | None, settings: Settings, on_start: Callable[[],
 
 
 @contextmanager
-def _recording(run: Run, settings: Settings, warn: Callable[[str], None]) -> Iterator["RecorderProcess | None"]:
+def _recording(
+    run: Run, settings: Settings, inputs: Sequence[str], warn: Callable[[str], None]
+) -> Iterator["RecorderProcess | None"]:
     """Only a bad path raises. Whatever else goes wrong is a warning, and the block runs."""
     owner = os.getpid()
-    recorder = _start(run, settings)
+    recorder = _start(run, settings, inputs)
     if recorder is None:
         warn(f"Running without a recording. {run.failure}")
         yield None
@@ -166,7 +168,7 @@ def _recording(run: Run, settings: Settings, warn: Callable[[str], None]) -> Ite
                 warn(run.failure)
 
 
-def _start(run: Run, settings: Settings) -> "RecorderProcess | None":
+def _start(run: Run, settings: Settings, inputs: Sequence[str]) -> "RecorderProcess | None":
     from gpuwhy.recorder.process import RecorderProcess
 
     try:
@@ -174,7 +176,7 @@ def _start(run: Run, settings: Settings) -> "RecorderProcess | None":
     except OSError as error:
         run.failure = f"No temporary file could be made ({error}). Set TMPDIR, or give the recording a path."
         return None
-    destination = Destination(path, overwrite=settings.replace or run.path is None)
+    destination = Destination(path, overwrite=settings.replace or run.path is None, inputs=inputs)
     try:
         recorder = RecorderProcess(destination.descriptor, settings)
     finally:

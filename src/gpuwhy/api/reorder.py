@@ -70,7 +70,10 @@ def reorder(
     if not isinstance(loops, Mapping):
         loops = {} if loops is None else {task.name: loops for task in found}
     workload = Workload.of(_with_options(found, deadlines_ms or {}, loops), reader.profile, settings, rules)
-    return make_plan(workload, (*profile_notes(reader.profile), *variant_notes(device), *reader.notes))
+    plan = make_plan(workload, (*profile_notes(reader.profile), *variant_notes(device), *reader.notes))
+    return replace(
+        plan, inputs=tuple(Path(file).absolute() for file in reader._tables if not isinstance(file, Kernels))
+    )
 
 
 def _checked_rules(objective: str, switch_cost_ms: float, min_block_ms: float) -> Rules:

@@ -14,6 +14,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Result
 from gpuwhy.model.words import printable
+from gpuwhy.output_file import HTML, check_output, write_output
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.gates import Gates, Outcome
@@ -62,9 +63,7 @@ class Report:
         if self.as_json and self.markdown:
             raise GpuwhyError("--json and --markdown both take the place of the text. Choose one.")
         if self.html:
-            from gpuwhy.api.report import check_html_path
-
-            check_html_path(self.html, filter(None, self.inputs))
+            check_output(self.html, HTML, self.inputs)
         _ = self.gates, self.prices
 
     @cached_property
@@ -116,11 +115,11 @@ class Report:
 
     def _write_html(self, result: Result, outcomes: Sequence["Outcome"]) -> None:
         if self.html:
-            from gpuwhy.api.report import html_of, save
+            from gpuwhy.api.report import html_of
 
             with terminal_progress():
                 report_progress("Writing the report")
-                save(html_of(result, outcomes), self.html)
+                write_output(self.html, HTML, [html_of(result, outcomes).encode(errors="replace")])
 
     def _print(self, result: Result, outcomes: Sequence["Outcome"], to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
@@ -35,6 +37,13 @@ def check_runnable(program: str) -> None:
     if not shutil.which(program):
         exists = shutil.which(program, os.F_OK) or (os.sep in program and Path(program).exists())
         raise CommandError(program, errno.EACCES if exists else errno.ENOENT)
+
+
+def files_named(command: Sequence[str]) -> list[str]:
+    """What may be the command's own files, also in `--config=a.yaml`, `sh -c "python a.py"` and `python -m a`."""
+    pieces = [piece for word in command for piece in re.split(r"""[\s=,:;&|<>()'"]+""", word) if piece]
+    modules = [f"{name.replace('.', os.sep)}.py" for flag, name in pairwise(pieces) if flag == "-m"]
+    return [*command, *pieces, *modules, shutil.which(command[0]) or command[0]]
 
 
 def run_command(command: Sequence[str], environment: Mapping[str, str], on_start: Callable[[int], None]) -> int:

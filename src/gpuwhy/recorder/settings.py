@@ -2,10 +2,12 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.output_file import RECORDING, File, cannot_write, check_output
 
 DEFAULT_INTERVAL_S = 0.1
 SHORTEST_INTERVAL_S = 0.01
@@ -35,16 +37,16 @@ class Settings:
 class Destination:
     """The file of a recording, opened before anything starts so that a bad path costs nothing."""
 
-    def __init__(self, path: Path, *, overwrite: bool) -> None:
-        self.path = path
-        self._is_new = not os.path.lexists(path)
-        if not self._is_new and not (path.is_file() and overwrite):
-            way = "Choose another name, or pass --force (overwrite=True in Python) to replace it."
-            raise GpuwhyError(f"{path} exists. {way}" if path.is_file() else f"{path} is not a file. Name a new file.")
+    def __init__(self, path: Path, *, overwrite: bool, inputs: Iterable[File] = ()) -> None:
+        self._is_new = not path.exists()
+        # The job may name a recording that is yet to be made, as to copy it.
+        check_output(path, RECORDING, () if self._is_new else inputs, force=overwrite)
+        self.path = Path(os.path.realpath(path))
         try:
-            self.descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | self._is_new * (os.O_CREAT | os.O_EXCL), 0o666)
+            creating = os.O_CREAT | os.O_EXCL if self._is_new else 0
+            self.descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | creating, 0o666)
         except OSError as error:
-            raise GpuwhyError(f"{path} cannot be written: {error.strerror}. Choose another path.") from error
+            raise cannot_write(path, error) from None
 
     def close(self) -> None:
         """A file made for a recording that never began would only be in the way of the next try."""

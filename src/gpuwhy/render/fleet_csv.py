@@ -7,7 +7,6 @@ import polars as pl
 from gpuwhy.fleet.result import FleetDiagnosis, Usage
 from gpuwhy.readers.logs.flat_table import without_formulas
 
-FIRST_COLUMNS = "name,gpu_count,gpu_hours,"
 _DECIMALS = 6
 
 

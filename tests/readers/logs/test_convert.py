@@ -68,7 +68,7 @@ def test_a_table_of_version_1_still_opens(refusal):
 
 
 def test_nothing_is_lost_on_a_refusal(saved):
-    log, earlier = saved(DCGMI, "log.csv"), saved("earlier", "out.csv")
+    log, earlier = saved(DCGMI, "log.csv"), saved("record,time_s,earlier", "out.csv")
     for source, output, cause in (
         (log, log, "also an input"),
         (saved(""), earlier, "empty"),
@@ -76,7 +76,7 @@ def test_nothing_is_lost_on_a_refusal(saved):
     ):
         with pytest.raises(gpuwhy.GpuwhyError, match=cause):
             convert(source, output)
-    assert (log.read_text(), earlier.read_text()) == (DCGMI, "earlier")
+    assert (log.read_text(), earlier.read_text()) == (DCGMI, "record,time_s,earlier")
 
 
 def test_kernels_become_a_kernel_table(saved, tmp_path):

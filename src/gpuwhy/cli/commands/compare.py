@@ -37,7 +37,7 @@ def command(
     from gpuwhy.api.compare import compare
 
     report = report_options.Report(
-        inputs=(before, after),
+        inputs=(before, after, device),
         as_json=as_json,
         html=html,
         markdown=markdown,

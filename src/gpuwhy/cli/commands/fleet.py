@@ -9,6 +9,7 @@ from gpuwhy.cli.options import prometheus as prometheus_options
 from gpuwhy.cli.options import reading as reading_options
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.output_file import FLEET_TABLE, check_output, write_output
 
 _REPORTS, _SCALE = "Reports", "Running it"
 _STANDARD_OUTPUT = Path("-")
@@ -71,13 +72,13 @@ def command(
     Example: `gpuwhy fleet --prometheus https://prometheus.example --since 7d --by namespace`, or `gpuwhy fleet logs/`
     """
     from gpuwhy.api.fleet import diagnose_fleet
-    from gpuwhy.api.fleet_csv import check_csv_path, write_csv
+    from gpuwhy.render.fleet_csv import as_csv
 
     report = report_options.Report(inputs=inputs or (), as_json=as_json, html=html)
     if csv == _STANDARD_OUTPUT and (as_json or html):
         raise GpuwhyError("`--csv -` is for a pipe, and goes with neither --json nor --html. Give --csv a file's name.")
     if csv and csv != _STANDARD_OUTPUT:
-        check_csv_path(csv)
+        check_output(csv, FLEET_TABLE, (*(inputs or ()), html))
     with terminal_progress():
         fleet = diagnose_fleet(
             *inputs or (),
@@ -96,9 +97,11 @@ def command(
             scratch=scratch,
             **reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count),
         )
-    if csv:
-        write_csv(fleet, None if csv == _STANDARD_OUTPUT else csv)
-    if csv != _STANDARD_OUTPUT:
+    if csv == _STANDARD_OUTPUT:
+        typer.echo(as_csv(fleet).encode(), nl=False)
+    else:
+        if csv:
+            write_output(csv, FLEET_TABLE, [as_csv(fleet).encode()])
         report.deliver(fleet)
     if not fleet.complete and (as_json or csv == _STANDARD_OUTPUT or fail_if_incomplete):
         _tell_of_failures([f"{failure.source}: {failure.message}" for failure in fleet.failures])

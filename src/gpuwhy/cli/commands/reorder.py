@@ -9,10 +9,8 @@ import typer
 from gpuwhy.cli.options import common as options
 from gpuwhy.cli.options.named_numbers import named_numbers
 from gpuwhy.cli.output import show, terminal_progress
-from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import printable
-
-_LONGEST_HEADER_BYTES = 1024
+from gpuwhy.output_file import check_output
 
 
 def command(
@@ -55,9 +53,10 @@ def command(
     Example: `gpuwhy reorder prefill.csv decode.csv --device T4 --deadline decode=900 -o plan.csv`
     """
     from gpuwhy.api.reorder import reorder
+    from gpuwhy.readers.kernels.from_csv import PLAN
 
     if output:
-        _check_plan_path(output, tasks)
+        check_output(output, PLAN, tasks)
     with terminal_progress():
         plan = reorder(
             tasks,
@@ -88,18 +87,3 @@ def _loops(values: list[str]) -> Any:
     """`reorder` checks that they are whole."""
     is_for_all = len(values) == 1 and values[0].isdecimal()
     return int(values[0]) if is_for_all else named_numbers("--loops", values, "decode=32")
-
-
-def _check_plan_path(path: Path, tasks: list[str]) -> None:
-    """Only an earlier plan is replaced: `-o *.csv` would take the first task for the plan's name."""
-    from gpuwhy.api.report import check_writable
-
-    check_writable(path, "plan.csv")
-    if not path.is_file():
-        return
-    if any(Path(task).exists() and path.samefile(task) for task in tasks):
-        raise GpuwhyError(f"{path}: the plan would overwrite this task. Give -o another name.")
-    with path.open("rb") as existing:
-        header = existing.readline(_LONGEST_HEADER_BYTES).strip()
-    if header and not {b"name", b"task"} <= set(header.split(b",")):
-        raise GpuwhyError(f"{path} exists and is not a plan, so it is left alone. Give -o another name.")

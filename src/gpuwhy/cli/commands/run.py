@@ -7,6 +7,7 @@ from gpuwhy.cli import report as report_options
 from gpuwhy.cli.options.common import Json
 from gpuwhy.cli.options.recording import Force, NoProfiling, PollInterval
 from gpuwhy.cli.run_supervisor import RunOptions, supervise_in_fresh_interpreter
+from gpuwhy.recorder.run_command import files_named
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S
 
 # Everything from the command's name on is the command's, with or without "--".
@@ -44,7 +45,7 @@ def command(
         "fail_under": fail_under,
         "fail_on": fail_on,
     }
-    checked = report_options.Report(inputs=(output, *words), html=html, **report)
+    checked = report_options.Report(inputs=(output, *files_named(words)), html=html, **report)
     options = RunOptions(
         output=str(output) if output else None,
         interval_s=interval_s,

@@ -10,7 +10,8 @@ from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import NOT_IN_JSON, Note, Result
 from gpuwhy.optimize.reordering.run.runner import Block, Script, Steps
 from gpuwhy.optimize.reordering.run.timing import PlanTiming, time_orders
-from gpuwhy.readers.kernels.from_csv import write_kernel_table
+from gpuwhy.output_file import check_output
+from gpuwhy.readers.kernels.from_csv import PLAN, write_kernel_table
 from gpuwhy.simulator.cost.demand import Floats
 
 
@@ -73,10 +74,12 @@ class Plan(Result):
     kernels: Kernels = field(metadata=NOT_IN_JSON, repr=False)  # the plan as a kernel table
     blocks: tuple[Block, ...] = field(metadata=NOT_IN_JSON, repr=False)
     block_ends_ms: Floats = field(metadata=NOT_IN_JSON, repr=False)
+    inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)  # which `save` never replaces
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the plan as a kernel table."""
-        write_kernel_table(self.kernels, Path(path))
+        check_output(path, PLAN, self.inputs)
+        write_kernel_table(self.kernels, path, PLAN)
 
     def run(self, tasks: Mapping[str, Steps], *, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Issue the tasks' steps in the plan's order, on the calling thread and so on its stream.

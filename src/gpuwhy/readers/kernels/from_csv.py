@@ -13,6 +13,7 @@ import polars as pl
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
 from gpuwhy.model.result import Note
+from gpuwhy.output_file import File, Kind, starts_like, write_output
 from gpuwhy.readers.kernels.csv_cells import BadCellError, as_cells, typed_table
 from gpuwhy.readers.limits import MOST_TITLE_LINES
 from gpuwhy.readers.source import Log
@@ -41,13 +42,29 @@ def read_kernel_table(path: str | Path) -> Kernels:
     return Kernels(table, source=str(path), measured_on=next(iter(devices), None), notes=notes)
 
 
-def write_kernel_table(kernels: Kernels, path: str | Path) -> None:
+def is_written_table(path: Path, first_columns: bytes = b"name,repeat,") -> bool:
+    """Whether the file is, byte for byte, as gpuwhy writes a table. Nothing else tells it from a user's own."""
+    try:
+        return starts_like(first_columns)(path) and _as_csv(read_kernel_table(path)) == path.read_bytes()
+    except GpuwhyError:
+        return False
+
+
+KERNEL_TABLE = Kind("a kernel table", is_written_table)
+PLAN = Kind("a plan", lambda path: is_written_table(path, b"name,repeat,task,"))
+
+
+def write_kernel_table(kernels: Kernels, path: File, kind: Kind = KERNEL_TABLE, *, force: bool | None = None) -> None:
+    write_output(path, kind, [_as_csv(kernels)], force=force)
+
+
+def _as_csv(kernels: Kernels) -> bytes:
     """Columns that are empty throughout are left out."""
     table = kernels.table.select(list(KERNEL_COLUMNS)).with_columns(
         pl.lit(kernels.measured_on, pl.String).alias(_MEASURED_ON)
     )
     used = [column.name for column in table if column.name == "name" or column.null_count() < len(table)]
-    Path(path).write_bytes(as_cells(table.select(used)).write_csv().encode())
+    return as_cells(table.select(used)).write_csv().encode()
 
 
 def _devices_named(cells: pl.DataFrame) -> list[str]:

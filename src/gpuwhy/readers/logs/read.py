@@ -31,7 +31,9 @@ _MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
 _SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
 
 
-def read_paths(paths: Sequence[str | os.PathLike[str]], options: ReadOptions) -> Telemetry:
+def read_paths(
+    paths: Sequence[str | os.PathLike[str]], options: ReadOptions, leaving_out: Sequence[Path] = ()
+) -> Telemetry:
     """A file that is named must be readable. Other files in a folder are passed over, with a note."""
     parts: list[Part] = []
     refusals: list[tuple[str, str]] = []
@@ -40,7 +42,7 @@ def read_paths(paths: Sequence[str | os.PathLike[str]], options: ReadOptions) ->
             parts.append(read_part(open_log(given), options))
             continue
         found = len(parts)
-        for path in files_in(Path(given)):
+        for path in (path for path in files_in(Path(given)) if path not in leaving_out):
             try:
                 parts.append(read_part(open_log(str(path)), options))
             except GpuwhyError as error:

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.output_file import PROFILE, write_output
 
 PROFILE_VERSION = 1
 _VERSION_KEY = "gpuwhy_profile"
@@ -93,11 +94,11 @@ class Profile:
         return round(self.window_ms / self.tick_ms)
 
 
-def save_profile(profile: Profile, path: str | Path) -> None:
+def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:
     if fault := _fault_in(profile):
         raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")
     text = json.dumps({_VERSION_KEY: PROFILE_VERSION, **asdict(profile)}, indent=2)
-    Path(path).write_text(text + "\n", encoding="utf-8")
+    write_output(path, PROFILE, [f"{text}\n".encode()], force=force)
 
 
 def load_profile(path: str | Path) -> Profile:

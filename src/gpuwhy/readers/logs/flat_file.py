@@ -1,0 +1,54 @@
+"""The flat table as a file: CSV, gzipped CSV or Parquet."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.readers.logs.flat_table import is_tidy, tidy_table, without_formulas
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+SUFFIXES = (".csv", ".csv.gz", *PARQUET_SUFFIXES)
+_ROWS_AT_ONCE = 100_000
+
+
+def encoded(telemetry: Telemetry, name: str) -> Iterator[bytes]:
+    """In the format that the file's name asks for. Plain CSV is large, so it comes in parts."""
+    table, packed = tidy_table(telemetry), io.BytesIO()
+    if name.lower().endswith(PARQUET_SUFFIXES):
+        table.write_parquet(packed)
+        yield packed.getvalue()
+    elif name.lower().endswith(".gz"):
+        without_formulas(table).write_csv(packed, compression="gzip")
+        yield packed.getvalue()
+    else:
+        for at, rows in enumerate(table.iter_slices(_ROWS_AT_ONCE)):
+            yield without_formulas(rows).write_csv(include_header=at == 0).encode()
+
+
+def is_flat_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            if path.suffix.lower() in PARQUET_SUFFIXES:
+                return is_tidy(list(pl.read_parquet_schema(file)))
+            header = (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file).readline(100)
+        except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError):
+            return False
+    return is_tidy(header.decode(errors="replace").split(","))
+
+
+def has_samples_beyond(earlier: Telemetry, later: Telemetry) -> bool:
+    """Whether writing `later` over `earlier` would lose a sample."""
+    old, new = _sample_rows(earlier), _sample_rows(later)
+    return not {*old.columns} <= {*new.columns} or old.join(new, old.columns, "anti", nulls_equal=True).height > 0
+
+
+def _sample_rows(telemetry: Telemetry) -> pl.DataFrame:
+    """Without what may shift as a log grows: the time from its start, and the times within one second."""
+    rows = tidy_table(telemetry).filter(pl.col("record") == "sample").drop("time_s")
+    rows = rows.with_columns(pl.selectors.datetime().dt.epoch("s"))
+    return rows.drop(column.name for column in rows if column.null_count() == rows.height)
