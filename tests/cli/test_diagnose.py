@@ -52,8 +52,8 @@ def test_colour_is_for_terminals_that_want_it():
     assert not colour.search(on_a_terminal("diagnose", T4, NO_COLOR="1"))
 
 
-def test_a_stream_that_is_not_utf8_gets_ascii_sparklines(cli):
-    assert re.search("_{10}.?#{20}", cli("diagnose", T4, env={"PYTHONIOENCODING": "ascii"}).stdout)
+def test_a_stream_that_has_no_sparklines_in_its_encoding_gets_utf8(cli):
+    assert re.search("▁{10}.?█{20}", cli("diagnose", T4, env={"PYTHONIOENCODING": "ascii"}).stdout)
 
 
 def test_250_gpus_are_grouped_at_80_columns(tmp_path):

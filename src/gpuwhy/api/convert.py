@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gpuwhy.api.kernel_input import as_kernels, is_kernel_source
 from gpuwhy.api.read import read, read_options
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
@@ -16,6 +15,7 @@ from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted
 from gpuwhy.output_file import File, Kind, check_output, write_output
 from gpuwhy.readers.kernels.from_csv import is_written_table, write_kernel_table
+from gpuwhy.readers.kernels.read import as_kernels, is_kernel_source
 from gpuwhy.readers.logs.flat_file import SUFFIXES, encoded, has_samples_beyond, is_flat_table
 from gpuwhy.readers.logs.read import STANDARD_INPUT, files_in, read_paths
 

@@ -14,7 +14,7 @@ from gpuwhy.api.read import read_options
 from gpuwhy.fleet.accounting.tally import Tally
 from gpuwhy.fleet.inputs.files import Source, tally_files
 from gpuwhy.fleet.inputs.split_by_host import pieces_of
-from gpuwhy.fleet.query import Question, grouping_of
+from gpuwhy.fleet.query import Query, grouping_of
 from gpuwhy.fleet.report.summary import Presentation, summarize
 from gpuwhy.fleet.result import FleetDiagnosis
 from gpuwhy.fleet.workers.local import Runner, local_runner, local_workers
@@ -94,19 +94,19 @@ def diagnose_fleet(
     if bool(paths) == bool(prometheus):
         raise GpuwhyError("Give folders or files of logs, or a server with --prometheus URL, but not both.")
     execution, prices = _Execution(workers, scheduler, scratch), Prices(price_per_gpu_hour, price_per_kwh)
-    question = Question(grouping_of(by), matchers_of(labels), job_label, _options(device))
+    query = Query(grouping_of(by), matchers_of(labels), job_label, _options(device))
     shown = Presentation(listed([os.fspath(path) for path in paths], 3), Window(), prices, top)
     if prometheus:
         if any(reading.values()):
             raise GpuwhyError("The options for reading a log do not apply to --prometheus. Leave them out.")
-        tally, source, window = _tally_server(prometheus, since, until, question, execution)
+        tally, source, window = _tally_server(prometheus, since, until, query, execution)
         shown = replace(shown, source=source, window=window)
     else:
         shown = replace(shown, window=window_of(since, until))
-        tally = _tally_files(paths, shown.window, question.reading(read_options(**reading)), question, execution)
+        tally = _tally_files(paths, shown.window, query.reading(read_options(**reading)), query, execution)
     if not tally.tables:
-        raise _nothing_to_show(tally, question, shown)
-    return summarize(tally, question, shown)
+        raise _nothing_to_show(tally, query, shown)
+    return summarize(tally, query, shown)
 
 
 def _options(device: str | None) -> Options:
@@ -114,7 +114,7 @@ def _options(device: str | None) -> Options:
 
 
 def _tally_files(
-    paths: Sequence[File], window: Window, options: ReadOptions, question: Question, execution: _Execution
+    paths: Sequence[File], window: Window, options: ReadOptions, query: Query, execution: _Execution
 ) -> Tally:
     report_progress("Listing files")
     pieces = pieces_of(paths)
@@ -128,11 +128,11 @@ def _tally_files(
         execution.runner(most_useful) as runner,
     ):
         sources = [Source(piece, options, window, Path(folder, str(at)).absolute()) for at, piece in enumerate(pieces)]
-        return tally_files(sources, question, runner)
+        return tally_files(sources, query, runner)
 
 
 def _tally_server(
-    url: str, since: Moment | None, until: Moment | None, question: Question, execution: _Execution
+    url: str, since: Moment | None, until: Moment | None, query: Query, execution: _Execution
 ) -> tuple[Tally, str, Window]:
     from gpuwhy.fleet.inputs.prometheus import tally_server
     from gpuwhy.readers.prometheus.history import DEFAULT_WINDOW_S, discover
@@ -141,20 +141,20 @@ def _tally_server(
     window = window_of(since, until, default_s=DEFAULT_WINDOW_S)
     report_progress("Asking the server for its hosts")
     with Server(base_address(url)) as server:
-        history, hosts = discover(server, window, question.filters)
-    replace(question, filters=()).check_labels(history.label_names)
+        history, hosts = discover(server, window, query.filters)
+    replace(query, filters=()).check_labels(history.label_names)
     with execution.runner(min(len(hosts) // _HOSTS_PER_WORKER, _MOST_FETCHING_WORKERS)) as runner:
-        tally = tally_server(history, hosts, question, runner)
+        tally = tally_server(history, hosts, query, runner)
     if not tally.tables and not tally.failures:
         raise history.nothing_found()
     return tally, history.address, window
 
 
-def _nothing_to_show(tally: Tally, question: Question, shown: Presentation) -> GpuwhyError:
+def _nothing_to_show(tally: Tally, query: Query, shown: Presentation) -> GpuwhyError:
     failure = min(tally.failures, key=lambda failure: failure.source, default=None)
     unread = f"{counted(len(tally.failures), 'input')} could not be read" if failure else ""
     example = f"{failure.source}: {failure.message}" if failure else ""
-    if limits := " ".join([*(f"with {one}" for one in question.filters), str(shown.window)]).strip():
+    if limits := " ".join([*(f"with {one}" for one in query.filters), str(shown.window)]).strip():
         advice = f"{unread}. {example}" if failure else "Check --label, --since and --until."
         return GpuwhyError(f"{shown.source}: no GPU sample was found {limits}. {advice}")
     return GpuwhyError(

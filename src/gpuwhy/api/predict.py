@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 
-from gpuwhy.api.kernel_input import KernelSource, as_kernels
 from gpuwhy.model.devices import device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import TIMINGS, Kernels
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
+from gpuwhy.readers.kernels.read import KernelSource, as_kernels
 from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.predict import Question, predict_kernels
 from gpuwhy.simulator.prediction import Prediction

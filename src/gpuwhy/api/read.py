@@ -1,19 +1,23 @@
-"""Reading logs."""
+"""Reading logs, from files or from a server."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.output_file import File
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.read import read_paths
 from gpuwhy.readers.logs.values.column_names import map_target
 
-PathLike = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from gpuwhy.readers.prometheus.matchers import Labels
+    from gpuwhy.readers.prometheus.window import Moment
 
 
 def read(
-    *paths: PathLike | Iterable[PathLike],
+    *paths: File | Iterable[File],
     columns: str | Sequence[str] | None = None,
     interval_s: float | None = None,
     column_map: Mapping[str, str] | None = None,
@@ -39,6 +43,27 @@ def read(
     return read_paths(given, options)
 
 
+def read_prometheus(
+    url: str, *, since: "Moment | None" = None, until: "Moment | None" = None, labels: "Labels | None" = None
+) -> Telemetry:
+    """Fetch the raw GPU samples of a job or a few hosts, for `diagnose`. The answer is whole, or there is an error.
+
+    Credentials come from GPUWHY_PROMETHEUS_TOKEN, or from GPUWHY_PROMETHEUS_USER and GPUWHY_PROMETHEUS_PASSWORD.
+
+    Args:
+        url: The address under which /api/v1/query is served.
+        since: A length before `until` ("7d", a timedelta), a date or Unix seconds. One day by default.
+        until: The same, counted from now, which is the default.
+        labels: Exact values, as in `{"pod": "train-0"}`, or filters, as in `["pod=~train-.*", "namespace!=dev"]`.
+    """
+    from gpuwhy.readers.prometheus.history import DEFAULT_WINDOW_S
+    from gpuwhy.readers.prometheus.matchers import matchers_of
+    from gpuwhy.readers.prometheus.read import read_server
+    from gpuwhy.readers.prometheus.window import window_of
+
+    return read_server(url, window_of(since, until, default_s=DEFAULT_WINDOW_S), matchers_of(labels))
+
+
 def read_options(
     *,
     columns: str | Sequence[str] | None = None,
@@ -55,7 +80,7 @@ def read_options(
     return ReadOptions(names, interval_s, dict(column_map or {}), date_order, gpu_count)
 
 
-def _listed(paths: Iterable[PathLike]) -> list[PathLike]:
+def _listed(paths: Iterable[File]) -> list[File]:
     if not isinstance(paths, list | tuple | set) and not hasattr(paths, "__next__"):
         raise GpuwhyError(f"A log is given by its path, not as a {type(paths).__name__}. Save it as CSV or Parquet.")
     return list(paths)

@@ -12,10 +12,8 @@ import typer
 
 from gpuwhy import __version__
 from gpuwhy.cli import commands
-from gpuwhy.cli.encoding import fall_back_to_ascii
-from gpuwhy.cli.exit_status import EXIT_BAD_INPUT
+from gpuwhy.cli.output import EXIT_BAD_INPUT, tell, write_utf8
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.words import printable
 
 _OBJECTS_BETWEEN_SWEEPS = 200_000
 _LISTED_FIRST = ("diagnose", "run", "record", "watch", "compare", "fleet", "predict", "reorder", "search", "calibrate")
@@ -26,7 +24,7 @@ def main() -> None:
     # small diagnosis.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
-    fall_back_to_ascii()
+    write_utf8()
     try:
         build_app(sys.argv[1:])(prog_name="gpuwhy")
     except GpuwhyError as error:
@@ -69,5 +67,5 @@ def _options(
 
 
 def _refuse(message: str) -> None:
-    print(f"gpuwhy: {printable(message, keep_newlines=True)}", file=sys.stderr)
+    tell(message, keep_newlines=True)
     sys.exit(EXIT_BAD_INPUT)

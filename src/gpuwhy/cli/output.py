@@ -1,16 +1,32 @@
-"""Puts results and progress where they belong."""
+"""Puts results, messages and progress where they belong."""
 
 import json
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import TextIOWrapper
 
 from gpuwhy.model.progress import progress_to
 from gpuwhy.model.result import Result
 from gpuwhy.model.words import printable
 
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
 PROGRESS_DELAY_S = 0.7  # quicker work should not flicker
+
+
+def write_utf8() -> None:
+    """A pipe's own encoding, as on Windows, may have no sparklines."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+
+
+def tell(message: str, *, keep_newlines: bool = False) -> None:
+    if sys.stderr:  # with it closed, print would write to standard output
+        with suppress(OSError):
+            print(f"gpuwhy: {printable(message, keep_newlines=keep_newlines)}", file=sys.stderr, flush=True)
 
 
 def show(result: Result, *, as_json: bool = False, to_stderr: bool = False) -> None:

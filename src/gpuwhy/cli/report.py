@@ -1,19 +1,18 @@
-"""Reports, prices and gates: their options, and `Report`, which applies them."""
+"""Delivers a result as the options for reports, prices and gates ask."""
 
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.cli.output import show, tell, terminal_progress
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Result
-from gpuwhy.model.words import printable
 from gpuwhy.output_file import HTML, check_output, write_output
 
 if TYPE_CHECKING:
@@ -21,27 +20,6 @@ if TYPE_CHECKING:
     from gpuwhy.analysis.prices import Prices
 
 _EXIT_STATUS = {"passed": 0, "failed": 1, "unjudged": 2}
-_REPORTS, _GATES = "Reports", "Gates: exit 1 on failure, or 2 if the data cannot tell"
-
-
-def _option(name: str, metavar: str | None, text: str, panel: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
-
-
-Html = Annotated[Path | None, _option("--html", "FILE", "Also write a report, as one offline page.", _REPORTS)]
-Markdown = Annotated[bool, _option("--markdown", None, "Print a summary for a pull request instead of text.", _REPORTS)]
-PricePerGpuHour = Annotated[
-    float | None, _option("--price-per-gpu-hour", "PRICE", "Put GPU time in money, in any currency.", _REPORTS)
-]
-PricePerKwh = Annotated[float | None, _option("--price-per-kwh", "PRICE", "Put energy in money.", _REPORTS)]
-FailUnder = Annotated[float | None, _option("--fail-under", "SCORE", "Fail if any GPU scores less (0 to 1).", _GATES)]
-FailOn = Annotated[
-    list[str] | None,
-    _option("--fail-on", "CODE", "Fail on this bottleneck, limiter or finding, as in `starved,thermal`.", _GATES),
-]
-FailIfSlower = Annotated[
-    str | None, _option("--fail-if-slower", "PERCENT", "Fail if the run time rose by more than this.", _GATES)
-]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,10 +85,10 @@ class Report:
         # Where the JSON itself is on standard error, nothing that can be left out may follow it.
         is_quiet = to_stderr and self.as_json
         if self.html and not is_quiet:
-            _tell(f"Wrote {self.html}")
+            tell(f"Wrote {self.html}")
         for outcome in outcomes:
             if outcome.status != "passed" or not is_quiet:
-                _tell(f"{outcome.gate} {outcome.status_words.lower()}. {outcome.reason}")
+                tell(f"{outcome.gate} {outcome.status_words.lower()}. {outcome.reason}")
         return max((_EXIT_STATUS[outcome.status] for outcome in outcomes), default=0)
 
     def _write_html(self, result: Result, outcomes: Sequence["Outcome"]) -> None:
@@ -137,7 +115,3 @@ def _percentage(text: str) -> float:
         return float(text.removesuffix("%"))
     except ValueError:
         raise GpuwhyError(f"--fail-if-slower takes a percentage, such as 5, not {text!r}.") from None
-
-
-def _tell(message: str) -> None:
-    print(f"gpuwhy: {printable(message)}", file=sys.stderr)

@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gpuwhy.api.record import Run, discard_scratch, keep_scratch, record_command
-from gpuwhy.cli.encoding import fall_back_to_ascii
-from gpuwhy.cli.exit_status import EXIT_BAD_INPUT
+from gpuwhy.cli.output import EXIT_BAD_INPUT, tell, terminal_progress, write_utf8
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.words import printable
 from gpuwhy.recorder.process import python_calling
 from gpuwhy.recorder.run_command import CommandError, exit_like
 from gpuwhy.recorder.settings import Settings
@@ -32,7 +30,7 @@ class RunOptions:
     force: bool
     profiling: bool
     html: str | None
-    report: dict[str, Any]  # the other keywords of report_options.Report
+    report: dict[str, Any]  # the other keywords of Report
     status_without_report: int
 
 
@@ -45,7 +43,7 @@ def supervise_in_fresh_interpreter(words: list[str], options: RunOptions) -> NoR
 
 
 def main() -> None:
-    fall_back_to_ascii()
+    write_utf8()
     _supervise(sys.argv[2:], RunOptions(**json.loads(sys.argv[1])))
 
 
@@ -54,9 +52,9 @@ def _supervise(words: list[str], options: RunOptions) -> NoReturn:
         if options.output == "-":
             raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
         settings = Settings(options.interval_s, profiling=options.profiling, replace=options.force)
-        status, run = record_command(words, Path(options.output) if options.output else None, settings, _tell)
+        status, run = record_command(words, Path(options.output) if options.output else None, settings, tell)
     except GpuwhyError as error:
-        _tell(str(error))
+        tell(str(error))
         exit_like(error.status if isinstance(error, CommandError) else EXIT_BAD_INPUT)
     except KeyboardInterrupt:  # before the command began, or after it ended
         exit_like(-signal.SIGINT)
@@ -67,9 +65,9 @@ def _supervise(words: list[str], options: RunOptions) -> NoReturn:
             if 0 <= (outcome := _in_a_fork(report) if _has_own_streams() else report()) < _NO_REPORT:
                 gate_status = outcome
             else:
-                _tell(f"The report failed. The recording is kept in {keep_scratch(run)}")
+                tell(f"The report failed. The recording is kept in {keep_scratch(run)}")
     elif gate_status:
-        _tell("The gates cannot be judged, since nothing was recorded.")
+        tell("The gates cannot be judged, since nothing was recorded.")
     discard_scratch(run)
     exit_like(status or gate_status)
 
@@ -97,7 +95,6 @@ def _in_a_fork(work: Callable[[], int]) -> int:
 
 def _report(run: Run, options: RunOptions) -> int:
     """The gates' status, or _NO_REPORT."""
-    from gpuwhy.cli.output import terminal_progress
     from gpuwhy.cli.report import Report
 
     try:
@@ -110,11 +107,5 @@ def _report(run: Run, options: RunOptions) -> int:
     except (BrokenPipeError, SystemExit):  # nobody is reading; Rich exits on that
         return options.status_without_report
     except Exception as error:
-        _tell(str(error))
+        tell(str(error))
         return _NO_REPORT
-
-
-def _tell(message: str) -> None:
-    if sys.stderr:  # with it closed, print would write to the command's standard output
-        with suppress(OSError):
-            print(f"gpuwhy: {printable(message)}", file=sys.stderr, flush=True)

@@ -25,7 +25,7 @@ _SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Question:
+class Query:
     by: tuple[str, ...] = ()  # none: by owner where there are owners, else by host
     filters: tuple[Matcher, ...] = ()  # applied after a shared GPU's time is split
     job_label: str | None = None
@@ -36,7 +36,7 @@ class Question:
         return (self.job_label, *JOB_LABELS) if self.job_label else JOB_LABELS
 
     @property
-    def holding_labels(self) -> tuple[str, ...]:
+    def owning_labels(self) -> tuple[str, ...]:
         """Any one of these says that the GPU is allocated."""
         return tuple(dict.fromkeys((*self.job_labels, *OWNER_LABELS)))
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.api.kernel_input import as_kernels, is_kernel_source
+from gpuwhy.readers.kernels.read import as_kernels, is_kernel_source
 from tests.readers.traces.writing import ADD, GEMM, NCCL, Program, steady_matmuls
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import gpuwhy
-from gpuwhy.api.kernel_input import as_kernels
+from gpuwhy.readers.kernels.read import as_kernels
 
 pytest.importorskip("torch", reason="needs the [torch] extra")
 

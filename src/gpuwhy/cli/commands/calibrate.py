@@ -1,14 +1,9 @@
-"""gpuwhy calibrate"""
-
-import sys
 from typing import Annotated
 
 import typer
 
-from gpuwhy.cli.exit_status import EXIT_INTERRUPTED
-from gpuwhy.cli.options import common as options
-from gpuwhy.cli.output import show, terminal_progress
-from gpuwhy.model.words import printable
+from gpuwhy.cli import options
+from gpuwhy.cli.output import EXIT_INTERRUPTED, show, tell, terminal_progress
 
 
 def command(
@@ -43,7 +38,7 @@ def command(
         str | None,
         typer.Option(metavar="NAME", help="With a trace: the profile file or GPU name that gives the governor."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", "-f", help="Replace output files that exist.")] = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure this GPU's clock governor, and write its profile for `predict`.
@@ -59,6 +54,6 @@ def command(
         with terminal_progress():
             result = calibrate(*inputs or (), output=output, gpu=gpu, simulate=simulate, device=device, overwrite=force)
     except KeyboardInterrupt as stop:
-        print(printable(" ".join(("gpuwhy: Stopped.", *getattr(stop, "__notes__", ())))), file=sys.stderr)
+        tell(" ".join(("Stopped.", *getattr(stop, "__notes__", ()))))
         raise typer.Exit(EXIT_INTERRUPTED) from None
     show(result, as_json=as_json)

@@ -2,10 +2,9 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import report as report_options
-from gpuwhy.cli.options import common as options
-from gpuwhy.cli.options import reading as reading_options
+from gpuwhy.cli import options
 from gpuwhy.cli.output import terminal_progress
+from gpuwhy.cli.report import Report
 
 
 def command(
@@ -15,18 +14,18 @@ def command(
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The later run, in any format.")],
     device: options.Device = None,
     as_json: options.Json = False,
-    html: report_options.Html = None,
-    markdown: report_options.Markdown = False,
-    price_per_gpu_hour: report_options.PricePerGpuHour = None,
-    price_per_kwh: report_options.PricePerKwh = None,
-    fail_if_slower: report_options.FailIfSlower = None,
-    fail_under: report_options.FailUnder = None,
-    fail_on: report_options.FailOn = None,
-    columns: reading_options.Columns = None,
-    interval: reading_options.Interval = None,
-    column_map: reading_options.Map = None,
-    date_order: reading_options.DateOrder = None,
-    gpu_count: reading_options.GpuCount = None,
+    html: options.Html = None,
+    markdown: options.Markdown = False,
+    price_per_gpu_hour: options.PricePerGpuHour = None,
+    price_per_kwh: options.PricePerKwh = None,
+    fail_if_slower: options.FailIfSlower = None,
+    fail_under: options.FailUnder = None,
+    fail_on: options.FailOn = None,
+    columns: options.Columns = None,
+    interval: options.Interval = None,
+    column_map: options.Map = None,
+    date_order: options.DateOrder = None,
+    gpu_count: options.GpuCount = None,
 ) -> None:
     """Say how a run changed, and whether it was the code, the clock or idle time.
 
@@ -36,7 +35,7 @@ def command(
     """
     from gpuwhy.api.compare import compare
 
-    report = report_options.Report(
+    report = Report(
         inputs=(before, after, device),
         as_json=as_json,
         html=html,
@@ -45,7 +44,7 @@ def command(
         fail_on=fail_on,
         fail_if_slower=fail_if_slower,
     )
-    reading = reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
+    reading = options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
     with terminal_progress():
         comparison = compare(
             before, after, device=device, price_per_gpu_hour=price_per_gpu_hour, price_per_kwh=price_per_kwh, **reading

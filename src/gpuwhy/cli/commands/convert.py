@@ -1,10 +1,8 @@
-"""gpuwhy convert"""
-
 from typing import Annotated
 
 import typer
 
-from gpuwhy.cli.options.reading import Columns, DateOrder, GpuCount, Interval, Map, reading_keywords
+from gpuwhy.cli import options
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.model.words import printable
 
@@ -20,11 +18,11 @@ def command(
             "--output", "-o", metavar="FILE", help="Ends in .csv, .csv.gz or .parquet. Without it, CSV is printed."
         ),
     ] = None,
-    columns: Columns = None,
-    interval: Interval = None,
-    column_map: Map = None,
-    date_order: DateOrder = None,
-    gpu_count: GpuCount = None,
+    columns: options.Columns = None,
+    interval: options.Interval = None,
+    column_map: options.Map = None,
+    date_order: options.DateOrder = None,
+    gpu_count: options.GpuCount = None,
 ) -> None:
     """Write any log as one tidy CSV or Parquet table, cleaned and in fixed units.
 
@@ -36,7 +34,7 @@ def command(
 
     with terminal_progress():
         written = convert(
-            inputs, output or "-", **reading_keywords(columns, interval, column_map, date_order, gpu_count)
+            inputs, output or "-", **options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
         )
     if output not in (None, "-"):
         typer.echo(printable(f"Wrote {written} to {output}."), err=True)

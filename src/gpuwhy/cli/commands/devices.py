@@ -1,4 +1,4 @@
-from gpuwhy.cli.options import common as options
+from gpuwhy.cli import options
 from gpuwhy.cli.output import show
 
 
@@ -7,6 +7,6 @@ def command(as_json: options.Json = False) -> None:
 
     Example: `gpuwhy devices --json`
     """
-    from gpuwhy.api.devices import devices
+    from gpuwhy.api.bundled import devices
 
     show(devices(), as_json=as_json)

@@ -2,11 +2,9 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import report as report_options
-from gpuwhy.cli.options import common as options
-from gpuwhy.cli.options import prometheus as prometheus_options
-from gpuwhy.cli.options import reading as reading_options
+from gpuwhy.cli import options
 from gpuwhy.cli.output import terminal_progress
+from gpuwhy.cli.report import Report
 
 _SCORES = "Scores"
 
@@ -23,12 +21,12 @@ def command(
     ] = None,
     precision: Annotated[str, typer.Option(metavar="TYPE", help="Of --tflops: fp32, tf32, fp16 or bf16.")] = "fp32",
     as_json: options.Json = False,
-    html: report_options.Html = None,
-    markdown: report_options.Markdown = False,
-    price_per_gpu_hour: report_options.PricePerGpuHour = None,
-    price_per_kwh: report_options.PricePerKwh = None,
-    fail_under: report_options.FailUnder = None,
-    fail_on: report_options.FailOn = None,
+    html: options.Html = None,
+    markdown: options.Markdown = False,
+    price_per_gpu_hour: options.PricePerGpuHour = None,
+    price_per_kwh: options.PricePerKwh = None,
+    fail_under: options.FailUnder = None,
+    fail_on: options.FailOn = None,
     lambda_: Annotated[
         float, typer.Option("--lambda", help="The weight of sigma in effective utilization.", rich_help_panel=_SCORES)
     ] = 1.0,
@@ -38,15 +36,15 @@ def command(
     theta: Annotated[
         float, typer.Option(help="Utilization above this percentage counts as high.", rich_help_panel=_SCORES)
     ] = 80.0,
-    columns: reading_options.Columns = None,
-    interval: reading_options.Interval = None,
-    column_map: reading_options.Map = None,
-    date_order: reading_options.DateOrder = None,
-    gpu_count: reading_options.GpuCount = None,
-    prometheus: prometheus_options.Prometheus = None,
-    since: prometheus_options.Since = None,
-    until: prometheus_options.Until = None,
-    labels: prometheus_options.Label = None,
+    columns: options.Columns = None,
+    interval: options.Interval = None,
+    column_map: options.Map = None,
+    date_order: options.DateOrder = None,
+    gpu_count: options.GpuCount = None,
+    prometheus: options.Prometheus = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.Label = None,
 ) -> None:
     """Say how well each GPU was used, what held it back, what that cost and what to try.
 
@@ -56,7 +54,7 @@ def command(
     """
     from gpuwhy.api.diagnose import diagnose
 
-    report = report_options.Report(
+    report = Report(
         inputs=(*(inputs or ()), device),
         as_json=as_json,
         html=html,
@@ -64,10 +62,10 @@ def command(
         fail_under=fail_under,
         fail_on=fail_on,
     )
-    reading = reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
+    reading = options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
     with terminal_progress():
         diagnosis = diagnose(
-            *prometheus_options.files_or_server(inputs, prometheus, since, until, labels),
+            *options.files_or_server(inputs, prometheus, since, until, labels),
             device=device,
             power_limit_w=power_limit,
             tflops=tflops,

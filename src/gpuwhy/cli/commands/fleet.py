@@ -3,15 +3,14 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import report as report_options
-from gpuwhy.cli.options import common as options
-from gpuwhy.cli.options import prometheus as prometheus_options
-from gpuwhy.cli.options import reading as reading_options
-from gpuwhy.cli.output import terminal_progress
+from gpuwhy.cli import options
+from gpuwhy.cli.output import tell, terminal_progress
+from gpuwhy.cli.report import Report
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.words import counted
 from gpuwhy.output_file import FLEET_TABLE, check_output, write_output
 
-_REPORTS, _SCALE = "Reports", "Running it"
+_SCALE = "Running it"
 _STANDARD_OUTPUT = Path("-")
 
 
@@ -38,34 +37,31 @@ def command(
     fail_if_incomplete: Annotated[
         bool, typer.Option("--fail-if-incomplete", help="Exit 1 if a file or host could not be read.")
     ] = False,
-    prometheus: prometheus_options.Prometheus = None,
-    since: prometheus_options.Since = None,
-    until: prometheus_options.Until = None,
-    labels: prometheus_options.Label = None,
-    html: report_options.Html = None,
+    prometheus: options.Prometheus = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.Label = None,
+    html: options.Html = None,
     csv: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write a row for each group; `-` prints it.", rich_help_panel=_REPORTS),
+        Path | None, options.option("--csv", "FILE", "Also write a row for each group; `-` prints it.", options.REPORTS)
     ] = None,
-    price_per_gpu_hour: report_options.PricePerGpuHour = None,
-    price_per_kwh: report_options.PricePerKwh = None,
+    price_per_gpu_hour: options.PricePerGpuHour = None,
+    price_per_kwh: options.PricePerKwh = None,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Local processes; by default, one a core.", rich_help_panel=_SCALE)
+        int | None, options.option("--workers", "N", "Local processes; by default, one a core.", _SCALE)
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.", rich_help_panel=_SCALE)
+        str | None, options.option("--scheduler", "ADDRESS", "Run on this Dask cluster instead.", _SCALE)
     ] = None,
     scratch: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FOLDER", help="For temporary files. On Dask, one that all workers see.", rich_help_panel=_SCALE
-        ),
+        options.option("--scratch", "FOLDER", "For temporary files. On Dask, one that all workers see.", _SCALE),
     ] = None,
-    columns: reading_options.Columns = None,
-    interval: reading_options.Interval = None,
-    column_map: reading_options.Map = None,
-    date_order: reading_options.DateOrder = None,
-    gpu_count: reading_options.GpuCount = None,
+    columns: options.Columns = None,
+    interval: options.Interval = None,
+    column_map: options.Map = None,
+    date_order: options.DateOrder = None,
+    gpu_count: options.GpuCount = None,
 ) -> None:
     """Say who wastes a cluster's GPU-hours, and why.
 
@@ -74,7 +70,7 @@ def command(
     from gpuwhy.api.fleet import diagnose_fleet
     from gpuwhy.render.fleet_csv import as_csv
 
-    report = report_options.Report(inputs=inputs or (), as_json=as_json, html=html)
+    report = Report(inputs=inputs or (), as_json=as_json, html=html)
     if csv == _STANDARD_OUTPUT and (as_json or html):
         raise GpuwhyError("`--csv -` is for a pipe, and goes with neither --json nor --html. Give --csv a file's name.")
     if csv and csv != _STANDARD_OUTPUT:
@@ -95,7 +91,7 @@ def command(
             workers=workers,
             scheduler=scheduler,
             scratch=scratch,
-            **reading_options.reading_keywords(columns, interval, column_map, date_order, gpu_count),
+            **options.reading_keywords(columns, interval, column_map, date_order, gpu_count),
         )
     if csv == _STANDARD_OUTPUT:
         typer.echo(as_csv(fleet).encode(), nl=False)
@@ -104,12 +100,6 @@ def command(
             write_output(csv, FLEET_TABLE, [as_csv(fleet).encode()])
         report.deliver(fleet)
     if not fleet.complete and (as_json or csv == _STANDARD_OUTPUT or fail_if_incomplete):
-        _tell_of_failures([f"{failure.source}: {failure.message}" for failure in fleet.failures])
+        first, missing = fleet.failures[0], counted(len(fleet.failures), "input")
+        tell(f"The answer is incomplete: {missing} could not be read. {first.source}: {first.message}")
     raise typer.Exit(int(fail_if_incomplete and not fleet.complete))
-
-
-def _tell_of_failures(failures: list[str]) -> None:
-    from gpuwhy.model.words import counted, printable
-
-    missing = counted(len(failures), "input")
-    typer.echo(printable(f"gpuwhy: The answer is incomplete: {missing} could not be read. {failures[0]}"), err=True)

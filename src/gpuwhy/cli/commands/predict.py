@@ -1,12 +1,10 @@
-"""gpuwhy predict"""
-
 from typing import Annotated
 
 import typer
 
-from gpuwhy.cli import report as report_options
-from gpuwhy.cli.options import common as options
+from gpuwhy.cli import options
 from gpuwhy.cli.output import terminal_progress
+from gpuwhy.cli.report import Report
 
 
 def command(
@@ -14,16 +12,8 @@ def command(
         str, typer.Argument(metavar="KERNELS", help="A kernel table (CSV), a profiler trace, or `model.py:function`.")
     ],
     device: options.Device = None,
-    timed: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOW",
-            help="How `latency_ms` was taken: `loop` (the default), `burst`, or `sequence` (the default for a trace).",
-        ),
-    ] = None,
-    measured_on: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The GPU that the timings are from, if the input names none.")
-    ] = None,
+    timed: options.Timed = None,
+    measured_on: options.MeasuredOn = None,
     loops: Annotated[int, typer.Option(metavar="N", help="Run the whole sequence this many times.")] = 1,
     start_clock: Annotated[
         float | None, typer.Option(metavar="MHZ", help="Start from this clock instead of from rest.")
@@ -32,15 +22,13 @@ def command(
     lock_clock: Annotated[
         float | None, typer.Option(metavar="MHZ", help="Lock the clock, as `nvidia-smi -lgc` does.")
     ] = None,
-    launch_us: Annotated[
-        float | None, typer.Option(metavar="US", help="The host's time to launch a kernel; 0 for CUDA graphs.")
-    ] = None,
+    launch_us: options.LaunchUs = None,
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Also show latency and energy under lower power limits.")
     ] = False,
     timeline: Annotated[bool, typer.Option("--timeline", help="List the clock and power at every tick.")] = False,
     as_json: options.Json = False,
-    html: report_options.Html = None,
+    html: options.Html = None,
 ) -> None:
     """Predict the latency, clock, power and energy of kernels on a GPU.
 
@@ -48,7 +36,7 @@ def command(
     """
     from gpuwhy.api.predict import predict
 
-    report = report_options.Report(inputs=(kernels, device, measured_on), as_json=as_json, html=html)
+    report = Report(inputs=(kernels, device, measured_on), as_json=as_json, html=html)
     with terminal_progress():
         prediction = predict(
             kernels,

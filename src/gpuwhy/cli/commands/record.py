@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli.options.recording import Force, NoProfiling, PollInterval
+from gpuwhy.cli import options
 from gpuwhy.model.words import printable
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
@@ -14,15 +14,13 @@ def command(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Where to record; - is standard output.")
     ],
-    interval_s: PollInterval = DEFAULT_INTERVAL_S,
-    duration_s: Annotated[
-        float | None, typer.Option("--duration", metavar="SECONDS", help="Stop after this long, not only at Ctrl-C.")
-    ] = None,
+    interval_s: options.PollInterval = DEFAULT_INTERVAL_S,
+    duration_s: options.Duration = None,
     pid: Annotated[
         int | None, typer.Option("--pid", metavar="PID", help="A running job: record its CPU too, and stop with it.")
     ] = None,
-    force: Force = False,
-    no_profiling: NoProfiling = False,
+    force: options.Force = False,
+    no_profiling: options.NoProfiling = False,
 ) -> None:
     """Record this machine's GPUs to a file, for `diagnose` or `watch`.
 

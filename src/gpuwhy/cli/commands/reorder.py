@@ -1,13 +1,10 @@
-"""gpuwhy reorder"""
-
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gpuwhy.cli.options import common as options
-from gpuwhy.cli.options.named_numbers import named_numbers
+from gpuwhy.cli import options
 from gpuwhy.cli.output import show, terminal_progress
 from gpuwhy.model.words import printable
 from gpuwhy.output_file import check_output
@@ -34,16 +31,10 @@ def command(
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Do not move a task's independent branches.")
     ] = False,
-    timed: Annotated[
-        str | None, typer.Option(metavar="HOW", help="How `latency_ms` was taken, as for `predict`.")
-    ] = None,
-    measured_on: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The GPU that the timings are from, as for `predict`.")
-    ] = None,
+    timed: options.Timed = None,
+    measured_on: options.MeasuredOn = None,
     power_limit: options.PowerLimit = None,
-    launch_us: Annotated[
-        float | None, typer.Option(metavar="US", help="The host's time for each launch; 0 for CUDA graphs.")
-    ] = None,
+    launch_us: options.LaunchUs = None,
     as_json: options.Json = False,
 ) -> None:
     """Interleave independent tasks, so that compute-bound kernels run on the clock that memory-bound ones earn.
@@ -64,7 +55,7 @@ def command(
             objective=objective,
             switch_cost_ms=switch_cost,
             min_block_ms=min_block,
-            deadlines_ms=named_numbers("--deadline", deadline, "decode=900"),
+            deadlines_ms=options.named_numbers("--deadline", deadline, "decode=900"),
             loops=_loops(loops or []),
             keep_order=keep_order,
             timed=timed,
@@ -86,4 +77,4 @@ def command(
 def _loops(values: list[str]) -> Any:
     """`reorder` checks that they are whole."""
     is_for_all = len(values) == 1 and values[0].isdecimal()
-    return int(values[0]) if is_for_all else named_numbers("--loops", values, "decode=32")
+    return int(values[0]) if is_for_all else options.named_numbers("--loops", values, "decode=32")

@@ -3,9 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuwhy.cli import report as report_options
-from gpuwhy.cli.options.common import Json
-from gpuwhy.cli.options.recording import Force, NoProfiling, PollInterval
+from gpuwhy.cli import options
+from gpuwhy.cli.report import Report
 from gpuwhy.cli.run_supervisor import RunOptions, supervise_in_fresh_interpreter
 from gpuwhy.recorder.run_command import files_named
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S
@@ -19,16 +18,16 @@ def command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Keep the recording in this file.")
     ] = None,
-    interval_s: PollInterval = DEFAULT_INTERVAL_S,
-    force: Force = False,
-    no_profiling: NoProfiling = False,
-    as_json: Json = False,
-    html: report_options.Html = None,
-    markdown: report_options.Markdown = False,
-    price_per_gpu_hour: report_options.PricePerGpuHour = None,
-    price_per_kwh: report_options.PricePerKwh = None,
-    fail_under: report_options.FailUnder = None,
-    fail_on: report_options.FailOn = None,
+    interval_s: options.PollInterval = DEFAULT_INTERVAL_S,
+    force: options.Force = False,
+    no_profiling: options.NoProfiling = False,
+    as_json: options.Json = False,
+    html: options.Html = None,
+    markdown: options.Markdown = False,
+    price_per_gpu_hour: options.PricePerGpuHour = None,
+    price_per_kwh: options.PricePerKwh = None,
+    fail_under: options.FailUnder = None,
+    fail_on: options.FailOn = None,
 ) -> None:
     """Run a command, and say how it used the GPU when it ends.
 
@@ -45,8 +44,8 @@ def command(
         "fail_under": fail_under,
         "fail_on": fail_on,
     }
-    checked = report_options.Report(inputs=(output, *files_named(words)), html=html, **report)
-    options = RunOptions(
+    checked = Report(inputs=(output, *files_named(words)), html=html, **report)
+    chosen = RunOptions(
         output=str(output) if output else None,
         interval_s=interval_s,
         force=force,
@@ -55,4 +54,4 @@ def command(
         report=report,
         status_without_report=checked.status_without_result,
     )
-    supervise_in_fresh_interpreter(words, options)
+    supervise_in_fresh_interpreter(words, chosen)

@@ -1,16 +1,12 @@
-"""gpuwhy search"""
-
 import sys
 from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
 
-from gpuwhy.cli.exit_status import EXIT_INTERRUPTED
-from gpuwhy.cli.options import common as options
-from gpuwhy.cli.options.named_numbers import named_numbers
-from gpuwhy.cli.output import terminal_progress
-from gpuwhy.cli.report import Html, Report
+from gpuwhy.cli import options
+from gpuwhy.cli.output import EXIT_INTERRUPTED, terminal_progress
+from gpuwhy.cli.report import Report
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import progress_to
 
@@ -37,11 +33,9 @@ def command(
         bool, typer.Option("--from-rest", help="Cost a single pass on a rested GPU, not one of many in a row.")
     ] = False,
     power_limit: options.PowerLimit = None,
-    launch_us: Annotated[
-        float | None, typer.Option(metavar="US", help="The host's time for each launch; 0 for CUDA graphs.")
-    ] = None,
+    launch_us: options.LaunchUs = None,
     as_json: options.Json = False,
-    html: Html = None,
+    html: options.Html = None,
 ) -> None:
     """Search for architectures that trade quality against predicted latency, energy and clock stability.
 
@@ -59,7 +53,7 @@ def command(
             device=device,
             trials=trials,
             minimize=[] if minimize == "none" else [name.strip() for name in minimize.split(",")],
-            budgets=named_numbers("--budget", budget, "latency_ms=20"),
+            budgets=options.named_numbers("--budget", budget, "latency_ms=20"),
             lower_is_better=lower_is_better,
             seed=seed,
             storage=storage,

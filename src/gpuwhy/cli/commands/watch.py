@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuwhy.cli.options.common import Device, PowerLimit
-from gpuwhy.cli.options.reading import Columns, DateOrder, GpuCount, Map, reading_keywords
+from gpuwhy.cli import options
 
 if TYPE_CHECKING:
     from gpuwhy.api.watch import Frame
@@ -23,16 +22,14 @@ def command(
             "--interval", metavar="SECONDS", help="Time between polls: ours, or those of a log with no times."
         ),
     ] = None,
-    duration_s: Annotated[
-        float | None, typer.Option("--duration", metavar="SECONDS", help="Stop after this long, not only at Ctrl-C.")
-    ] = None,
+    duration_s: options.Duration = None,
     once: Annotated[bool, typer.Option("--once", help="Print one view and stop.")] = False,
-    device: Device = None,
-    power_limit_w: PowerLimit = None,
-    columns: Columns = None,
-    column_map: Map = None,
-    date_order: DateOrder = None,
-    gpu_count: GpuCount = None,
+    device: options.Device = None,
+    power_limit_w: options.PowerLimit = None,
+    columns: options.Columns = None,
+    column_map: options.Map = None,
+    date_order: options.DateOrder = None,
+    gpu_count: options.GpuCount = None,
 ) -> None:
     """Show each GPU's verdict, scores and sparklines as they change.
 
@@ -41,7 +38,7 @@ def command(
     from gpuwhy.api.read import read_options
     from gpuwhy.api.watch import Watch, frames
 
-    reading = read_options(**reading_keywords(columns, interval_s, column_map, date_order, gpu_count))
+    reading = read_options(**options.reading_keywords(columns, interval_s, column_map, date_order, gpu_count))
     watch = Watch(source, reading, window_s, duration_s, once, device, power_limit_w)
     with suppress(KeyboardInterrupt), closing(frames(watch)) as views:
         _show(views, window_s, in_place=not once)

@@ -1,4 +1,4 @@
-"""Charges a host's stretches to their holders, in whole microseconds and millijoules so that sums are exact."""
+"""Charges a host's stretches to their owners, in whole microseconds and millijoules so that sums are exact."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -8,7 +8,7 @@ import polars as pl
 
 from gpuwhy.fleet.accounting.gpu_time import JOULES, SECONDS, Stretches
 from gpuwhy.fleet.accounting.uses import USES
-from gpuwhy.fleet.query import LABEL, OWNER_LABELS, Question
+from gpuwhy.fleet.query import LABEL, OWNER_LABELS, Query
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.readers.prometheus.matchers import plain_name
 
@@ -24,34 +24,34 @@ def gpu_key(gpu: Gpu, position: int) -> int:
     return int.from_bytes(blake2b(name.encode(errors="replace"), digest_size=8).digest())
 
 
-def charges_of(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]], question: Question) -> pl.DataFrame:
-    """A row for each stretch and holder. Holders of one GPU at once pay equal shares: the readings say no more."""
-    rows = _with_holders(gpus, found)
-    wanted = [*question.holding_labels, *question.named_labels]
+def charges_of(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]], query: Query) -> pl.DataFrame:
+    """A row for each stretch and owner. Owners of one GPU at once pay equal shares: the readings say no more."""
+    rows = _with_owners(gpus, found)
+    wanted = [*query.owning_labels, *query.named_labels]
     absent = [LABEL + name for name in dict.fromkeys(wanted) if LABEL + name not in rows.columns]
     rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
-    job_label, job_value = _first_of(question.job_labels)
-    owner_label, owner = _first_of((*OWNER_LABELS, *question.job_labels))
+    job_label, job_value = _first_of(query.job_labels)
+    owner_label, owner = _first_of((*OWNER_LABELS, *query.job_labels))
     namespace = pl.when(job_label == "pod").then(LABEL + "namespace")
     rows = rows.with_columns(
         job_label=job_label, job_value=job_value, job_namespace=namespace, owner_label=owner_label, owner=owner
     )
-    # A job with two containers on the GPU is still one holder.
-    holder = pl.concat_str("owner", "job_value", separator="\0", ignore_nulls=True)
-    rows = rows.with_columns(holder=holder).with_columns(holders=pl.col("holder").n_unique().over("stretch"))
-    share = 1 / (pl.col("holders") * pl.len().over("stretch", "holder"))
+    # A job with two containers on the GPU is still one workload.
+    workload = pl.concat_str("owner", "job_value", separator="\0", ignore_nulls=True)
+    rows = rows.with_columns(workload=workload).with_columns(workloads=pl.col("workload").n_unique().over("stretch"))
+    share = 1 / (pl.col("workloads") * pl.len().over("stretch", "workload"))
     rows = rows.with_columns(share=share).with_columns(
         (pl.col(name) * pl.col("share") * (1e6 if name in SECONDS else 1e3)).round().cast(pl.Int64).alias(renamed)
         for name, renamed in _RENAMED.items()
     )
-    rows = rows.with_columns(whole_us=WHOLE_US, shared_us=WHOLE_US * (pl.col("holders") > 1))
-    for matcher in question.filters:
+    rows = rows.with_columns(whole_us=WHOLE_US, shared_us=WHOLE_US * (pl.col("workloads") > 1))
+    for matcher in query.filters:
         values = rows[LABEL + plain_name(matcher.name)].fill_null("")
         rows = rows.filter(values.is_in([value for value in values.unique() if matcher.accepts(value)]))
     return rows.filter(pl.col("whole_us") > 0)
 
 
-def _with_holders(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]]) -> pl.DataFrame:
+def _with_owners(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]]) -> pl.DataFrame:
     counts = [len(stretches.columns["hour"]) for _, stretches in found]
     firsts = np.cumsum([0, *counts]).tolist()
     columns = {name: np.concatenate([one.columns[name] for _, one in found]) for name in found[0][1].columns}
@@ -65,11 +65,11 @@ def _with_holders(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]]) -
         orient="row",
     )
     rows = pl.DataFrame({"stretch": np.arange(firsts[-1]), **columns})
-    holders = [
-        one.holders.with_columns(one.holders["stretch"] + first) for (_, one), first in zip(found, firsts, strict=False)
+    owners = [
+        one.owners.with_columns(one.owners["stretch"] + first) for (_, one), first in zip(found, firsts, strict=False)
     ]
     return rows.hstack(described[np.repeat(np.arange(len(found)), counts)]).join(
-        pl.concat(holders, how="diagonal"), on="stretch", how="left"
+        pl.concat(owners, how="diagonal"), on="stretch", how="left"
     )
 
 

@@ -9,7 +9,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, filled
 from gpuwhy.analysis.diagnosis import LimiterKind
 from gpuwhy.analysis.samples.bottlenecks import spins
-from gpuwhy.fleet.accounting.gpu_time import GpuAccount
+from gpuwhy.fleet.accounting.gpu_time import GpuTime
 from gpuwhy.fleet.accounting.uses import has_lowered_limit
 
 LIMITERS: tuple[LimiterKind, ...] = get_args(LimiterKind)
@@ -28,8 +28,8 @@ HEALTH_COLUMNS: dict[str, Any] = {
 }
 
 
-def health_of(account: GpuAccount) -> dict[str, int]:
-    board, series = account.board, account.board.series
+def clock_health_of(gpu_time: GpuTime) -> dict[str, int]:
+    board, series = gpu_time.board, gpu_time.board.series
 
     def microseconds(share: Floats | Bools) -> int:
         return round(1e6 * float((series.weight_s * share).sum()))
@@ -38,7 +38,7 @@ def health_of(account: GpuAccount) -> dict[str, int]:
         return round(float((series.weight_s * during * filled(series[field], 0.0)).sum()))
 
     is_heavy = (series.activity_pct >= th.ACTIVITY_HIGH_PCT) & ~spins(board.indicators) & (series["sm_clock_mhz"] > 0)
-    is_walled, is_warm = account.at_power_wall > th.MOSTLY, is_heavy & ~np.isnan(series["temp_c"])
+    is_walled, is_warm = gpu_time.at_power_wall > th.MOSTLY, is_heavy & ~np.isnan(series["temp_c"])
     loaded = board.loaded
     sums = dict.fromkeys(SUMS, 0) | {
         "hosts": 1,
@@ -46,7 +46,9 @@ def health_of(account: GpuAccount) -> dict[str, int]:
         "covered_us": round(1e6 * series.duration_s),
         "missing_us": round(1e6 * series.timing.missing_s),
         "loaded_us": microseconds(loaded),
-        "lost_us": round(1e6 * float(np.sum(board.ledger.seconds.get("throttled", 0.0) * (1 - account.at_power_wall)))),
+        "lost_us": round(
+            1e6 * float(np.sum(board.ledger.seconds.get("throttled", 0.0) * (1 - gpu_time.at_power_wall)))
+        ),
         "warm_us": microseconds(is_warm),
         "temp_c_s": integral("temp_c", is_warm),
     }

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from gpuwhy.fleet.query import LABEL, Question
+from gpuwhy.fleet.query import LABEL, Query
 
 _SCRAPED_FORMATS = r"Prometheus|Grafana"
 _SCRAPE_JOBS = r"(?i)dcgm|exporter|gpu-metrics|^kubernetes-|^prometheus$"
@@ -16,15 +16,15 @@ _NOBODY = ("", "none", "None", "(none)", "null", "(null)")
 _JOB, _NAMESPACE, _POD, _CONTAINER = (LABEL + name for name in ("job", "namespace", "pod", "container"))
 
 
-def without_false_owners(rows: pl.DataFrame, question: Question, format_name: str | None) -> pl.DataFrame:
+def without_false_owners(rows: pl.DataFrame, query: Query, format_name: str | None) -> pl.DataFrame:
     """One host's owners, with null for such labels. What `--job-label` names is taken at its word."""
     is_scraped = bool(re.search(_SCRAPED_FORMATS, format_name or ""))
-    holding = [LABEL + name for name in question.holding_labels if LABEL + name in rows.columns]
-    rows = rows.with_columns(pl.when(~pl.col(name).is_in(_NOBODY)).then(name).alias(name) for name in holding)
-    if _JOB in rows.columns and question.job_label != "job":
+    owning = [LABEL + name for name in query.owning_labels if LABEL + name in rows.columns]
+    rows = rows.with_columns(pl.when(~pl.col(name).is_in(_NOBODY)).then(name).alias(name) for name in owning)
+    if _JOB in rows.columns and query.job_label != "job":
         # To Prometheus, `job` is the scrape's name. In a site's own table it is the workload's.
         rows = _blanked(rows, [_JOB], pl.lit(True) if is_scraped else _matches(rows, _JOB, _SCRAPE_JOBS))
-    if _NAMESPACE in rows.columns and question.job_label != "namespace":
+    if _NAMESPACE in rows.columns and query.job_label != "namespace":
         rows = _blanked(rows, [_NAMESPACE, _POD, _CONTAINER], _is_of_exporter(rows, is_scraped=is_scraped))
     return rows
 

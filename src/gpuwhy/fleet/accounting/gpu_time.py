@@ -1,4 +1,4 @@
-"""Examines each GPU as `diagnose` does, and sums its samples over stretches with one phase, holder and hour."""
+"""Examines each GPU as `diagnose` does, and sums its samples over stretches with one phase, owner and hour."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from gpuwhy.analysis.samples.budget import sample_power_w
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.limiters import clock_shortfall, held_share
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.fleet.accounting.owners import Holders, Owners, nearest_samples
+from gpuwhy.fleet.accounting.owners import Owners, OwnerTable, nearest_samples
 from gpuwhy.fleet.accounting.uses import USES, Amounts, Recasting, power_wall_share
 from gpuwhy.model.telemetry import Gpu, Telemetry
 
@@ -30,27 +30,27 @@ class Stretches:
     """Of a whole GPU or of one MIG instance."""
 
     columns: dict[str, np.ndarray]  # SECONDS, JOULES, `hour`, `first_s`, `last_s`, `is_free` and the verdict
-    holders: pl.DataFrame  # by `stretch`, a position in the columns
+    owners: pl.DataFrame  # by `stretch`, a position in the columns
     mig_profile: str | None = None
 
 
 @dataclass(frozen=True)
 class _Samples:
     series: Series
-    holders: Holders
+    owners: Owners
     seconds: Amounts
     joules: Amounts | None
     nothing_ran_s: Floats
     is_free: Bools
-    examination: GpuAnalysis | None = None
+    analysis: GpuAnalysis | None = None
 
 
-class GpuAccount:
-    def __init__(self, telemetry: Telemetry, gpu: int, owners: Owners, options: Options) -> None:
-        self._telemetry, self._gpu, self._owners = telemetry, gpu, owners
+class GpuTime:
+    def __init__(self, telemetry: Telemetry, gpu: int, owner_table: OwnerTable, options: Options) -> None:
+        self._telemetry, self._gpu, self._owner_table = telemetry, gpu, owner_table
         self._series = Series(telemetry.samples_of(gpu), telemetry.interval_s)
-        self._holders = owners.of(gpu, None, self._series)
-        self.board = _examined(telemetry.gpus[gpu], self._series, self._holders, options)
+        self._owners = owner_table.of(gpu, None, self._series)
+        self.board = _analysed(telemetry.gpus[gpu], self._series, self._owners, options)
         self.at_power_wall = power_wall_share(self.board)
 
     def stretches(self) -> Iterator[Stretches]:
@@ -69,14 +69,14 @@ class GpuAccount:
             yield self._summed(self._of_unused_slices(rest))
 
     def _of_board(self, is_whole: Bools) -> _Samples:
-        ledger, recasting = self.board.ledger, Recasting(self.board, self._holders, self.at_power_wall)
+        ledger, recasting = self.board.ledger, Recasting(self.board, self._owners, self.at_power_wall)
 
         def while_whole(amounts: Amounts) -> Amounts:
             return amounts if is_whole.all() else {part: values * is_whole for part, values in amounts.items()}
 
         seconds, nothing_ran_s = recasting.recast(while_whole(ledger.seconds))
         joules = recasting.recast(while_whole(ledger.joules))[0] if ledger.joules else None
-        return _Samples(self._series, self._holders, seconds, joules, nothing_ran_s, recasting.is_free, self.board)
+        return _Samples(self._series, self._owners, seconds, joules, nothing_ran_s, recasting.is_free, self.board)
 
     def _instances(self) -> list[tuple[pl.DataFrame, Ints, float]]:
         """Each MIG instance's samples, their rows among the board's, and its share of the board."""
@@ -93,31 +93,31 @@ class GpuAccount:
 
     def _of_instance(self, samples: pl.DataFrame, rows: Ints, share: Floats) -> _Samples:
         board, series = self.board, Series(samples, self._telemetry.interval_s)
-        holders = self._owners.of(self._gpu, samples["instance"][0], series)
-        examination = _examined(Gpu(), series, holders, Options())
+        owners = self._owner_table.of(self._gpu, samples["instance"][0], series)
+        analysis = _analysed(Gpu(), series, owners, Options())
         scale = board.series.weight_s[rows] * share / series.weight_s
-        budget = {part: seconds * scale for part, seconds in examination.ledger.seconds.items()}
+        budget = {part: seconds * scale for part, seconds in analysis.ledger.seconds.items()}
         if "working" in budget and board.holds:  # all instances run at the board's clock
             slowdown = (held_share(board.holds, board.series) * clock_shortfall(board.series, board.hardware))[rows]
             budget["throttled"], budget["working"] = budget["working"] * slowdown, budget["working"] * (1 - slowdown)
-        recasting = Recasting(examination, holders, self.at_power_wall[rows])
+        recasting = Recasting(analysis, owners, self.at_power_wall[rows])
         seconds, nothing_ran_s = recasting.recast(budget)
         power_w = sample_power_w(board.series)
         joules = None if power_w is None else {use: values * power_w[rows] for use, values in seconds.items()}
-        return _Samples(series, holders, seconds, joules, nothing_ran_s, recasting.is_free, examination)
+        return _Samples(series, owners, seconds, joules, nothing_ran_s, recasting.is_free, analysis)
 
     def _of_unused_slices(self, share: Floats) -> _Samples:
         series, power_w = self._series, sample_power_w(self._series)
         free_s = series.weight_s * share
         joules = None if power_w is None else {"unallocated": free_s * power_w}
-        nobody = self._owners.nobody(self._gpu, series)
+        nobody = self._owner_table.nobody(self._gpu, series)
         return _Samples(series, nobody, {"unallocated": free_s}, joules, free_s, np.ones(len(series), bool))
 
     def _summed(self, found: _Samples) -> Stretches:
-        series, examination = found.series, found.examination
+        series, analysis = found.series, found.analysis
         time_s = series.time_s + (self._telemetry.start_unix_s or 0.0)
         hours = (time_s // HOUR_S).astype(np.int64)
-        phases = examination.spans.starts if examination else found.holders.changes
+        phases = analysis.spans.starts if analysis else found.owners.changes
         starts = np.unique(np.concatenate([phases, run_starts(found.is_free), run_starts(hours)]))
         whole_s = np.add.reduce(list(found.seconds.values()))
         amounts = {
@@ -131,27 +131,27 @@ class GpuAccount:
         none = np.zeros(len(starts))
         columns = {
             **{name: np.add.reduceat(amounts[name], starts) if name in amounts else none for name in SECONDS + JOULES},
-            **_verdicts(examination, starts),
+            **_verdicts(analysis, starts),
             "hour": hours[starts],
             "first_s": time_s[starts],
             "last_s": time_s[np.append(starts[1:], len(series)) - 1],
             "is_free": found.is_free[starts],
         }
-        return Stretches(columns, found.holders.at(starts))
+        return Stretches(columns, found.owners.at(starts))
 
 
-def _examined(gpu: Gpu, series: Series, holders: Holders, options: Options) -> GpuAnalysis:
-    """With a mark at each change of holder, so that no phase spans two jobs."""
-    marks = pl.DataFrame({"time_s": series.time_s[holders.changes], "name": ""})
+def _analysed(gpu: Gpu, series: Series, owners: Owners, options: Options) -> GpuAnalysis:
+    """With a mark at each change of owner, so that no phase spans two jobs."""
+    marks = pl.DataFrame({"time_s": series.time_s[owners.changes], "name": ""})
     return GpuAnalysis(gpu, series, options, marks)
 
 
-def _verdicts(examination: GpuAnalysis | None, starts: Ints) -> dict[str, np.ndarray]:
-    if examination is None:
+def _verdicts(analysis: GpuAnalysis | None, starts: Ints) -> dict[str, np.ndarray]:
+    if analysis is None:
         return {"bottleneck": np.full(len(starts), "idle"), "confidence": np.full(len(starts), "high")}
-    spans = examination.spans
+    spans = analysis.spans
     choices = spans.choices[np.searchsorted(spans.starts, starts, side="right") - 1]
     return {
         "bottleneck": np.array([reading.bottleneck for reading in spans.table])[choices],
-        "confidence": np.array([examination.confidence_of(reading) for reading in spans.table])[choices],
+        "confidence": np.array([analysis.confidence_of(reading) for reading in spans.table])[choices],
     }

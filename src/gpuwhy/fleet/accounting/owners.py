@@ -8,18 +8,18 @@ import polars as pl
 from gpuwhy.analysis.arrays import Bools, Ints, run_starts
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.fleet.accounting.false_owners import without_false_owners
-from gpuwhy.fleet.query import GPU_LABELS, LABEL, WORKLOAD_LABELS, Question
+from gpuwhy.fleet.query import GPU_LABELS, LABEL, WORKLOAD_LABELS, Query
 from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
 
 
 @dataclass(frozen=True)
-class Holders:
+class Owners:
     rows: pl.DataFrame  # `sample`, `is_held` and labels: one row for each workload at each sample
     is_held: Bools  # at each sample
     changes: Ints  # the samples at which other workloads take over, and the first
 
     def at(self, samples: Ints) -> pl.DataFrame:
-        """The holders at these samples, with `sample` replaced by `stretch`, its position among them."""
+        """The owners at these samples, with `sample` replaced by `stretch`, its position among them."""
         stretches = np.full(len(self.is_held), -1)
         stretches[samples] = np.arange(len(samples))
         of_rows = stretches[self.rows["sample"].to_numpy()]
@@ -27,27 +27,27 @@ class Holders:
         return self.rows[kept].drop("sample").with_columns(pl.Series("stretch", of_rows[kept]))
 
 
-class Owners:
-    """A host's owners table, cut down to the labels that the question needs."""
+class OwnerTable:
+    """A host's owners table, cut down to the labels that the query needs."""
 
-    def __init__(self, telemetry: Telemetry, question: Question) -> None:
+    def __init__(self, telemetry: Telemetry, query: Query) -> None:
         owners = telemetry.owners.rename(lambda name: name if name in OWNER_KEYS else LABEL + label_name(name))
-        holding = question.holding_labels
-        asked = [*holding, *(name for name in question.named_labels if name not in GPU_LABELS)]
+        owning = query.owning_labels
+        asked = [*owning, *(name for name in query.named_labels if name not in GPU_LABELS)]
         labels = [LABEL + name for name in dict.fromkeys(asked) if LABEL + name in owners.columns]
-        rows = without_false_owners(owners, question, telemetry.format)
+        rows = without_false_owners(owners, query, telemetry.format)
         rows = rows.select(*OWNER_KEYS, *(pl.when(pl.col(name) != "").then(name).alias(name) for name in labels))
-        is_held = [pl.col(LABEL + name).is_not_null() for name in holding if LABEL + name in labels]
+        is_held = [pl.col(LABEL + name).is_not_null() for name in owning if LABEL + name in labels]
         rows = rows.with_columns(
             is_held=pl.any_horizontal(is_held) if is_held else pl.lit(False),
             who=rows.select(labels).hash_rows() if labels else pl.lit(0, pl.UInt64),
         )
         self._none = rows.clear()
-        self._of_places = [name for name in labels if name.removeprefix(LABEL) not in (*holding, *WORKLOAD_LABELS)]
+        self._of_places = [name for name in labels if name.removeprefix(LABEL) not in (*owning, *WORKLOAD_LABELS)]
         keys = ["gpu", "instance"] if rows["instance"].count() else ["gpu"]
         self._rows = {(*key, None)[:2]: part for key, part in rows.partition_by(keys, as_dict=True).items()}
 
-    def of(self, gpu: int, instance: str | None, series: Series) -> Holders:
+    def of(self, gpu: int, instance: str | None, series: Series) -> Owners:
         """An instance without labels of its own has its board's."""
         rows = self._rows.get((gpu, instance), self._rows.get((gpu, None), self._none))
         samples, is_near = nearest_samples(series, rows["time_s"].to_numpy())
@@ -61,15 +61,15 @@ class Owners:
             rows = rows.unique(["sample", "who"], maintain_order=True)
         signature = np.zeros(len(series), dtype=np.uint64)
         np.add.at(signature, rows["sample"].to_numpy(), rows["who"].to_numpy())
-        return Holders(rows.drop("who"), is_held, run_starts(signature))
+        return Owners(rows.drop("who"), is_held, run_starts(signature))
 
-    def nobody(self, gpu: int, series: Series) -> Holders:
+    def nobody(self, gpu: int, series: Series) -> Owners:
         """For MIG slices in no instance. They have only the labels that all of the board has, such as its cluster."""
         of_board = pl.concat([self._none, *(rows for (at, _), rows in self._rows.items() if at == gpu)])
         shared = {name: of_board[name][0] for name in self._of_places if of_board[name].n_unique() == 1}
         rows = pl.DataFrame({"sample": np.arange(len(series)), "is_held": False})
         rows = rows.with_columns(pl.lit(value, pl.String).alias(name) for name, value in shared.items())
-        return Holders(rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64))
+        return Owners(rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64))
 
 
 def label_name(column: str) -> str:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from gpuwhy.fleet.accounting.charges import AMOUNTS, JOB_KEYS, charges_of, gpu_key
-from gpuwhy.fleet.accounting.clock_health import HEALTH_COLUMNS, health_of
-from gpuwhy.fleet.accounting.gpu_time import GpuAccount, Stretches
-from gpuwhy.fleet.accounting.owners import Owners
+from gpuwhy.fleet.accounting.clock_health import HEALTH_COLUMNS, clock_health_of
+from gpuwhy.fleet.accounting.gpu_time import GpuTime, Stretches
+from gpuwhy.fleet.accounting.owners import OwnerTable
 from gpuwhy.fleet.accounting.uses import USES
-from gpuwhy.fleet.query import LABEL, Question
+from gpuwhy.fleet.query import LABEL, Query
 from gpuwhy.fleet.result import Failure
 from gpuwhy.model.telemetry import Telemetry
 
@@ -29,23 +29,23 @@ class Tally:
         return {name: count for (of_kind, name), count in sorted(self.counts.items()) if of_kind == kind}
 
 
-def tally_host(telemetry: Telemetry, question: Question) -> Tally:
-    tally, owners, start_s = Tally(), Owners(telemetry, question), telemetry.start_unix_s
+def tally_host(telemetry: Telemetry, query: Query) -> Tally:
+    tally, owner_table, start_s = Tally(), OwnerTable(telemetry, query), telemetry.start_unix_s
     found: list[tuple[int, Stretches]] = []
     health = []
     for at, gpu in enumerate(telemetry.gpus):
-        account = GpuAccount(telemetry, at, owners, question.options)
-        found += [(at, stretches) for stretches in account.stretches()]
-        first_s, last_s = (None if start_s is None else start_s + account.board.series.time_s[end] for end in (0, -1))
+        gpu_time = GpuTime(telemetry, at, owner_table, query.options)
+        found += [(at, stretches) for stretches in gpu_time.stretches()]
+        first_s, last_s = (None if start_s is None else start_s + gpu_time.board.series.time_s[end] for end in (0, -1))
         described = {"gpu_key": gpu_key(gpu, at), "host": gpu.host, "id": gpu.id, "name": gpu.name, "uuid": gpu.uuid}
-        health.append(described | {"first_s": first_s, "last_s": last_s} | health_of(account))
-    charges = charges_of(telemetry.gpus, found, question)
+        health.append(described | {"first_s": first_s, "last_s": last_s} | clock_health_of(gpu_time))
+    charges = charges_of(telemetry.gpus, found, query)
     if charges.is_empty():
         return tally
     if start_s is None:
         charges = charges.with_columns(pl.when(False).then(name).alias(name) for name in ("hour", "first_s", "last_s"))
     gpus = pl.DataFrame(health, HEALTH_COLUMNS).join(charges, on="gpu_key", how="semi")
-    tally.tables = {name: _summed(name, rows) for name, rows in (_views(charges, question) | {"gpus": gpus}).items()}
+    tally.tables = {name: _summed(name, rows) for name, rows in (_views(charges, query) | {"gpus": gpus}).items()}
     host = telemetry.gpus[0].host or ""
     tally.examples = {note.code: (host, note.message) for note in reversed(telemetry.notes)}
     tally.counts.update(("note", code) for code in tally.examples)
@@ -65,26 +65,26 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     return _merged(waiting)
 
 
-def group_keys(question: Question) -> list[str]:
+def group_keys(query: Query) -> list[str]:
     """Pods of one name in two namespaces are two pods, and GPU 0 of two hosts two GPUs."""
-    if not question.by:
+    if not query.by:
         return ["owner_label", "owner", "unowned_host"]
     wider = {"pod": [LABEL + "namespace"], "gpu": [LABEL + "host"], "job": ["job_namespace"]}
-    return list(dict.fromkeys(key for name in question.by for key in (*wider.get(name, ()), column_of(name))))
+    return list(dict.fromkeys(key for name in query.by for key in (*wider.get(name, ()), column_of(name))))
 
 
 def column_of(label: str) -> str:
     return "job_value" if label == "job" else LABEL + label
 
 
-def _views(charges: pl.DataFrame, question: Question) -> dict[str, pl.DataFrame]:
+def _views(charges: pl.DataFrame, query: Query) -> dict[str, pl.DataFrame]:
     unowned_host = pl.when(pl.col("owner").is_null()).then(LABEL + "host")
     charges = charges.with_columns(
         unowned_host=unowned_host, gpus="gpu_key", is_held=pl.col("is_held").fill_null(False)
     )
     jobs = charges.drop_nulls("job_value")
     return {
-        "groups": charges.select(*group_keys(question), "is_held", "is_free", "gpus", *AMOUNTS),
+        "groups": charges.select(*group_keys(query), "is_held", "is_free", "gpus", *AMOUNTS),
         "jobs": jobs.select(*JOB_KEYS, "owner", "gpus", "first_s", "last_s", *AMOUNTS),
         "verdicts": jobs.select(*JOB_KEYS, "bottleneck", "confidence", "whole_us"),
         "hours": charges.drop_nulls("hour").select("hour", *(f"{use}_us" for use in USES)),

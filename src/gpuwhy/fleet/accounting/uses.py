@@ -7,7 +7,7 @@ from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, long_runs, ratio
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.limiters import held_share
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.fleet.accounting.owners import Holders
+from gpuwhy.fleet.accounting.owners import Owners
 
 # Every GPU-second has exactly one of these uses.
 USES = (
@@ -30,17 +30,17 @@ Amounts = dict[str, Floats]
 class Recasting:
     """The moves between parts of the budget, which seconds and joules both follow."""
 
-    def __init__(self, examination: GpuAnalysis, holders: Holders, at_power_wall: Floats) -> None:
-        series, spans = examination.series, examination.spans
-        active, is_read = examination.indicators.active(), ~np.isnan(series.activity_pct)
+    def __init__(self, analysis: GpuAnalysis, owners: Owners, at_power_wall: Floats) -> None:
+        series, spans = analysis.series, analysis.spans
+        active, is_read = analysis.indicators.active(), ~np.isnan(series.activity_pct)
         # `diagnose` counts a short pause to the work around it, but not across a change of owner.
-        self._never_worked = ~_any_within(active, holders.changes) & is_read
-        self._is_resting = _rests_with_model(series, active, holders)
+        self._never_worked = ~_any_within(active, owners.changes) & is_read
+        self._is_resting = _rests_with_model(series, active, owners)
         self._at_power_wall = at_power_wall
         in_idle_phase = np.repeat(spans.has("idle"), run_lengths(spans.starts, len(series)))
         memory_mib = series["mem_used_mib"]
         shows_nothing = self._never_worked | (in_idle_phase & is_read) | (~is_read & ~np.isnan(memory_mib))
-        self.is_free: Bools = ~holders.is_held & shows_nothing & ~(memory_mib >= th.MEMORY_HELD_MIB)
+        self.is_free: Bools = ~owners.is_held & shows_nothing & ~(memory_mib >= th.MEMORY_HELD_MIB)
 
     def recast(self, budget: Amounts) -> tuple[Amounts, Floats]:
         """The amounts by use, and the amount in which nothing ran, whoever held the GPU."""
@@ -78,15 +78,15 @@ def _any_within(flags: Bools, starts: Ints) -> Bools:
     return np.repeat(np.logical_or.reduceat(flags, starts), run_lengths(starts, len(flags)))
 
 
-def _rests_with_model(series: Series, active: Bools, holders: Holders) -> Bools:
-    """The samples of holders that keep a model in memory and only now and then use it."""
+def _rests_with_model(series: Series, active: Bools, owners: Owners) -> Bools:
+    """The samples of owners that keep a model in memory and only now and then use it."""
     used_mib = series["mem_used_mib"]
     total_mib = filled(series["mem_total_mib"], used_mib + series["mem_free_mib"])
     is_loaded: Bools = used_mib >= np.fmax(filled(MODEL_MEMORY_SHARE * total_mib, MODEL_MEMORY_MIB), th.MEMORY_HELD_MIB)
     if not is_loaded.any():
         return is_loaded
-    # Where no label says who holds the GPU, loading a model is the only sign of a new holder.
-    starts = np.union1d(holders.changes, run_starts(is_loaded | holders.is_held))
+    # Where no label says who holds the GPU, loading a model is the only sign of a new owner.
+    starts = np.union1d(owners.changes, run_starts(is_loaded | owners.is_held))
     whole_s, active_s, activity_s = (
         np.add.reduceat(series.weight_s * values, starts) for values in (1, active, filled(series.activity_pct, 0.0))
     )

@@ -10,7 +10,7 @@ from gpuwhy.fleet.accounting.tally import Tally, merge, tally_host
 from gpuwhy.fleet.inputs import spill
 from gpuwhy.fleet.inputs.split_by_host import Piece
 from gpuwhy.fleet.inputs.stack_shards import stacked
-from gpuwhy.fleet.query import Question
+from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.result import Failure
 from gpuwhy.fleet.workers.failures import caught
 from gpuwhy.fleet.workers.local import Runner
@@ -58,16 +58,16 @@ class Survey:
 class FilePart:
     machines: list[list[str]]  # each with all of its names
     sources: list[Source]
-    question: Question
+    query: Query
 
 
-def tally_files(sources: Sequence[Source], question: Question, runner: Runner) -> Tally:
+def tally_files(sources: Sequence[Source], query: Query, runner: Runner) -> Tally:
     plan = Plan()
     for found in runner.run(survey, sources, "Reading files"):
         plan.add(found)
     if plan.rows:
-        question.check_labels(plan.labels)
-    total = merge(runner.run(tally_part, plan.parts(sources, question), "Diagnosing hosts"))
+        query.check_labels(plan.labels)
+    total = merge(runner.run(tally_part, plan.parts(sources, query), "Diagnosing hosts"))
     total.failures += plan.failures
     return total
 
@@ -115,7 +115,7 @@ class Plan:
                 names = self._names[host] | self._names[other]
                 self._names.update(dict.fromkeys(names, names))
 
-    def parts(self, sources: Sequence[Source], question: Question) -> list[FilePart]:
+    def parts(self, sources: Sequence[Source], query: Query) -> list[FilePart]:
         batches = list(self._batches())
         part_of = {host: at for at, batch in enumerate(batches) for names in batch for host in names}
         positions = {source.shelved: at for at, source in enumerate(sources)}
@@ -124,7 +124,7 @@ class Plan:
             for at in {part_of[host] for host in hosts}:
                 needed[at] += [positions[piece] for piece in pieces]
         return [
-            FilePart(batch, [sources[at] for at in sorted(wanted)], question)
+            FilePart(batch, [sources[at] for at in sorted(wanted)], query)
             for batch, wanted in zip(batches, needed, strict=True)
         ]
 
@@ -153,10 +153,10 @@ def tally_part(part: FilePart) -> Tally:
             for host, shard in (source.read() if found is None else found).items():
                 if host in machine_of:
                     shards[machine_of[host]].append(shard)
-    return merge([unread, *(_tally_machine(name, shards.pop(name), part.question) for name in list(shards))])
+    return merge([unread, *(_tally_machine(name, shards.pop(name), part.query) for name in list(shards))])
 
 
-def _tally_machine(key: str, shards: list[Part], question: Question) -> Tally:
+def _tally_machine(key: str, shards: list[Part], query: Query) -> Tally:
     """Each machine is joined and cleaned alone, so its figures do not depend on the others in its part."""
     failed, name = Tally(), key.removeprefix(_UNNAMED)
     with caught(f"host {name}", failed.failures):
@@ -165,5 +165,5 @@ def _tally_machine(key: str, shards: list[Part], question: Question) -> Tally:
             name = next((gpu.host for gpu in telemetry.gpus if gpu.host), name)
             gpus = tuple(replace(gpu, host=gpu.host or name) for gpu in telemetry.gpus)
             telemetry = replace(telemetry, gpus=gpus, notes=(*telemetry.notes, _NAMED_AFTER_FILE))
-        return tally_host(telemetry, question)
+        return tally_host(telemetry, query)
     return failed

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gpuwhy.fleet.accounting.tally import Tally, merge, tally_host
 from gpuwhy.fleet.inputs.stack_shards import stacked
-from gpuwhy.fleet.query import Question
+from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.workers.failures import caught
 from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.model.errors import GpuwhyError
@@ -25,14 +25,14 @@ _MOST_FAILURES_IN_A_ROW = 4  # each has used up its retries, so the server is do
 class ServerPart:
     history: History
     host: str
-    question: Question
+    query: Query
 
 
-def tally_server(history: History, hosts: Sequence[str], question: Question, runner: Runner) -> Tally:
+def tally_server(history: History, hosts: Sequence[str], query: Query, runner: Runner) -> Tally:
     # Any other filter only picks the hosts: fetched alone, a job would be charged for all of a GPU that it shared.
     whole_gpus = replace(history, filters=tuple(filter(_takes_whole_gpus, history.filters)))
-    question = replace(question, filters=tuple(one for one in history.filters if not _takes_whole_gpus(one)))
-    parts = [ServerPart(whole_gpus, host, question) for host in hosts]
+    query = replace(query, filters=tuple(one for one in history.filters if not _takes_whole_gpus(one)))
+    parts = [ServerPart(whole_gpus, host, query) for host in hosts]
     return merge(_while_answering(runner.run(tally_part, parts, "Fetching and diagnosing hosts")))
 
 
@@ -40,9 +40,9 @@ def tally_part(part: ServerPart) -> Tally:
     nothing = Tally()
     with caught(f"host {part.host}", nothing.failures):
         with Server(part.history.address) as server:
-            slices = fetch_host(server, part.history, part.host, part.question.reading(ReadOptions()))
+            slices = fetch_host(server, part.history, part.host, part.query.reading(ReadOptions()))
         if slices:
-            return tally_host(finish(list(stacked(slices)), part.history.address, []), part.question)
+            return tally_host(finish(list(stacked(slices)), part.history.address, []), part.query)
     return nothing
 
 

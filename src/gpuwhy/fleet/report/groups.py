@@ -4,16 +4,16 @@ import polars as pl
 
 from gpuwhy.fleet.accounting.charges import AMOUNTS, WHOLE_US
 from gpuwhy.fleet.accounting.tally import column_of, group_keys, summed_by
-from gpuwhy.fleet.query import LABEL, Question
+from gpuwhy.fleet.query import LABEL, Query
 from gpuwhy.fleet.report.usage import WASTED_US, Meter
 from gpuwhy.fleet.result import UNALLOCATED, Group
 from gpuwhy.model.result import Named
 
 
-def groups_of(rows: pl.DataFrame, question: Question, meter: Meter) -> tuple[tuple[str, ...], tuple[Group, ...]]:
+def groups_of(rows: pl.DataFrame, query: Query, meter: Meter) -> tuple[tuple[str, ...], tuple[Group, ...]]:
     """The labels grouped by, and the groups."""
-    if question.by:
-        by, keys = question.by, group_keys(question)
+    if query.by:
+        by, keys = query.by, group_keys(query)
         columns = [column_of(name) for name in by]
     else:
         by, columns = _default_grouping(rows)

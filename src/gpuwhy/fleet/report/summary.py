@@ -9,7 +9,7 @@ from gpuwhy.fleet.accounting.charges import AMOUNTS
 from gpuwhy.fleet.accounting.gpu_time import HOUR_S
 from gpuwhy.fleet.accounting.tally import Tally, summed_by
 from gpuwhy.fleet.accounting.uses import USES
-from gpuwhy.fleet.query import Question
+from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.report.findings import findings_on
 from gpuwhy.fleet.report.groups import groups_of
 from gpuwhy.fleet.report.headline import headline
@@ -38,11 +38,11 @@ class Presentation:
             raise GpuwhyError(f"--top must be 1 or more, not {self.top}.")
 
 
-def summarize(tally: Tally, question: Question, shown: Presentation) -> FleetDiagnosis:
+def summarize(tally: Tally, query: Query, shown: Presentation) -> FleetDiagnosis:
     rows, gpus = tally.tables["groups"], tally.tables["gpus"]
     meter = Meter(shown.prices, has_clocks="sm_clock_mhz" in tally.counted("field"))
     totals = summed_by(rows.select("gpus", *AMOUNTS, everything=True), ["everything"]).row(0, named=True)
-    by, groups = groups_of(rows, question, meter)
+    by, groups = groups_of(rows, query, meter)
     jobs, model_loaded_jobs = ranked_jobs(tally, meter, shown.top)
     slow_gpus = slow_gpus_of(gpus)
     start_s, end_s, missing_us = gpus.select(pl.min("first_s"), pl.max("last_s"), pl.sum("missing_us")).row(0)

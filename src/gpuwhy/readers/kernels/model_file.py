@@ -1,17 +1,42 @@
-"""Calls the function that `model.py:build` names."""
+"""Kernels from the function that `model.py:build` names."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.kernels.user_file import failure_in, imported
+from gpuwhy.model.errors import GpuwhyError, import_extra
+from gpuwhy.model.kernels import Kernels
+from gpuwhy.readers.kernels.user_file import as_arguments, failure_in, imported
+
+
+def kernels_of_file(path: Path, function: str | None) -> Kernels:
+    """The kernels of the model that a function in a Python file builds."""
+    if function is None:  # code runs only when it is asked for by name
+        raise GpuwhyError(f"{path}: name the function that builds the model, as in {path}:build")
+    torch = import_extra("torch", extra="torch", needed_for=f"Reading the model in {path}")
+    from gpuwhy.readers.kernels.pytorch.from_module import kernels_of_module
+
+    source = f"{path}:{function}"
+    with _built(path, function) as result:
+        if isinstance(result, Kernels):
+            return replace(result, source=source)
+        if not (isinstance(result, tuple | list) and len(result) > 1 and isinstance(result[0], torch.nn.Module)):
+            raise GpuwhyError(
+                f"{source} returned a {type(result).__name__}. It must return the module and its example inputs, "
+                "as in `return model, torch.randn(8, 3, 224, 224)`, or the result of gpuwhy.kernels_of."
+            )
+        module, *inputs = result
+        try:
+            return replace(kernels_of_module(module, *as_arguments(inputs)), source=source)
+        except GpuwhyError as error:
+            raise GpuwhyError(f"{source}: {error}") from error
 
 
 @contextmanager
-def built(path: Path, function: str) -> Iterator[Any]:
+def _built(path: Path, function: str) -> Iterator[Any]:
     """What the function returns. Within the block the file's neighbours can be imported, as in a script."""
     if not path.is_file():
         raise GpuwhyError(f"{path}: no such file.")

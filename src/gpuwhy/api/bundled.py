@@ -1,10 +1,16 @@
-"""The examples that come with the package."""
+"""The examples and GPU specifications that come with the package."""
 
 from pathlib import Path
 
+from gpuwhy.model.devices import Catalogue, all_devices
 from gpuwhy.model.errors import GpuwhyError
 
 _FOLDER = Path(__file__).parents[1] / "examples"
+
+
+def devices() -> Catalogue:
+    """Every known GPU, with its peaks and limits."""
+    return Catalogue(all_devices())
 
 
 def example(name: str) -> Path:

@@ -1,1 +1,0 @@
-"""Options that several commands take, so that they read the same in each."""
