@@ -17,7 +17,8 @@ from gpuwhy.output_file import File, Kind, check_output, write_output
 from gpuwhy.readers.kernels.from_csv import is_written_table, write_kernel_table
 from gpuwhy.readers.kernels.read import as_kernels, is_kernel_source
 from gpuwhy.readers.logs.flat_file import SUFFIXES, encoded, has_samples_beyond, is_flat_table
-from gpuwhy.readers.logs.read import STANDARD_INPUT, files_in, read_paths
+from gpuwhy.readers.logs.read import files_in, read_paths
+from gpuwhy.readers.source import STANDARD_INPUT
 
 _TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(path))
 

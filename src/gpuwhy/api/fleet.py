@@ -12,7 +12,7 @@ from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.prices import Prices
 from gpuwhy.api.read import read_options
 from gpuwhy.fleet.accounting.tally import Tally
-from gpuwhy.fleet.inputs.files import Source, tally_files
+from gpuwhy.fleet.inputs.files import PieceTask, tally_files
 from gpuwhy.fleet.inputs.split_by_host import pieces_of
 from gpuwhy.fleet.query import Query, grouping_of
 from gpuwhy.fleet.report.summary import Presentation, summarize
@@ -127,7 +127,9 @@ def _tally_files(
         tempfile.TemporaryDirectory(prefix="gpuwhy-", dir=execution.scratch, ignore_cleanup_errors=True) as folder,
         execution.runner(most_useful) as runner,
     ):
-        sources = [Source(piece, options, window, Path(folder, str(at)).absolute()) for at, piece in enumerate(pieces)]
+        sources = [
+            PieceTask(piece, options, window, Path(folder, str(at)).absolute()) for at, piece in enumerate(pieces)
+        ]
         return tally_files(sources, query, runner)
 
 

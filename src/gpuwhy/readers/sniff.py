@@ -1,98 +1,182 @@
-"""Tells a trace by its content. Runs before every diagnosis, so it imports nothing heavy."""
+"""The one place that says what an input is, by its content: a log, a trace, a kernel table, a model or none of them.
 
-import gzip
+Traces are looked for before every diagnosis, so that part imports nothing heavy.
+"""
+
+import os
 import re
-import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Literal, cast
+from typing import Literal
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.fields import ACTIVITY_FIELDS
+from gpuwhy.model.words import listed
+from gpuwhy.readers.logs.parse.csv_header import find_header, snake_case
+from gpuwhy.readers.source import COMPRESSED, Source
 
 TraceFormat = Literal["kineto", "nsys-sqlite", "nsys-csv", "nsys-report"]
+Kind = Literal["trace", "kernel table", "model", "measurements", "log"]
 
-HEAD_BYTES = 1 << 16
-PROFILE_AGAIN = (
-    "Profile again with torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], "
-    "record_shapes=True) around a few steps on the GPU, and let export_chrome_trace finish."
-)
-NSYS_AGAIN = "Profile again with `nsys profile --trace=cuda,nvtx --export=sqlite COMMAND` and pass the .sqlite file."
+MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
 NSYS_CSV_HEADER = re.compile(r"^(?=.*\bstart ?\(\w+\))(?=.*\bduration ?\(\w+\)).*\b(strm|grd ?x)\b.*", re.I | re.M)
+RECORD_ADVICE = (
+    "To record a good log, run `gpuwhy record -o gpu.gpuwhy`, or:\n"
+    "  nvidia-smi --query-gpu=timestamp,index,name,utilization.gpu,utilization.memory,memory.used,power.draw,"
+    "power.limit,clocks.sm,temperature.gpu,clocks_throttle_reasons.active --format=csv -l 1 > gpu.csv"
+)
 
 _TITLE_CHARACTERS = 4096  # nsys prints a few lines of its own before the header
-_GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_KINETO_KEYS = re.compile(r'"(traceEvents|deviceProperties|distributedInfo)"\s*:|"ph"\s*:\s*"\w"')
-_KINETO_START = re.compile(r'\{\s*"schemaVersion"\s*:\s*1\s*(,|$)')
+_KINETO = r'"(deviceProperties|distributedInfo)"\s*:|"ph"\s*:\s*"\w"|\A\{\s*"schemaVersion"\s*:\s*1\s*(,|$)'
+_NOT_LOGS: dict[Kind, str] = {
+    "trace": "a kernel trace or a database, not a log of samples. Give a trace to `gpuwhy diagnose` as a file of its "
+    "own, or to `gpuwhy predict`.",
+    "kernel table": "a kernel table, not a log of samples. Give it to `gpuwhy predict`.",
+    "measurements": "a calibration's measurements, not a log of samples. Give it to `gpuwhy calibrate`.",
+}
+_UNPACK = "Unpack it, and give the files or their folder."
+_BY_FIRST_BYTES: dict[bytes | tuple[bytes, ...], str] = {
+    b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV.",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet or other Office file. Save the sheet as CSV.",
+    b"7z\xbc\xaf": f"a 7-Zip archive. {_UNPACK}",
+    COMPRESSED: f"compressed twice. {_UNPACK}",
+    (b"\x89PNG", b"\xff\xd8\xff", b"%PDF"): f"a picture or a PDF, whose numbers cannot be read back. {RECORD_ADVICE}",
+    b":W&B": "a Weights & Biases run file. Export the run's system metrics as CSV from its charts.",
+    b"NVIDIA Tegra Profiler": "an Nsight Systems report. Export it first: nsys export --type sqlite FILE",
+}
+_SCREEN_CODES = rb"\x1b\[(\?1049h|\d+;\d+H|\d+d)|\x1b\[2J[^\n]{0,20}Every \d"
+_BY_TEXT = {
+    r"NVIDIA-SMI has failed|Failed to initialize NVML|No devices were found|nvidia-smi: (command )?not found"
+    r"|is not a valid field to query|Unable to determine the device handle": "nvidia-smi failed and wrote no samples",
+    r"unable to establish a connection|Unable to connect to host engine|Error setting watches": (
+        "dcgmi failed and wrote no samples"
+    ),
+}
+_OTHER_TOOLS = {
+    r"^\[\d+\] .*\| +\d+['°]C, +\d+ %": "the output of gpustat",
+    r"NVITOP \d": "the screen of nvitop",
+    r"ROCm System Management Interface": "rocm-smi's text table (add --csv or --json to rocm-smi)",
+    r"^GPU \d+: .*\(UUID: ": "the list of `nvidia-smi -L`, which has no readings",
+    r"^==PROF==|\"Section Name\",\"Metric Name\"": "an Nsight Compute report, which has no samples over time",
+    r"^\s*<(!doctype )?html": "a web page, such as a login or error page saved in place of the data",
+    r"^version https://git-lfs": "a Git LFS pointer, not the file itself (run `git lfs pull`)",
+}
 
 
-def opened(path: Path) -> BinaryIO:
-    """The file's content, decompressed."""
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic.startswith(_GZIP):
-        return cast(BinaryIO, gzip.open(path))
-    if magic == _ZSTANDARD:
-        import zstandard
-
-        return cast(BinaryIO, zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=True))
-    return path.open("rb")
+def kind_of(path: str | os.PathLike[str]) -> Kind:
+    """What is nothing else counts as a log, whose reader says more. So does a pipe, which looking would consume."""
+    if MODEL_FILE.fullmatch(os.fspath(path)):
+        return "model"
+    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that is closed)
+        return _kind(Source.open(path))
+    return "trace" if trace_files(Path(path)) else "log"
 
 
-def as_text(content: bytes) -> str:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", errors="replace")
-    return content.decode("utf-8-sig", errors="replace")
-
-
-def trace_format(path: Path) -> TraceFormat | None:
-    """None for anything else, and for a pipe, which looking at would consume."""
-    head = head_of(path)
-    if head.startswith(b"SQLite format 3\0"):
+def trace_format(source: Source) -> TraceFormat | None:
+    if source.first_bytes.startswith(b"SQLite format 3\0"):
         return "nsys-sqlite"
-    if head and path.suffix in (".nsys-rep", ".qdrep"):
+    if source.first_bytes and source.name.endswith((".nsys-rep", ".qdrep")):
         return "nsys-report"
-    text = as_text(head).lstrip()
-    if text.startswith(("{", "[")) and (_KINETO_KEYS.search(text) or _KINETO_START.match(text)):
+    text = source.first_text.lstrip()
+    if '"traceEvents"' in text or (text.startswith(("{", "[")) and re.search(_KINETO, text)):
         return "kineto"
-    return "nsys-csv" if NSYS_CSV_HEADER.search(text[:_TITLE_CHARACTERS].replace("\r", "\n")) else None
+    return "nsys-csv" if NSYS_CSV_HEADER.search(text[:_TITLE_CHARACTERS]) else None
 
 
 def trace_files(path: Path) -> list[Path]:
     """The trace itself, or those in a folder."""
-    if not path.is_dir():
-        return [path] if trace_format(path) else []
-    try:
-        formats = {file: trace_format(file) for file in sorted(path.iterdir()) if not file.name.startswith(".")}
-    except OSError:
-        return []
-    formats = {
-        file: found for file, found in formats.items() if found != "nsys-sqlite" or b"StringIds" in head_of(file)
-    }
-    exports = [file for file, found in formats.items() if found not in (None, "nsys-report")]
+    if not os.path.isdir(path):  # noqa: PTH112
+        return [path] if os.path.isfile(path) and trace_format(Source.open(path)) else []  # noqa: PTH113
+    formats = {}
+    for file in sorted(path.glob("[!.]*")):
+        with suppress(GpuwhyError, OSError):  # whichever reader takes the folder notes what it passed over
+            found = trace_format(source := Source.open(file)) if file.is_file() else None
+            if found and (found != "nsys-sqlite" or b"StringIds" in source.first_bytes):
+                formats[file] = found
+    exports = [file for file, found in formats.items() if found != "nsys-report"]
     # `nsys stats` leaves the database beside the CSV that it makes from it.
     databases = tuple(f"{file.stem}_" for file in exports if formats[file] == "nsys-sqlite")
     exports = [file for file in exports if not (formats[file] == "nsys-csv" and file.name.startswith(databases))]
-    return exports or [file for file, found in formats.items() if found]
+    return exports or list(formats)
 
 
-def head_of(path: Path) -> bytes:
-    """The start of a regular file, decompressed; empty for anything else."""
-    try:
-        if not path.is_file():
-            return b""
-        with path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-        if head.startswith(_GZIP):  # unlike gzip.open, this gives what there is of a file that was cut short
-            return zlib.decompressobj(wbits=31).decompress(head, HEAD_BYTES)
-        if head.startswith(_ZSTANDARD):
-            return _zstandard_head(path)
-    except (OSError, zlib.error):
-        return b""
-    return head
+def refuse_if_unusable(source: Source) -> None:
+    """Catches what no reader can use, though one might find something in it and misread it."""
+    start = source.first_bytes
+    if what := next((what for magic, what in _BY_FIRST_BYTES.items() if start.startswith(magic)), None):
+        raise source.refusal(f"it is {what}")
+    if start[257:262] == b"ustar":
+        raise source.refusal(f"it is a tar archive. {_UNPACK}")
+    if b"\x1b[" in start and source.head and not _is_binary(source) and re.search(_SCREEN_CODES, start):
+        program = "`watch nvidia-smi`" if b"Every " in start else "a full-screen program"
+        raise source.refusal(
+            f"it is the screen of {program}, which redraws only the characters that change. {RECORD_ADVICE}"
+        )
 
 
-def _zstandard_head(path: Path) -> bytes:
-    import zstandard
+def refuse_if_no_log(source: Source) -> None:
+    refuse_if_unusable(source)
+    if what := _NOT_LOGS.get(_kind(source)):
+        raise source.refusal(f"it is {what}")
 
-    try:
-        with opened(path) as file:
-            return file.read(HEAD_BYTES)
-    except zstandard.ZstdError:
-        return b""
+
+def unknown_format(log: Source) -> GpuwhyError:
+    """Says what is known of an input that has no format, and what to record instead."""
+    if not log.head.strip():
+        return log.refusal(f"it is empty. {RECORD_ADVICE}")
+    if _is_binary(log):
+        return log.refusal(f"it is a binary file, not a GPU log. {RECORD_ADVICE}")
+    refuse_if_failed(log)
+    for pattern, what in _OTHER_TOOLS.items():
+        if log.find(pattern) is not None:
+            return log.refusal(f"it is {what}. {RECORD_ADVICE}")
+    first = _line_at(log, len(log.head) - len(log.head.lstrip()))
+    if re.match(r'"?\d', first) or re.search(r"\d (%|W|MiB|MHz)(,|$)|, *\d+ *,", first):
+        return log.refusal(
+            f"it has no header to say what its columns are; its first row is {first!r}. Name them in order, as given "
+            "to nvidia-smi --query-gpu: for example --columns timestamp,utilization.gpu,power.draw"
+        )
+    header = None if first.startswith(("{", "[", "<")) else find_header(log, lambda names: len(names) > 1)
+    if header:
+        return log.refusal(
+            f"none of its columns ({listed([name[:40] for name in header.names if name], 8)}) is a GPU reading that "
+            f"gpuwhy knows. Name one with --map COLUMN=FIELD, as in --map load=gpu_util_pct. {RECORD_ADVICE}"
+        )
+    return log.refusal(f"it is no GPU log that gpuwhy knows; it starts with {first!r}. {RECORD_ADVICE}")
+
+
+def refuse_if_failed(log: Source) -> None:
+    """Passes on the error that a monitor wrote in place of samples."""
+    for pattern, cause in _BY_TEXT.items():
+        if (start := log.find(pattern)) is not None:
+            raise log.refusal(f"{cause}: {_line_at(log, start)!r}. {RECORD_ADVICE}")
+
+
+def _kind(source: Source) -> Kind:
+    if trace_format(source):
+        return "trace"
+    if '"gpuwhy_measurements"' in source.first_text[:_TITLE_CHARACTERS]:
+        return "measurements"
+    return "kernel table" if find_header(source, _is_of_kernels) else "log"
+
+
+def _is_of_kernels(header: Sequence[str]) -> bool:
+    """A log may have a `name`, a `power_w` and even a `latency_ms`, but then it has a time or an activity too."""
+    from gpuwhy.model.kernels import KERNEL_COLUMNS
+    from gpuwhy.readers.logs.values.column_names import column_named
+
+    names = set(map(snake_case, header)) - {""}
+    is_of_sizes = names & {"k", "bytes"} and names <= {*KERNEL_COLUMNS, "measured_on"} - {"power_w"}
+    if not is_of_sizes and not names & {"latency_ms", "op", "flops", "compute_share"}:
+        return False
+    return not {"time", *ACTIVITY_FIELDS} & {column.target for name in header if (column := column_named(name))}
+
+
+def _is_binary(log: Source) -> bool:
+    start = log.head[:2000]
+    return len(re.findall("[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd]", start)) * 50 > len(start)
+
+
+def _line_at(log: Source, start: int) -> str:
+    return log.head[start : start + 120].partition("\n")[0].strip()

@@ -1,51 +1,74 @@
-"""A log's bytes, however they were saved: compressed or not, in any common encoding, with any line ending."""
+"""The one place that opens, decompresses and decodes an input, and the limits past which reading it stops."""
 
 import codecs
 import io
+import os
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
-from typing import IO, cast
+from typing import BinaryIO
+
+import webencodings
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
-from gpuwhy.readers import limits
 
-HEAD_BYTES = 1 << 17  # what formats are recognised by
+# The limits lie far above any real input.
+MOST_LINE_BYTES = 4 << 20  # `nvidia-smi --query-gpu` with every field writes 6 kB; JSON and XML are exempt
+MOST_COLUMNS = 20_000  # a Grafana export has one for each series
+# Compressed input may always grow to this size, and past it by no more than MOST_EXPANSION times its own.
+FREE_EXPANSION_BYTES = 1 << 30
+MOST_EXPANSION = 200
+MOST_DECOMPRESSED_BYTES = 32 << 30
+
+STANDARD_INPUT = "-"
+HEAD_BYTES = 1 << 17  # what an input is recognised by
 BLOCK_BYTES = 8 << 20
-_LOOK_AHEAD_BYTES = 1 << 14
 PARQUET = b"PAR1"
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ\0")  # gzip, zstd, bzip2 and xz
+_STEP_BYTES = 1 << 12  # a read that meets the break in a file gives nothing, so each one is short
+_LOOK_AHEAD_BYTES = 1 << 14
 _COLOUR_OR_CLEAR = rb"\x1b\[(?:[0-9;]*m|H|[23]?J)"
 _TAIL_LINES = 20  # enough to know how wide a line's last value usually is
 
+# Bytes that are not UTF-8 are Windows' Western letters and signs, such as the ° of GPU-Z and HWiNFO.
+_WESTERN = "gpuwhy.western"
+codecs.register_error(_WESTERN, lambda bad: (bad.object[bad.start : bad.end].decode("cp1252", "replace"), bad.end))  # type: ignore[union-attr]
 
-class Log:
-    """One input. Text comes out as UTF-8 with "\\n" line ends and no NUL bytes."""
 
-    def __init__(self, name: str, open_file: Callable[[], IO[bytes]], size_bytes: int) -> None:
+class Source:
+    """One input. Text comes out as UTF-8 with "\\n" line ends, and without NUL bytes or colour codes."""
+
+    def __init__(self, content: Path | bytes, name: str) -> None:
         self.name = name
-        self.size_bytes = size_bytes
+        self.size_bytes = len(content) if isinstance(content, bytes) else content.stat().st_size
+        self.may_break_off = False  # whether a compressed file that was cut short is read as far as it goes
+        self.breaks_off = False
         self.torn_lines = 0  # 1 once `blocks` has left out a last line that was cut short
-        self.damage: str | None = None  # why decompression stopped early
-        self._open_file = open_file
+        self._content = content
+        with self._open() as file:
+            self.is_compressed = file.read(max(map(len, COMPRESSED))).startswith(COMPRESSED)
 
     @classmethod
-    def from_bytes(cls, content: bytes, name: str) -> "Log":
-        return cls(name, lambda: io.BytesIO(content), len(content))
-
-    @classmethod
-    def from_path(cls, path: Path) -> "Log":
-        if not path.is_file():  # a pipe can be read only once
-            return cls.from_bytes(path.read_bytes(), str(path))
-        return cls(str(path), lambda: path.open("rb"), path.stat().st_size)
+    def open(cls, path: str | os.PathLike[str], name: str | None = None) -> "Source":
+        """A file, a pipe or standard input. Messages call it `name`."""
+        name = name or name_of(path)
+        if path == STANDARD_INPUT:
+            if sys.stdin is None or sys.stdin.isatty():
+                raise GpuwhyError("Standard input is a terminal. Pipe a log into gpuwhy, or name its file.")
+            return cls(sys.stdin.buffer.read(), name)
+        try:
+            return cls(Path(path) if Path(path).is_file() else Path(path).read_bytes(), name)  # a pipe is read once
+        except FileNotFoundError:
+            advice = "Save it to a file first." if "://" in name else "Check the path; `gpuwhy demo` needs no file."
+            raise GpuwhyError(f"{name}: no such file or folder. {advice}") from None
+        except OSError as error:
+            raise GpuwhyError(
+                f"{name}: it cannot be read ({error.strerror}). Check the path and permissions."
+            ) from error
 
     @property
     def is_large(self) -> bool:
@@ -54,23 +77,31 @@ class Log:
     def refusal(self, cause: str) -> GpuwhyError:
         return GpuwhyError(f"{self.name}: {cause}")
 
+    def most_bytes(self, free_bytes: int) -> int:
+        """The size to which the content may expand."""
+        return min(max(free_bytes, self.size_bytes * MOST_EXPANSION), MOST_DECOMPRESSED_BYTES)
+
     @cached_property
     def first_bytes(self) -> bytes:
         """The start of the decompressed content, not decoded."""
         return next(self._chunks(HEAD_BYTES), b"")
 
     @cached_property
+    def first_text(self) -> str:
+        """The same as text. Parquet has none."""
+        return "" if self.first_bytes.startswith(PARQUET) else next(self.text_chunks(HEAD_BYTES), b"").decode()
+
+    @cached_property
     def head(self) -> str:
-        """The start of the text, to the end of a line where it has one. Parquet has no text."""
-        if self.first_bytes.startswith(PARQUET):
-            return ""
+        """The start of the text, to the end of a line, and with three lines however long they are."""
         text = b""
-        for chunk in self._text_chunks(HEAD_BYTES):
+        for chunk in self.text_chunks(HEAD_BYTES) if self.first_text else ():
             text += chunk
-            if len(text) >= HEAD_BYTES // 2 and (text.count(b"\n") > 2 or len(text) > limits.MOST_LINE_BYTES):
-                text = text[: text.rfind(b"\n") + 1 or None] if text.count(b"\n") > 2 else text
+            if len(text) >= HEAD_BYTES // 2 and text.count(b"\n") > 2:
+                return text[: text.rfind(b"\n") + 1].decode()
+            if len(text) > MOST_LINE_BYTES:
                 break
-        return _as_utf8(text).decode()
+        return text.decode()
 
     @cached_property
     def _lower_head(self) -> str:
@@ -87,94 +118,108 @@ class Log:
         return self.head.rfind("\n", 0, found.start()) + 1 if found else None
 
     def binary(self) -> bytes:
+        self.may_break_off = False  # half of a binary file is of no use
         return b"".join(self._chunks(BLOCK_BYTES))
 
     def text(self) -> bytes:
         """All of the text, for formats that are not read line by line."""
-        return _as_utf8(b"".join(self._text_chunks(BLOCK_BYTES)))
+        return b"".join(self.text_chunks(BLOCK_BYTES))
 
     def blocks(self) -> Iterator[bytes]:
         """The text in pieces of whole lines, so that memory does not depend on the file's size."""
         rest = previous = b""
-        for chunk in self._text_chunks(BLOCK_BYTES):
+        for chunk in self.text_chunks(BLOCK_BYTES):
             end = chunk.rfind(b"\n") + 1
             block = rest + chunk[:end] if end else b""
             rest = chunk[end:] if end else rest + chunk
-            if len(rest) > limits.MOST_LINE_BYTES or _has_long_line(block):
+            if len(rest) > MOST_LINE_BYTES or _has_long_line(block):
                 raise self.refusal(
-                    f"a line is longer than the limit of {limits.MOST_LINE_BYTES >> 20} MiB, which no GPU log needs. "
+                    f"a line is longer than the limit of {MOST_LINE_BYTES >> 20} MiB, which no GPU log needs. "
                     "Check that the file kept its line ends."
                 )
             if block:
                 previous = block[-HEAD_BYTES:]
-                yield _as_utf8(block)
+                yield block
         self.torn_lines = int(bool(rest.strip()) and _is_torn(rest, previous))
         if rest.strip() and not self.torn_lines:
-            yield _as_utf8(rest) + b"\n"
+            yield rest + b"\n"
 
-    def _text_chunks(self, size_bytes: int) -> Iterator[bytes]:
-        encoding = _wide_encoding(self.first_bytes)
-        decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
-        for number, chunk in enumerate(self._chunks(size_bytes)):
-            if decoder:
-                chunk = decoder.decode(chunk).encode()
-            if number == 0:
-                chunk = chunk.removeprefix(codecs.BOM_UTF8)
-            if b"\0" in chunk:  # padding, or the hole left where a file was truncated under its writer
+    def text_chunks(self, size_bytes: int) -> Iterator[bytes]:
+        """The text in pieces of about this size, which may end anywhere."""
+        # charset-normalizer does not serve: one torn character makes it misread a whole UTF-8 log.
+        texts, _ = webencodings.iter_decode(self._chunks(size_bytes), "utf-8", _WESTERN)
+        for text in texts:
+            # Files that were joined hold several byte-order marks, and spreadsheets write no-break spaces.
+            chunk: bytes = text.replace("\ufeff", "").replace("\u00a0", " ").replace("\u202f", " ").encode()
+            if b"\0" in chunk:  # padding, the hole where a file was truncated under its writer, or unmarked UTF-16
                 chunk = re.sub(b"\0\0+", b"\n", chunk).translate(None, b"\0")
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if b"\x1b" in chunk:
-                chunk = re.sub(_COLOUR_OR_CLEAR, b"", chunk)
-            yield chunk
+            yield re.sub(_COLOUR_OR_CLEAR, b"", chunk) if b"\x1b" in chunk else chunk
+
+    def _open(self) -> BinaryIO:
+        if isinstance(self._content, bytes):
+            return io.BytesIO(self._content)
+        # Opened without its name, which xopen would go by. A browser leaves .gz on a file that it has unpacked.
+        return os.fdopen(os.open(self._content, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
 
     def _chunks(self, size_bytes: int) -> Iterator[bytes]:
-        with self._open_file() as file:
-            magic = file.read(len(_ZSTD))
-            file.seek(0)
-            is_compressed = magic.startswith((_GZIP, _ZSTD))
-            if is_compressed and size_bytes > HEAD_BYTES and self.size_bytes * limits.MOST_EXPANSION < self._most_bytes:
-                # A bomb is small. Measure it before anything is kept.
-                for _ in self._decompressed(file, magic, size_bytes):
-                    pass
-                file.seek(0)
+        is_only_a_look, total_bytes = size_bytes == HEAD_BYTES, 0
+        usual_bytes = self.most_bytes(0) if self.is_compressed and not is_only_a_look else sys.maxsize
+        with self._open() as file:
             plain = iter(lambda: _read_to_line_end(file, size_bytes), b"")
-            for chunk in self._decompressed(file, magic, size_bytes) if is_compressed else plain:
-                if size_bytes > HEAD_BYTES:
+            for chunk in self._decompressed(file, size_bytes) if self.is_compressed else plain:
+                if total_bytes <= usual_bytes < (total_bytes := total_bytes + len(chunk)):
+                    self._refuse_if_bomb()
+                if not is_only_a_look:
                     report_progress(f"Reading {self.name}", file.tell(), self.size_bytes)
                 yield chunk
+        if self.breaks_off and not (total_bytes and (is_only_a_look or self.may_break_off)):
+            raise self._damaged("it ends too early")
 
-    @property
-    def _most_bytes(self) -> int:
-        by_ratio = max(limits.FREE_EXPANSION_BYTES, self.size_bytes * limits.MOST_EXPANSION)
-        return min(by_ratio, limits.MOST_DECOMPRESSED_BYTES)
+    def _decompressed(self, file: BinaryIO, size_bytes: int) -> Iterator[bytes]:
+        from xopen import xopen
 
-    def _decompressed(self, file: IO[bytes], magic: bytes, size_bytes: int) -> Iterator[bytes]:
-        stream, errors = _decompressor(file, magic)
-        total_bytes = 0
-        while True:
-            chunk = bytearray()
-            try:
-                while len(chunk) < size_bytes and (piece := stream.read1(size_bytes - len(chunk))):
+        chunk = bytearray()
+        try:
+            with xopen(file, "rb", threads=0) as stream:
+                while piece := stream.read1(_STEP_BYTES):  # type: ignore[attr-defined]
                     chunk += piece
-            except errors as error:  # a log that was still being written keeps what came before the break
-                self.damage = str(error)
-                if not total_bytes and not chunk:
-                    raise self.refusal(f"it cannot be decompressed ({error}). Copy or compress it again.") from error
-                yield bytes(chunk)
-                return
-            total_bytes += len(chunk)
-            if total_bytes > self._most_bytes:
+                    if len(chunk) >= size_bytes:
+                        yield bytes(chunk)
+                        chunk.clear()
+        except EOFError:
+            self.breaks_off = True
+        except Exception as error:  # each compression has errors of its own, and any of its data may be wrong
+            raise self._damaged(str(error)) from error
+        yield bytes(chunk)
+
+    def _damaged(self, cause: str) -> GpuwhyError:
+        return self.refusal(
+            f"the compressed file is damaged or cut short ({cause}). Copy it again, or unpack what is left of it."
+        )
+
+    def _refuse_if_bomb(self) -> None:
+        """Measures a file that expands more than is usual, before much of it is kept."""
+        most_bytes = self.most_bytes(FREE_EXPANSION_BYTES)
+        with self._open() as file:
+            if any(total > most_bytes for total in accumulate(map(len, self._decompressed(file, BLOCK_BYTES)))):
                 raise self.refusal(
-                    f"it decompresses to more than the limit of {self._most_bytes / 2**30:.3g} GiB for a file of its "
-                    "size. If it is a real log, decompress it first."
+                    f"it decompresses to more than the limit of {most_bytes / 2**30:.3g} GiB for a file of its size. "
+                    "If that is its real size, decompress it first."
                 )
-            if not chunk:
-                return
-            yield bytes(chunk)
 
 
-def _read_to_line_end(file: IO[bytes], size_bytes: int) -> bytes:
+def name_of(path: str | os.PathLike[str]) -> str:
+    return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+
+
+def refuse_if_over(count: int, most: int, things: str, advice: str = "Export fewer series.") -> None:
+    if count > most:
+        raise GpuwhyError(f"it has {count:,} {things}, and the limit is {most:,}. {advice}")
+
+
+def _read_to_line_end(file: BinaryIO, size_bytes: int) -> bytes:
     """Looks ahead for the line's end, so that the block need not be copied to be cut there."""
     start = file.tell()
     file.seek(start + size_bytes)
@@ -183,52 +228,10 @@ def _read_to_line_end(file: IO[bytes], size_bytes: int) -> bytes:
     return file.read(size_bytes + len(beyond))
 
 
-def _decompressor(file: IO[bytes], magic: bytes) -> tuple[io.BufferedIOBase, tuple[type[Exception], ...]]:
-    if magic.startswith(_GZIP):
-        import gzip
-        import zlib
-
-        return gzip.GzipFile(fileobj=file), (EOFError, gzip.BadGzipFile, zlib.error)
-    import zstandard
-
-    reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
-    return cast(io.BufferedIOBase, reader), (zstandard.ZstdError,)
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0:64:2], start[1:64:2]
-    if len(odd) >= 8 and not any(odd) and all(even):
-        return "utf-16-le"
-    if len(odd) >= 8 and not any(even) and all(odd):
-        return "utf-16-be"
-    return None
-
-
-def _as_utf8(text: bytes) -> bytes:
-    if text.isascii():
-        return text
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        text = re.sub("[^\x00-\x7f]+", _repaired, text.decode(errors="surrogateescape")).encode()
-    return text.replace(codecs.BOM_UTF8, b"").replace("\u00a0".encode(), b" ").replace("\u202f".encode(), b" ")
-
-
-def _repaired(run: re.Match[str]) -> str:
-    """Western text has its high bytes alone or in pairs (°, öß). A longer run is in an encoding that is unknown."""
-    if not re.search("[\udc80-\udcff]", run[0]):
-        return run[0]
-    signs = run[0].encode(errors="surrogateescape")
-    return signs.decode("cp1252", errors="replace") if len(signs) <= 2 else "\ufffd"
-
-
 def _has_long_line(block: bytes) -> bool:
     start = 0
-    while len(block) - start > limits.MOST_LINE_BYTES:
-        start = block.rfind(b"\n", start, start + limits.MOST_LINE_BYTES + 1) + 1
+    while len(block) - start > MOST_LINE_BYTES:
+        start = block.rfind(b"\n", start, start + MOST_LINE_BYTES + 1) + 1
         if not start:
             return True
     return False

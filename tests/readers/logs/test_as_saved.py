@@ -3,10 +3,10 @@
 import gzip
 
 import pytest
-import zstandard
 
 import gpuwhy
 from gpuwhy.readers.logs.read import read_bytes
+from tests.readers.compressing import compressed
 from tests.readers.logs.checks import assert_is_the_run, notes, values
 from tests.readers.logs.samples import DCGMI, SMI_CSV, START_S, WHOLE_RUN, lines, stamp
 
@@ -20,7 +20,7 @@ WAYS_TO_SAVE = {
     "title": lambda text: "GPU utilization, power\nrun 7 (50 °C)\n\n".encode("latin-1") + text.encode(),
     "blank rows": lambda text: text.replace("\n", "\n\n"),
     "gzip": lambda text: gzip.compress(text[:99].encode()) + gzip.compress(text[99:].encode()),
-    "zstd": lambda text: zstandard.compress(text.encode()),
+    "zstd": lambda text: compressed(text.encode(), "zst"),
 }
 
 

@@ -1,5 +1,7 @@
 """One test for each kind of fault that users of other tools have reported."""
 
+import re
+
 import pytest
 
 from gpuwhy.model.clock_events import ClockEvent
@@ -113,7 +115,7 @@ def test_decimal_commas_and_digit_groups(read, text):
 
 def test_a_process_name_in_an_unknown_encoding(read):
     xml = samples.WHOLE_RUN["nvidia-smi XML"].replace(b"a & b", "C:\\训练\\run.exe".encode("gbk"))
-    assert read(xml).processes["name"][0] == "C:\\\ufffd\\run.exe"
+    assert re.fullmatch(r"C:\\[^\x00-\x7f]+\\run\.exe", read(xml).processes["name"][0])
 
 
 def test_a_jobs_gpu_0_is_matched_by_uuid(read):

@@ -4,7 +4,7 @@ import random
 import pytest
 
 import gpuwhy
-from gpuwhy.readers import limits
+from gpuwhy.readers import source
 from tests.readers.logs.samples import SMI_CSV, WHOLE_RUN
 
 RECORD = "--query-gpu="
@@ -23,7 +23,7 @@ RECORD = "--query-gpu="
         ("name,op,latency_ms\nmm,matmul,2\n", ["gpuwhy predict"]),
         ('{"schemaVersion": 1, "traceEvents": []}', ["gpuwhy diagnose"]),
         (b"PK\x03\x04" + bytes(40), ["save the sheet as CSV"]),
-        (b"\x1f\x8b" + bytes(40), ["cannot be decompressed"]),
+        (b"\x1f\x8b" + bytes(40), ["compressed file is damaged"]),
         (WHOLE_RUN["Parquet"][:-30], ["cut short"]),
         (WHOLE_RUN["Prometheus JSON"][:-30], ["breaks off"]),
         ("time,util\nweek 1,5\nweek 2,6\n", ["'week 1'", "--map"]),
@@ -43,14 +43,14 @@ def test_missing_files_and_empty_folders(tmp_path):
 
 
 def test_limits(refusal):
-    assert "line is longer" in refusal(SMI_CSV + "9" * (limits.MOST_LINE_BYTES + 1) + "\n")
-    assert "columns, and the limit" in refusal("util," * (limits.MOST_COLUMNS + 1) + "\n1,2\n")
+    assert "line is longer" in refusal(SMI_CSV + "9" * (source.MOST_LINE_BYTES + 1) + "\n")
+    assert "columns, and the limit" in refusal("util," * (source.MOST_COLUMNS + 1) + "\n1,2\n")
     assert "nested deeper" in refusal('{"resultType":' + "[" * 100_000)
     assert "nested deeper" in refusal('<nvidia_smi_log><gpu id="0">' + "<a>" * 5000 + "</a>" * 5000 + "</gpu>")
 
 
 def test_a_compression_bomb(refusal, monkeypatch):
-    monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 1 << 20)
+    monkeypatch.setattr(source, "FREE_EXPANSION_BYTES", 1 << 20)
     assert "decompresses to more" in refusal(gzip.compress(b"util\n" + b"5\n" * 5_000_000))
 
 

@@ -1,4 +1,3 @@
-import gzip
 import json
 import os
 import subprocess
@@ -94,9 +93,8 @@ def test_events_without_a_time_are_left_out_and_noted(tmp_path):
 
 
 @pytest.mark.parametrize("kept", [0.05, 0.5, 0.999])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_truncated_trace_is_refused(tmp_path, kept, pack):
-    content = pack(steady_matmuls(300).text().encode())
+def test_a_truncated_trace_is_refused(tmp_path, kept):
+    content = steady_matmuls(300).text().encode()
     (tmp_path / "cut").write_bytes(content[: int(len(content) * kept)])
     with pytest.raises(gpuwhy.GpuwhyError, match=r"cut: the trace is truncated.*Profile again"):
         gpuwhy.diagnose(tmp_path / "cut")

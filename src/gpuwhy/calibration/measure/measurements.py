@@ -13,12 +13,12 @@ from gpuwhy.calibration.measure.bench import Card, Kernel, Observation, Size
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted
+from gpuwhy.readers.sniff import kind_of
+from gpuwhy.readers.source import Source
 from gpuwhy.simulator.cost.demand import Floats
 
 MEASUREMENTS_VERSION = 1
 _VERSION_KEY = "gpuwhy_measurements"
-_HEAD_BYTES = 4096
-_BOM = b"\xef\xbb\xbf"
 
 Experiment = Literal["warm_up", "sweep", "memory", "step", "alone", "mix", "shuffle", "implementations"]
 
@@ -85,15 +85,12 @@ def append(file: BinaryIO, line: Trial | _Header) -> None:
 
 
 def is_measurements(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return f'"{_VERSION_KEY}"'.encode() in file.read(_HEAD_BYTES)
+    return kind_of(path) == "measurements"
 
 
 def read_measurements(path: Path) -> Measurements:
     """A damaged line costs only its own trial."""
-    first, *lines = path.read_bytes().removeprefix(_BOM).strip().splitlines() or [b""]
+    first, *lines = Source.open(path).text().strip().splitlines() or [b""]
     header = _read_header(first, path)
     read = [_read_trial(line) for line in lines if line.strip()]
     trials = tuple(trial for trial in read if trial is not None)
@@ -112,7 +109,7 @@ def _read_header(line: bytes, path: Path) -> _Header:
         if version > MEASUREMENTS_VERSION:
             raise GpuwhyError(f"{path}: version {version} measurements, from a newer gpuwhy. Upgrade to read them.")
         return msgspec.convert(data, _Header)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise GpuwhyError(
             f"{path}: its first line, which describes the GPU, is damaged ({error}). "
             "Give the file as `gpuwhy calibrate` wrote it."
@@ -122,7 +119,7 @@ def _read_header(line: bytes, path: Path) -> _Header:
 def _read_trial(line: bytes) -> Trial | None:
     try:
         trial = msgspec.json.decode(line, type=Trial)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):
         return None
     seen = trial.seen
     whole = (

@@ -32,7 +32,7 @@ _NAMED_AFTER_FILE = Note(
 
 
 @dataclass(frozen=True)
-class Source:
+class PieceTask:
     """One piece, with all that a worker needs to read it."""
 
     piece: Piece
@@ -47,7 +47,7 @@ class Source:
 
 @dataclass
 class Survey:
-    source: Source
+    source: PieceTask
     rows: dict[str, int] = field(default_factory=dict)  # by host
     tokens: dict[str, list[str]] = field(default_factory=dict)  # by host; hosts that share one are the same machine
     labels: set[str] = field(default_factory=set)
@@ -57,11 +57,11 @@ class Survey:
 @dataclass(frozen=True)
 class FilePart:
     machines: list[list[str]]  # each with all of its names
-    sources: list[Source]
+    sources: list[PieceTask]
     query: Query
 
 
-def tally_files(sources: Sequence[Source], query: Query, runner: Runner) -> Tally:
+def tally_files(sources: Sequence[PieceTask], query: Query, runner: Runner) -> Tally:
     plan = Plan()
     for found in runner.run(survey, sources, "Reading files"):
         plan.add(found)
@@ -72,7 +72,7 @@ def tally_files(sources: Sequence[Source], query: Query, runner: Runner) -> Tall
     return total
 
 
-def survey(source: Source) -> Survey:
+def survey(source: PieceTask) -> Survey:
     found = Survey(source)
     with caught(source.piece.name, found.failures):
         shards = source.read()
@@ -115,7 +115,7 @@ class Plan:
                 names = self._names[host] | self._names[other]
                 self._names.update(dict.fromkeys(names, names))
 
-    def parts(self, sources: Sequence[Source], query: Query) -> list[FilePart]:
+    def parts(self, sources: Sequence[PieceTask], query: Query) -> list[FilePart]:
         batches = list(self._batches())
         part_of = {host: at for at, batch in enumerate(batches) for names in batch for host in names}
         positions = {source.shelved: at for at, source in enumerate(sources)}

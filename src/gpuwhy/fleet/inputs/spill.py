@@ -7,18 +7,17 @@ import pickle
 import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
-import zstandard
+import polars as pl
 
 from gpuwhy.readers.logs.timed_log import Part
 
-_FAST = 1  # zstd's level
-
 
 def put(path: Path, shards: Mapping[str, Part]) -> None:
-    compressor = zstandard.ZstdCompressor(_FAST)
-    packed = {host: compressor.compress(pickle.dumps(shard)) for host, shard in shards.items()}
+    packed = {host: _packed(shard) for host, shard in shards.items()}
     # A worker may die while it writes, and the one that takes over may overtake it.
     draft = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
@@ -41,8 +40,18 @@ def take(path: Path, hosts: Collection[str]) -> dict[str, Part] | None:
             for host, size in sizes.items():
                 if host in hosts:
                     file.seek(offset)
-                    shards[host] = pickle.loads(zstandard.decompress(file.read(size)))
+                    shards[host] = _unpacked(file.read(size))
                 offset += size
     except OSError:
         return None
     return shards
+
+
+def _packed(shard: Part) -> bytes:
+    tables = {name: rows.write_ipc(None, compression="zstd").getvalue() for name, rows in shard.tables.items()}
+    return pickle.dumps((replace(shard, tables={}), tables))
+
+
+def _unpacked(content: bytes) -> Part:
+    shard, tables = pickle.loads(content)
+    return replace(cast(Part, shard), tables={name: pl.read_ipc(rows) for name, rows in tables.items()})

@@ -13,13 +13,14 @@ import polars as pl
 from gpuwhy.fleet.inputs.split_file import Cut, cuts_of, read_cut
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.read import files_in, open_log, read_part
+from gpuwhy.readers.logs.read import files_in, read_part
 from gpuwhy.readers.logs.timed_log import GPU_TABLES, Part
 from gpuwhy.readers.prometheus.window import Window
+from gpuwhy.readers.source import Source
 
 _MOST_GPUS_OF_HOST = 72  # a rack that acts as one machine
 _TABLE_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")  # which Spark and Dask leave beside their Parquet
-_EXTENSION = r"(\.(?!gz|zst)[A-Za-z]\w*(\.\d+)?)?(\.gz|\.zst)?$"
+_EXTENSION = r"(\.(?!gz|zst|bz2|xz)[A-Za-z]\w*(\.\d+)?)?(\.(gz|zst|bz2|xz))?$"
 _SERIAL = (
     r"(?i)(?<!\d)(20\d\d[-_./]?[01]\d[-_./]?[0-3]\d([T_ -]?\d\d([-_:]?\d\d){1,2}Z?)?|1\d{9})(?!\d)"
     r"|(?<![a-z\d])20[23]\d[-_/](0[1-9]|1[0-2]|w\d\d)(?!\d)|(?<![a-z])(day|part|week|month)[-_=]?\d+|\b\w+="
@@ -40,9 +41,7 @@ class Piece:
     def read(self, options: ReadOptions, window: Window) -> dict[str | None, Part]:
         """The rows inside the window, by host."""
         if self.cut is None:
-            log = open_log(str(self.path))
-            log.name = self.name
-            return by_host(_within(read_part(log, options), window))
+            return by_host(_within(read_part(Source.open(self.path, self.name), options), window))
         return by_host(_within(read_cut(self.path, self.cut, self.name, options), window))
 
 

@@ -15,7 +15,7 @@ from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
 from gpuwhy.readers.logs.read import part_of, read_part
 from gpuwhy.readers.logs.timed_log import Part
 from gpuwhy.readers.logs.values.column_names import column_named
-from gpuwhy.readers.source import HEAD_BYTES, Log
+from gpuwhy.readers.source import HEAD_BYTES, Source
 
 PIECE_ROWS = 1_000_000
 PIECE_BYTES = 96 << 20  # of CSV: about as many rows
@@ -59,7 +59,7 @@ def read_cut(path: Path, cut: Cut, name: str, options: ReadOptions) -> Part:
     if isinstance(cut, CsvBytes):
         with path.open("rb") as file:
             file.seek(cut.lines.start)
-            return read_part(Log.from_bytes(cut.header + file.read(len(cut.lines)), name), options)
+            return read_part(Source(cut.header + file.read(len(cut.lines)), name), options)
     try:
         if isinstance(cut, ParquetRows):
             rows = _scan(path).slice(cut.rows.start, len(cut.rows)).collect()

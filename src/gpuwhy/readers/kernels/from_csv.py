@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
@@ -15,8 +14,9 @@ from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
 from gpuwhy.model.result import Note
 from gpuwhy.output_file import File, Kind, starts_like, write_output
 from gpuwhy.readers.kernels.csv_cells import BadCellError, as_cells, typed_table
-from gpuwhy.readers.limits import MOST_TITLE_LINES
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.logs.parse.csv_header import snake_case
+from gpuwhy.readers.sniff import refuse_if_unusable
+from gpuwhy.readers.source import Source
 
 _MEASURED_ON = "measured_on"
 _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
@@ -28,7 +28,8 @@ _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,lat
 
 
 def read_kernel_table(path: str | Path) -> Kernels:
-    text = _text_of(Path(path))
+    refuse_if_unusable(source := Source.open(Path(path)))
+    text = source.text().decode()
     try:
         cells, notes = _without_total(_cells(text))
         table = _checked(cells)
@@ -73,31 +74,13 @@ def _devices_named(cells: pl.DataFrame) -> list[str]:
     return sorted({name.strip().removeprefix("'") for name in cells[_MEASURED_ON].unique()} - {""})
 
 
-def _text_of(path: Path) -> str:
-    try:
-        log = Log.from_path(path)
-        if log.first_bytes.startswith(b"PK\x03\x04"):
-            raise log.refusal("this is a workbook or a zip file. Save the sheet as CSV.")
-        text = log.text().decode()
-    except OSError as error:
-        raise GpuwhyError(f"{path}: {error.strerror}. Check the path. {_EXAMPLE}") from None
-    if log.damage:
-        raise log.refusal(f"its compressed data is cut short ({log.damage}). Copy it again.")
-    return text
-
-
-def _column_name(cell: str) -> str:
-    """`Latency (ms)` is `latency_ms`."""
-    return "_".join(re.findall(r"[^\W_]+", cell.lower()))
-
-
 def _find_header(lines: io.StringIO) -> tuple[list[str], str, int]:
     """The header's cells, the delimiter and the line number; `lines` is left just past it."""
-    for number, line in enumerate(islice(iter(lines.readline, ""), MOST_TITLE_LINES), start=1):
+    for number, line in enumerate(islice(iter(lines.readline, ""), 50), start=1):
         splits = {d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS}
-        known = {d: sum(_column_name(cell) in _COLUMNS for cell in cells) for d, cells in splits.items()}
+        known = {d: sum(snake_case(cell) in _COLUMNS for cell in cells) for d, cells in splits.items()}
         delimiter = max(known, key=known.__getitem__)
-        named = [_column_name(cell) for cell in splits[delimiter] if cell.strip()]
+        named = [snake_case(cell) for cell in splits[delimiter] if cell.strip()]
         is_title = line.lstrip().startswith("#") or (
             known[delimiter] == 1 and not {"name", "op", "latency_ms", "flops", "bytes"} & {*named}
         )
@@ -110,7 +93,7 @@ def _cells(text: str) -> pl.DataFrame:
     """Every cell as text, under its column's name, with its `line`."""
     lines = io.StringIO(text.rstrip("\x1a\0"), newline="")
     header, delimiter, header_line = _find_header(lines)
-    names = [_column_name(cell) for cell in header]
+    names = [snake_case(cell) for cell in header]
     for cell, name in zip(header, names, strict=True):
         if cell.strip() and name not in _COLUMNS and not name.startswith("unnamed"):
             is_a_time = _TIME_WORDS & {*name.split("_")}
@@ -153,7 +136,7 @@ def _rows(lines: io.StringIO, delimiter: str, header: list[str], header_line: in
 def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]:
     """A spreadsheet's closing row of sums would count every kernel twice."""
     last = cells.row(-1, named=True)
-    if len(cells) > 1 and _column_name(last.get("name", "")) in _TOTAL_LABELS and not last.get("op", "").strip():
+    if len(cells) > 1 and snake_case(last.get("name", "")) in _TOTAL_LABELS and not last.get("op", "").strip():
         return cells.head(-1), (Note("skipped_lines", f"Line {last['line']} is taken for a total, and left out."),)
     return cells, ()
 

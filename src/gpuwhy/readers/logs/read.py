@@ -1,7 +1,6 @@
 """From files, folders and bytes to clean Telemetry."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted, listed
-from gpuwhy.readers import unusable
+from gpuwhy.readers import sniff
 from gpuwhy.readers.logs.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon
 from gpuwhy.readers.logs.normalize.match_gpus import listing_order
 from gpuwhy.readers.logs.normalize.one_log import assemble
@@ -24,9 +23,8 @@ from gpuwhy.readers.logs.parse import task_prefix
 from gpuwhy.readers.logs.parse.time_prefix import without_stamp_prefix
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.timed_log import Identity, Part
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import STANDARD_INPUT, Source, name_of
 
-STANDARD_INPUT = "-"
 _MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
 _SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
 
@@ -39,16 +37,16 @@ def read_paths(
     refusals: list[tuple[str, str]] = []
     for given in dict.fromkeys(os.fspath(path) for path in paths):
         if given == STANDARD_INPUT or not Path(given).is_dir():
-            parts.append(read_part(open_log(given), options))
+            parts.append(read_part(Source.open(given), options))
             continue
         found = len(parts)
         for path in (path for path in files_in(Path(given)) if path not in leaving_out):
             try:
-                parts.append(read_part(open_log(str(path)), options))
+                parts.append(read_part(Source.open(path), options))
             except GpuwhyError as error:
                 refusals.append((str(path.relative_to(given)), str(error)))
         if len(parts) == found:
-            cause = f"For one, {refusals[-1][1]}" if refusals else f"It is empty. {unusable.RECORD_ADVICE}"
+            cause = f"For one, {refusals[-1][1]}" if refusals else f"It is empty. {sniff.RECORD_ADVICE}"
             raise GpuwhyError(f"{given}: this folder holds no GPU log. {cause}")
     notes = []
     if refusals:
@@ -56,12 +54,12 @@ def read_paths(
         message = f"Passed over {counted(len(refusals), 'file')}: {names}. Give one alone to see why."
         notes.append(Note("skipped_files", message))
     report_progress("Checking the readings")
-    return finish(parts, listed([_name_of(os.fspath(path)) for path in paths], 3), notes)
+    return finish(parts, listed([name_of(path) for path in paths], 3), notes)
 
 
 def read_bytes(content: bytes, name: str = "standard input", options: ReadOptions | None = None) -> Telemetry:
     """Reads a log that is in memory, such as the header and latest lines of one that is still growing."""
-    return finish([read_part(Log.from_bytes(content, name), options or ReadOptions())], name, [])
+    return finish([read_part(Source(content, name), options or ReadOptions())], name, [])
 
 
 def files_in(folder: Path) -> Iterator[Path]:
@@ -73,25 +71,26 @@ def files_in(folder: Path) -> Iterator[Path]:
                 yield Path(root, name)
 
 
-def read_part(log: Log, options: ReadOptions) -> Part:
+def read_part(log: Source, options: ReadOptions) -> Part:
     return part_of(read_raw(log, options), log.name, options)
 
 
-def read_raw(log: Log, options: ReadOptions) -> RawLog:
+def read_raw(log: Source, options: ReadOptions) -> RawLog:
     """The first step: one log's rows, as its format gives them."""
-    unusable.refuse_if_unusable(log)
+    log.may_break_off = True  # its writer may have been stopped, or may still be at work
+    sniff.refuse_if_no_log(log)
     label = task_prefix.usual_label(log)
     # The monitors' readers follow host names themselves, without holding the whole text.
     is_followed = label is not None and label[:1].isalpha() and format_of(log) in _MONITORS
     raw = _read_by_label(log, options) if label and not is_followed else None
     raw = raw or _read_in_own_format(without_stamp_prefix(log), options)
     raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
-    if log.damage:
-        raw.notes.append(Note("skipped_lines", f"The compressed file breaks off ({log.damage}); the rest is lost."))
+    if log.breaks_off:
+        raw.notes.append(Note("skipped_lines", "The compressed file breaks off; the rest is lost."))
     return raw
 
 
-def _read_by_label(log: Log, options: ReadOptions) -> RawLog | None:
+def _read_by_label(log: Source, options: ReadOptions) -> RawLog | None:
     """None if no label's lines are a log, since what looked like labels may belong to the format."""
     raws, skipped_lines = [], 0
     for host, own in task_prefix.logs_by_label(log):
@@ -109,16 +108,16 @@ def _read_by_label(log: Log, options: ReadOptions) -> RawLog | None:
     return task_prefix.joined(raws)
 
 
-def _read_in_own_format(log: Log, options: ReadOptions) -> RawLog:
+def _read_in_own_format(log: Source, options: ReadOptions) -> RawLog:
     found = format_of(log)
     if found is None and not (log.head.strip() and (options.columns or options.column_map)):
-        raise unusable.unknown_format(log)
+        raise sniff.unknown_format(log)
     found = found or any_csv
     with _naming(log.name):
         raw = found.read(log, options)
     raw.format = raw.format or found.NAME
     if raw.samples.is_empty():
-        unusable.refuse_if_failed(log)
+        sniff.refuse_if_failed(log)
     return raw
 
 
@@ -127,7 +126,7 @@ def part_of(raw: RawLog, name: str, options: ReadOptions) -> Part:
     with _naming(name):
         part = assemble(raw, name, options)
     if part is None or not _has_readings(part):
-        raise unusable.no_samples(name, raw.format or "a log")
+        raise GpuwhyError(f"{name}: it starts as {raw.format} but has no samples with a reading. {sniff.RECORD_ADVICE}")
     return part
 
 
@@ -146,23 +145,3 @@ def _has_readings(part: Part) -> bool:
     """A GPU that answered "N/A" to everything was still polled; its diagnosis says what to record."""
     tables = [part.tables[name] for name in ("samples", "instances") if name in part.tables]
     return "processes" in part.tables or any(name in FIELDS for table in tables for name in table.columns)
-
-
-def open_log(path: str) -> Log:
-    if path == STANDARD_INPUT:
-        if sys.stdin is None or sys.stdin.isatty():
-            raise GpuwhyError("Standard input is a terminal. Pipe a log into gpuwhy, or name its file.")
-        return Log.from_bytes(sys.stdin.buffer.read(), _name_of(path))
-    try:
-        log = Log.from_path(Path(path))
-        _ = log.first_bytes
-    except FileNotFoundError:
-        advice = "Save it to a file first." if "://" in path else "Check the path; `gpuwhy demo` needs no log."
-        raise GpuwhyError(f"{path}: no such file or folder. {advice}") from None
-    except OSError as error:
-        raise GpuwhyError(f"{path}: it cannot be read ({error.strerror}). Check its path and permissions.") from error
-    return log
-
-
-def _name_of(path: str) -> str:
-    return "standard input" if path == STANDARD_INPUT else path

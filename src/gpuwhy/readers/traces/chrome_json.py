@@ -1,28 +1,28 @@
 """Decodes a Chrome trace a few megabytes at a time, so that its size does not bound memory."""
 
-import codecs
 import json
 import re
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.progress import report_progress
-from gpuwhy.readers.sniff import PROFILE_AGAIN, opened
+from gpuwhy.readers.source import Source
 
 BLOCK_BYTES = 2 << 20
+PROFILE_AGAIN = (
+    "Profile again with torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], "
+    "record_shapes=True) around a few steps on the GPU, and let export_chrome_trace finish."
+)
 
 _EVENTS_START = re.compile(rb'"traceEvents"\s*:\s*\[|\A\s*\[')
 _BETWEEN_EVENTS = re.compile(rb'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|args|ts|dur|pid|tid)"\s*:)')
 _NAME = re.compile(r'("name":\s*")(.*?)(",\s*"(?:pid|ph|cat|ts|tid)":)', re.S)
 _NOT_A_NUMBER = re.compile(r"(?<=:)\s*-?(inf(inity)?|nan)(?=\s*[,}])", re.I)
 _CONTROL_CODES = re.compile(r"[\x00-\x1f]")
-_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_UNDECODABLE = (msgspec.DecodeError, RecursionError)
 
 
 class Arguments(Struct, gc=False):
@@ -58,7 +58,6 @@ class DeviceProperties(Struct):
 
 class Distributed(Struct):
     rank: int | None = None
-    world_size: int | None = None
 
 
 class Document(Struct):
@@ -76,15 +75,15 @@ _DOCUMENT = msgspec.json.Decoder(Document | list[Event], strict=False)
 class ChromeTrace:
     """Iterate for batches of events. After that, `document` holds the other top-level keys."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self.document = Document()
         self.skipped_events = 0
 
     def __iter__(self) -> Iterator[list[Event]]:
         head: bytes | None = None
         pending = b""
-        for block in self._blocks():
+        for block in self._source.text_chunks(BLOCK_BYTES):
             # Cutting only once another block has come keeps what follows the events out of every batch.
             if head is not None and (cut := _last_boundary(pending)):
                 yield self._events(pending[: cut.start() + 1])
@@ -95,20 +94,6 @@ class ChromeTrace:
         if head is None:
             raise self._damaged("it has no list of events")
         yield self._last_events(head, pending)
-
-    def _blocks(self) -> Iterator[bytes]:
-        done = 0
-        try:
-            with opened(self._path) as file:
-                block = file.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-                wide = codecs.getincrementaldecoder("utf-16")("replace") if block[:2] in b"\xff\xfe\xff" else None
-                while block:
-                    yield wide.decode(block).encode() if wide else block
-                    done += len(block)
-                    report_progress(f"Reading {self._path.name}: {done / 1e6:,.0f} MB")
-                    block = file.read(BLOCK_BYTES)
-        except (EOFError, OSError, zlib.error) as error:
-            raise self._damaged(str(error).lower()) from error
 
     def _events(self, text: bytes) -> list[Event]:
         try:
@@ -148,8 +133,8 @@ class ChromeTrace:
         return []
 
     def _damaged(self, cause: str) -> GpuwhyError:
-        return GpuwhyError(
-            f"{self._path}: the trace is truncated or damaged ({cause}). "
+        return self._source.refusal(
+            f"the trace is truncated or damaged ({cause}). "
             f"The program may have been stopped while it wrote, or a copy cut short. {PROFILE_AGAIN}"
         )
 
@@ -166,5 +151,5 @@ def _repaired(text: bytes) -> bytes:
     def escaped(name: re.Match[str]) -> Any:
         return name[1] + json.dumps(name[2])[1:-1] + name[3]
 
-    flat = _CONTROL_CODES.sub(" ", text.decode(errors="replace"))
+    flat = _CONTROL_CODES.sub(" ", text.decode())
     return _NAME.sub(escaped, _NOT_A_NUMBER.sub("null", flat), count=1).encode()

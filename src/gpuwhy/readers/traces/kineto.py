@@ -8,12 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace, conformed
 from gpuwhy.model.words import counted
-from gpuwhy.readers.sniff import PROFILE_AGAIN
-from gpuwhy.readers.traces.chrome_json import Arguments, ChromeTrace, Event
+from gpuwhy.readers.source import Source
+from gpuwhy.readers.traces.chrome_json import PROFILE_AGAIN, Arguments, ChromeTrace, Event
 from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
 from gpuwhy.readers.traces.shapes import is_costed
 
@@ -127,15 +126,15 @@ def _blocks_in(grid: Any) -> int | None:
     return prod(grid) if isinstance(grid, list) and set(map(type, grid)) == {int} else None
 
 
-def read_kineto(path: Path) -> Trace:
-    file, collector = ChromeTrace(path), _Collector()
+def read_kineto(source: Source) -> Trace:
+    file, collector = ChromeTrace(source), _Collector()
     for events in file:
         collector.add(events)
     collector.pack()
     work = pl.concat(collector.work)
     if not (work["kind"] == "kernel").any():
-        raise GpuwhyError(
-            f"{path}: the trace has no GPU kernels. The profiler watched only the CPU, nothing ran on the GPU while "
+        raise source.refusal(
+            "the trace has no GPU kernels. The profiler watched only the CPU, nothing ran on the GPU while "
             f"it watched, or CUPTI was not available to it. {PROFILE_AGAIN}"
         )
     document, origin_us = file.document, collector.origin_us or 0
@@ -155,6 +154,6 @@ def read_kineto(path: Path) -> Trace:
     )
     notes = []
     if skipped := file.skipped_events + collector.untimed:
-        message = f"{path.name}: left out {counted(skipped, 'event')} with broken JSON or no valid time."
+        message = f"{Path(source.name).name}: left out {counted(skipped, 'event')} with broken JSON or no valid time."
         notes.append(Note("skipped_events", message))
-    return Trace(assemble(records, str(path)), str(path), "PyTorch profiler trace", tuple(notes))
+    return Trace(assemble(records, source.name), source.name, "PyTorch profiler trace", tuple(notes))

@@ -2,17 +2,17 @@
 
 import re
 import unicodedata
-import zlib
 from pathlib import Path
 
 import polars as pl
 
-from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace
 from gpuwhy.model.words import counted
-from gpuwhy.readers.sniff import NSYS_AGAIN, NSYS_CSV_HEADER, as_text, opened
+from gpuwhy.readers.sniff import NSYS_CSV_HEADER
+from gpuwhy.readers.source import Source
 from gpuwhy.readers.traces.link_launches import WORK_RECORDS, GpuFacts, Records, assemble
+from gpuwhy.readers.traces.nsys_sqlite import NSYS_AGAIN
 
 _NS_IN = {
     "ns": 1,
@@ -29,9 +29,9 @@ _BYTES_IN = {"": 1, "b": 1, "kb": 1e3, "kib": 2**10, "mb": 1e6, "mib": 2**20, "g
 _EXPORT_AGAIN = "Export it again with `nsys stats --report cuda_gpu_trace --format csv REPORT.nsys-rep`."
 
 
-def read_nsys_csv(path: Path) -> Trace:
-    cells, units = _cells(path)
-    start_ns, duration_ns = (_time_ns(name, _scale(path, name, units, _NS_IN)) for name in ("start", "duration"))
+def read_nsys_csv(source: Source) -> Trace:
+    cells, units = _cells(source)
+    start_ns, duration_ns = (_time_ns(name, _scale(source, name, units, _NS_IN)) for name in ("start", "duration"))
     is_fill, is_copy = (pl.col("name").str.contains(rf"(?i)^\[CUDA {word}") for word in ("memset", "memcpy"))
     pageable = pl.when(pl.col("dstmemkd") == "Pageable").then(pl.lit(" (Device -> Pageable)"))
     rows = cells.select(
@@ -43,26 +43,33 @@ def read_nsys_csv(path: Path) -> Trace:
         device=pl.col("device").str.extract(r"(?:^|\()(\d+)\)?$").fill_null("0"),
         stream=_number("strm"),
         blocks=_number("grdx") * _number("grdy") * _number("grdz"),
-        bytes=_number("bytes") * _scale(path, "bytes", units, _BYTES_IN),
+        bytes=_number("bytes") * _scale(source, "bytes", units, _BYTES_IN),
         gpu_name=pl.col("device").str.extract(r"^(.*\S)\s*\(\d+\)$"),
     ).cast(pl.Schema(WORK_RECORDS), strict=False)
     work = rows.filter(pl.col("end_ns") >= pl.col("start_ns"), pl.col("name").cast(pl.String) != "")
     if not (work["kind"] == "kernel").any():
-        raise GpuwhyError(f"{path}: the report has no GPU kernels with a name, a start and a duration. {NSYS_AGAIN}")
+        raise source.refusal(f"the report has no GPU kernels with a name, a start and a duration. {NSYS_AGAIN}")
     gpus = {device: GpuFacts(name) for device, name in work.select("device", "gpu_name").unique().iter_rows()}
     notes = []
     if skipped := len(rows) - len(work):
-        notes.append(Note("skipped_lines", f"{path.name}: left out {counted(skipped, 'line')} with no kernel or copy."))
+        notes.append(
+            Note(
+                "skipped_lines",
+                f"{Path(source.name).name}: left out {counted(skipped, 'line')} with no kernel or copy.",
+            )
+        )
     return Trace(
-        assemble(Records(work.drop("gpu_name"), gpus=gpus), str(path)), str(path), "Nsight Systems CSV", tuple(notes)
+        assemble(Records(work.drop("gpu_name"), gpus=gpus), source.name),
+        source.name,
+        "Nsight Systems CSV",
+        tuple(notes),
     )
 
 
-def _cells(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
+def _cells(source: Source) -> tuple[pl.DataFrame, dict[str, str]]:
     """Text columns under lower-case names, and the unit that each header gave."""
+    text = unicodedata.normalize("NFKC", source.text().decode())
     try:
-        with opened(path) as file:
-            text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFKC", as_text(file.read())))
         header = NSYS_CSV_HEADER.search(text)
         if header is None or text.count('"', header.start()) % 2:
             raise EOFError("it ends inside a line")
@@ -70,9 +77,9 @@ def _cells(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
         cells = pl.read_csv(
             table, separator=max(",;\t|", key=header[0].count), infer_schema=False, truncate_ragged_lines=True
         )
-    except (EOFError, OSError, zlib.error, pl.exceptions.PolarsError) as error:
+    except (EOFError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
-        raise GpuwhyError(f"{path}: the report is truncated or damaged ({cause}). {_EXPORT_AGAIN}") from error
+        raise source.refusal(f"the report is truncated or damaged ({cause}). {_EXPORT_AGAIN}") from error
     cells = cells.select(pl.all().str.strip_chars().replace("", None)).filter(pl.any_horizontal(pl.all().is_not_null()))
     units, columns = {}, {}
     for title in cells.columns:
@@ -81,7 +88,7 @@ def _cells(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
     wanted = ("start", "duration", "name", "device", "strm", "grdx", "grdy", "grdz", "bytes", "dstmemkd")
     cells = cells.with_columns(columns.get(name, pl.lit(None, pl.String)).alias(name) for name in wanted).select(wanted)
     if cells["name"].count() and cells["name"][-1] is None and cells["start"].tail(1).str.contains(r"^\d").all():
-        raise GpuwhyError(f"{path}: the report is truncated: its last line has no name. {_EXPORT_AGAIN}")
+        raise source.refusal(f"the report is truncated: its last line has no name. {_EXPORT_AGAIN}")
     return cells, units
 
 
@@ -102,8 +109,8 @@ def _number(column: str) -> pl.Expr:
     return plain.cast(pl.Float64, strict=False)
 
 
-def _scale(path: Path, column: str, units: dict[str, str], scales: dict[str, float]) -> float:
+def _scale(source: Source, column: str, units: dict[str, str], scales: dict[str, float]) -> float:
     unit = units.get(column, "")
     if unit not in scales:
-        raise GpuwhyError(f"{path}: the unit {unit!r} of the {column} column is not known. {_EXPORT_AGAIN}")
+        raise source.refusal(f"the unit {unit!r} of the {column} column is not known. {_EXPORT_AGAIN}")
     return scales[unit]

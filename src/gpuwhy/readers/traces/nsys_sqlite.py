@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.trace import Trace, conformed
-from gpuwhy.readers.sniff import NSYS_AGAIN, opened
+from gpuwhy.readers.source import Source
 from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
 
+NSYS_AGAIN = "Profile again with `nsys profile --trace=cuda,nvtx --export=sqlite COMMAND` and pass the .sqlite file."
 _KERNELS, _COPIES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_MEMCPY"
 _FILLS, _CALLS = "CUPTI_ACTIVITY_KIND_MEMSET", "CUPTI_ACTIVITY_KIND_RUNTIME"
 _GRAPHS, _RANGES = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "NVTX_EVENTS"
@@ -45,33 +45,31 @@ class _Export:
         return rows.filter(pl.col("end") >= pl.col("start")).rename({"start": "start_ns", "end": "end_ns"})
 
 
-def read_nsys_sqlite(path: Path) -> Trace:
+def read_nsys_sqlite(source: Source) -> Trace:
     try:
-        with closing(_connect(path)) as connection:
-            records = _records(_Export(connection), path)
-    except (sqlite3.Error, EOFError) as error:
-        raise GpuwhyError(
-            f"{path}: the database is truncated or damaged ({error}). "
+        with closing(_connect(source)) as connection:
+            records = _records(_Export(connection), source)
+    except sqlite3.Error as error:
+        raise source.refusal(
+            f"the database is truncated or damaged ({error}). "
             f"Export it again with `nsys export --type sqlite REPORT.nsys-rep`. If that fails too: {NSYS_AGAIN}"
         ) from error
-    return Trace(assemble(records, str(path)), str(path), "Nsight Systems SQLite")
+    return Trace(assemble(records, source.name), source.name, "Nsight Systems SQLite")
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    with path.open("rb") as file:
-        if file.read(6) == b"SQLite":  # `immutable` keeps SQLite from making lock and journal files beside it
-            return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+def _connect(source: Source) -> sqlite3.Connection:
+    if not source.is_compressed:  # `immutable` keeps SQLite from making lock and journal files beside it
+        return sqlite3.connect(f"{Path(source.name).resolve().as_uri()}?mode=ro&immutable=1", uri=True)
     connection = sqlite3.connect(":memory:")
-    with opened(path) as file:
-        connection.deserialize(file.read())
+    connection.deserialize(source.binary())
     return connection
 
 
-def _records(export: _Export, path: Path) -> Records:
+def _records(export: _Export, source: Source) -> Records:
     strings = export.rows("StringIds", id=pl.Int64, value=pl.String).unique("id")
     work = _work(export, strings)
     if not (work["kind"] == "kernel").any():
-        raise GpuwhyError(f"{path}: the database has no GPU kernels, so CUDA was not traced or not used. {NSYS_AGAIN}")
+        raise source.refusal(f"the database has no GPU kernels, so CUDA was not traced or not used. {NSYS_AGAIN}")
     started = export.rows("TARGET_INFO_SESSION_START_TIME", utcEpochNs=pl.Int64)["utcEpochNs"]
     return Records(
         work=work,

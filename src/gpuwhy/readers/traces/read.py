@@ -8,6 +8,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace, TracedGpu
 from gpuwhy.model.words import listed
 from gpuwhy.readers.sniff import trace_files, trace_format
+from gpuwhy.readers.source import Source
 
 
 def read_traces(paths: Iterable[Path]) -> Trace:
@@ -28,7 +29,7 @@ def _files_in(path: Path) -> list[Path]:
     if not path.exists():
         raise GpuwhyError(f"{path}: no such file.")
     raise GpuwhyError(
-        f"{path}: no trace here. Pass a PyTorch profiler trace (JSON or gzip), a folder of them, "
+        f"{path}: no trace here. Pass a PyTorch profiler trace (JSON, compressed or not), a folder of them, "
         "or an Nsight Systems export (SQLite, or the cuda_gpu_trace report as CSV)."
     )
 
@@ -41,19 +42,19 @@ def _left_out(paths: list[Path], read: Iterable[Path]) -> list[Note]:
 
 
 def _read(path: Path) -> Trace:
-    found = trace_format(path)
+    found = trace_format(source := Source.open(path))
     if found == "kineto":
         from gpuwhy.readers.traces.kineto import read_kineto
 
-        return read_kineto(path)
+        return read_kineto(source)
     if found == "nsys-sqlite":
         from gpuwhy.readers.traces.nsys_sqlite import read_nsys_sqlite
 
-        return read_nsys_sqlite(path)
+        return read_nsys_sqlite(source)
     if found == "nsys-csv":
         from gpuwhy.readers.traces.nsys_csv import read_nsys_csv
 
-        return read_nsys_csv(path)
+        return read_nsys_csv(source)
     raise GpuwhyError(
         f"{path}: only Nsight Systems can open its own reports. "
         f"Run `nsys export --type sqlite {path}` and pass the .sqlite file."

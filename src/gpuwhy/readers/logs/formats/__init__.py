@@ -11,17 +11,17 @@ from typing import Protocol, cast
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 
 class Format(Protocol):
     NAME: str
     PRIORITY: int  # of formats that start on the same line, the highest is chosen; any CSV has 0
 
-    def locate(self, log: Log) -> int | None:
+    def locate(self, log: Source) -> int | None:
         """Where in `log.head` this format's first line starts, or None. `log.find(pattern)` gives just that."""
 
-    def read(self, log: Log, options: ReadOptions) -> RawLog:
+    def read(self, log: Source, options: ReadOptions) -> RawLog:
         """The log's rows. Raises `log.refusal(cause)` if there is nothing to use."""
 
 
@@ -32,7 +32,7 @@ def all_formats() -> tuple[Format, ...]:
     return tuple(sorted(cast(list[Format], modules), key=lambda module: -module.PRIORITY))
 
 
-def format_of(log: Log) -> Format | None:
+def format_of(log: Source) -> Format | None:
     """The format of the log's first data."""
     earliest: tuple[int, Format] | None = None
     for candidate in all_formats():

@@ -10,7 +10,7 @@ from gpuwhy.readers.logs.parse.monitor_rows import MonitorTable
 from gpuwhy.readers.logs.parse.spaced_rows import sections, split_cells
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, mapped
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 _CHATTER = r"(?i)#|^(Idx|YYYYMMDD|HH:MM:SS) |^\^C$|nvidia-smi "
 _EXAMPLE_LINES = 30
@@ -20,7 +20,7 @@ def header_pattern(first_columns: str) -> str:
     return rf"(?:# ?|^ *)(?:Date[ \t]+)?(?:Time[ \t]+)?gpu[ \t]+(?:{first_columns})\b"
 
 
-def read_monitor(log: Log, pattern: str, own_names: dict[str, Column | None], options: ReadOptions) -> RawLog:
+def read_monitor(log: Source, pattern: str, own_names: dict[str, Column | None], options: ReadOptions) -> RawLog:
     table = MonitorTable()
     first_header = re.search(f"{pattern}.*", log.head, re.IGNORECASE | re.MULTILINE)
     for header, lines in sections(log, pattern, first_header[0].rstrip() if first_header else ""):

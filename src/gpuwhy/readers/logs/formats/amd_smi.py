@@ -9,7 +9,7 @@ from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.parse.json_records import JSON_START, Record, flattened, read_json
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "amd-smi"
 PRIORITY = 40
@@ -34,21 +34,21 @@ _OWN_NAMES = {
 }
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     if any(f'"{key}":' in log.head for key in _TELLING) and '"gpu":' in log.head:
         return log.find(JSON_START)
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = None if '"gpu":' in log.head else _header(log)
     raw = read_table(log, header, _columns, options) if header else read_json(log, _records, _columns, options)
     raw.ignored_columns = []  # hundreds, none of them a field
     return raw
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     return find_header(log, lambda names: {"gpu"} < {name.lower() for name in names} & {"gpu", *_TELLING})
 
 

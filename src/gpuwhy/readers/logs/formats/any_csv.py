@@ -12,7 +12,7 @@ from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.parse.time_prefix import column_of_times, with_times_carried_down
 from gpuwhy.readers.logs.raw_log import TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, key_of, mapped, name_columns
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "CSV"
 PRIORITY = 0
@@ -20,7 +20,7 @@ PRIORITY = 0
 _SMI_PREFIXES = ("utilization.", "power.", "clocks.", "clocks_event_", "clocks_throttle_", "temperature.", "memory.")
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = _header(log, ReadOptions())
     if header is None:
         return None
@@ -33,7 +33,7 @@ def locate(log: Log) -> int | None:
     )
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = given_header(log, options.columns) if options.columns else _header(log, options)
     if header is None:
         raise log.refusal("no column is a GPU reading, even with --map. Check the names on its left side.")
@@ -54,7 +54,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _header(log: Log, options: ReadOptions) -> Header | None:
+def _header(log: Source, options: ReadOptions) -> Header | None:
     def readings(names: Sequence[str]) -> int:
         columns = mapped(names, columns_named(names), options.column_map)
         is_process_list = any(column and column.target == "pid" for column in columns) and len(names) > 1

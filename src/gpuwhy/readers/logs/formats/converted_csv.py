@@ -7,18 +7,18 @@ from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import CellReader
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "gpuwhy table"
 PRIORITY = 90
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     from gpuwhy.readers.logs.flat_table import rows_of_tidy, with_text_restored
 
     header = _header(log)
@@ -40,5 +40,5 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     return find_header(log, lambda names: [name.lower() for name in names[:2]] == ["record", "time_s"])

@@ -10,7 +10,7 @@ from gpuwhy.readers.logs.parse.monitor_rows import MonitorTable
 from gpuwhy.readers.logs.parse.spaced_rows import sections, split_cells
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, dcgm_tag, mapped
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "dcgmi dmon"
 PRIORITY = 50
@@ -24,12 +24,12 @@ _TAGS_WITH_SPACES = ("DVNAM", "DVBRN", "PRNAM", "VMNAM", "CPUMN", "CPUVN")
 _INSTANCE_IDS_PER_GPU = 7
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = log.find(_HEADER, holding="entity ")
     return header if header is not None else log.find(_ROW, holding="gpu 0 ")
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     table = MonitorTable()
     for header, lines in sections(log, _HEADER, _first_header(log, options)):
         tags = header.lstrip("# ").split()[1:]
@@ -47,7 +47,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return _with_instances_under_gpus(raw, log)
 
 
-def _first_header(log: Log, options: ReadOptions) -> str:
+def _first_header(log: Source, options: ReadOptions) -> str:
     if found := re.search(f"{_HEADER}.*", log.head, re.IGNORECASE | re.MULTILINE):
         return found[0].replace("\t", " ").rstrip()
     command = re.search(r"dcgmi dmon\b.*\s-e ?([\d,]+)", log.head)
@@ -104,7 +104,7 @@ def _by_pattern(rows: pl.DataFrame, header: str, tags: list[str]) -> pl.DataFram
     return rows.with_columns(cells.struct.unnest()).with_columns(is_row=pl.col("2").is_not_null())
 
 
-def _with_instances_under_gpus(raw: RawLog, log: Log) -> RawLog:
+def _with_instances_under_gpus(raw: RawLog, log: Source) -> RawLog:
     """dmon numbers MIG instances across all GPUs, and does not say whose they are."""
     rows = raw.samples
     if rows["instance"].null_count() == rows.height:
@@ -132,7 +132,7 @@ def _with_instances_under_gpus(raw: RawLog, log: Log) -> RawLog:
     return raw
 
 
-def _without_samples(log: Log) -> Exception:
+def _without_samples(log: Source) -> Exception:
     error = re.search(r"(?im)^.*\berror\b.*$", log.head)
     said = f" DCGM said: {error[0].strip()[:200]!r}." if error else ""
     return log.refusal(

@@ -11,7 +11,7 @@ from gpuwhy.readers.logs.parse.labelled_series import SeriesSet, labels_in
 from gpuwhy.readers.logs.parse.spaced_rows import with_stamp_lines
 from gpuwhy.readers.logs.raw_log import IDENTITY, POLL, RawLog
 from gpuwhy.readers.logs.values.times import STAMP
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "dcgm-exporter text"
 PRIORITY = 60
@@ -22,12 +22,12 @@ _LABELS = r'\w+ ?= ?"(?:[^"\\]|\\.)*"'
 _WHOLE_SERIES = rf"[A-Za-z_][\w:]*(?:\{{(?:{_LABELS}, ?)*(?:{_LABELS})?\}})?"
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     starts = (log.find(_SAMPLE, holding='="'), log.find(_DECLARATION, holding="# type "))
     return min((start for start in starts if start is not None), default=None)
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     points, others = _lines(log)
     texts = points["series"].unique(maintain_order=True)
     is_whole = texts.cast(pl.String).str.contains(f"^{_WHOLE_SERIES}$")
@@ -48,7 +48,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _lines(log: Log) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _lines(log: Source) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The lines that end in a value, and the others that may matter."""
     first = re.search(_SAMPLE, log.head, re.MULTILINE)
     has_prefix = first is not None and bool(first[1])

@@ -10,7 +10,7 @@ from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "GPU-Z"
 PRIORITY = 30
@@ -28,12 +28,12 @@ _OWN_NAMES = {
 _PERF_CAP_BITS = {1: ClockEvent.SW_POWER_CAP, 2: ClockEvent.SW_THERMAL_SLOWDOWN, 16: ClockEvent.GPU_IDLE}
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = _header(log)
     assert header is not None
     raw = read_table(log, header, _columns, options)
@@ -46,7 +46,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
         has_date_alone = names[0].lower() == "date" and len(names) > 1 and names[1].lower() != "time"
         return has_date_alone and any(key_of(name) in _TELLING and name.endswith("]") for name in names)

@@ -14,7 +14,7 @@ from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named
 from gpuwhy.readers.logs.values.legends import labels_of_legend, metric_in_title
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "Grafana CSV"
 PRIORITY = 15
@@ -22,12 +22,12 @@ PRIORITY = 15
 _LEGEND = r"(?i)\{.*=|(^|[ :/|-])gpu[ :#-]?\d+$|GPU-[0-9a-f]{8}-|^\d\d?$|^\S+ (- )?gpu ?\d+ "
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = _header(log)
     assert header is not None
     reader = CellReader(log, header, _columns)
@@ -57,7 +57,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
         if len(names) < 2 or names[0].lower() not in ("time", "timestamp"):
             return False

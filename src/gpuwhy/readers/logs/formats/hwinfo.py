@@ -13,7 +13,7 @@ from gpuwhy.readers.logs.parse.csv_header import Header, find_header, split_line
 from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.raw_log import REASON, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "HWiNFO"
 PRIORITY = 35
@@ -44,12 +44,12 @@ _SENSOR = r"[di]?GPU \[#(\d+)\]: ([^:]*)"
 _MOST_COLUMNS_APART = 40  # within one GPU's columns
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = _header(log)
     assert header is not None
     # When logging stops, HWiNFO adds a last line that names the sensor of each column.
@@ -65,7 +65,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
         starts_so = [name.lower() for name in names[:2]] == ["date", "time"]
         return starts_so and any(key_of(name) in _NAMES and name.endswith("]") for name in names)

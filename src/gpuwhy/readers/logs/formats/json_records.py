@@ -8,19 +8,19 @@ from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.json_records import JSON_START, Record, flattened, read_json
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import column_named, name_columns
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "JSON records"
 PRIORITY = 10
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     start = log.find(JSON_START, holding="{")
     keys = () if start is None else set(re.findall(r'"([^"\n]{2,60})"\s*:\s*"?\d', log.head[start : start + 8000]))
     return start if any((column := column_named(key)) and column.is_reading for key in keys) else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     return read_json(log, _records, name_columns, options)
 
 

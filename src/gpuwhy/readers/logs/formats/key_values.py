@@ -10,7 +10,7 @@ from gpuwhy.readers.logs.parse.time_prefix import DATE_AND_CLOCK
 from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, mapped
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "name=value lines"
 PRIORITY = -20
@@ -23,11 +23,11 @@ _GPU = r"(?i)(?:\b(?:gpu|cuda|card|device|rank)[ :#\[]{0,2}|^\[)(\d{1,3})(?:[\] 
 _VALUE = rf"({DATE_AND_CLOCK}|(?:\d+,\d)?[^\s,;|]*(?: (?:%|(?:W|MHz|MiB|MB|GiB|GB)\b))?)"
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return len(log.head) + 2 if _names(log) else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     names = _names(log)
     found = mapped(names, any_csv.columns_named(names), options.column_map)
     columns = {str(position): column for position, column in enumerate(found) if column}
@@ -45,7 +45,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return table.finish()
 
 
-def _names(log: Log) -> list[str]:
+def _names(log: Source) -> list[str]:
     """Those of the first line that is a sample of one GPU."""
     for line in log.head[:_FIRST_CHARACTERS].split("\n"):
         names = re.findall(rf"(?<![\w.]){_NAME}", line)[:_MOST_NAMES] if "=" in line else []

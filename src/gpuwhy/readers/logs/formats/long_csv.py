@@ -14,7 +14,7 @@ from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, dcgm_tag, key_of, mapped
 from gpuwhy.readers.logs.values.legends import labels_of_legend
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "long CSV"
 PRIORITY = 20
@@ -29,12 +29,12 @@ _AS_LABELS = {"gpu_host": "host", "gpu_index": "gpu", "gpu_bus": "bus_id", "inst
 _AS_LABELS |= {"profile": "GPU_I_PROFILE", "address": "instance"}
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = _header(log)
     assert header is not None
     key_map = {
@@ -62,7 +62,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _pivoted(points: pl.DataFrame, reader: CellReader, log: Log, options: ReadOptions) -> RawLog:
+def _pivoted(points: pl.DataFrame, reader: CellReader, log: Source, options: ReadOptions) -> RawLog:
     keys = [name for name in points.columns if name not in (*TIMES, "value")]
     points = points.with_columns(series=codes_of(points, keys))
     described = points.unique("series").sort("series").select(keys).iter_rows(named=True)
@@ -80,7 +80,7 @@ def _pivoted(points: pl.DataFrame, reader: CellReader, log: Log, options: ReadOp
     return series.rows(points, reader.spelling)
 
 
-def _labels(row: dict[str, str | None], log: Log, options: ReadOptions) -> dict[str, str]:
+def _labels(row: dict[str, str | None], log: Source, options: ReadOptions) -> dict[str, str]:
     cells = {name: cell.strip() for name, cell in row.items() if cell}
     metric, unit = cells.pop("metric", ""), cells.pop("unit", None)
     labels = labels_of_legend(dcgm_tag(metric) or metric, log.name, options)
@@ -90,7 +90,7 @@ def _labels(row: dict[str, str | None], log: Log, options: ReadOptions) -> dict[
     return labels | {_AS_LABELS.get(name, name.removeprefix(LABEL)): cell for name, cell in cells.items()}
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
         has_value = any(name.lower().endswith(("val", "value", "reading", "#a")) for name in names)
         return has_value and {"metric", "value"} <= {column.target for column in _columns(names) if column}

@@ -4,7 +4,7 @@ from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, read_monito
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "nvidia-smi dmon"
 PRIORITY = 50
@@ -30,9 +30,9 @@ OWN_NAMES: dict[str, Column | None] = {
 }
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return log.find(_HEADER, holding="gpu ")
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     return read_monitor(log, _HEADER, OWN_NAMES, options)

@@ -9,7 +9,7 @@ from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, polls_betwee
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "nvidia-smi pmon"
 PRIORITY = 50
@@ -18,11 +18,11 @@ _HEADER = header_pattern("pid")
 _OWN_NAMES: dict[str, Column | None] = {"mem": Column("mem_util_pct")}
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return log.find(_HEADER, holding=" pid ")
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     raw = read_monitor(log, _HEADER, _OWN_NAMES, options)
     if raw.samples.is_empty():
         return raw

@@ -7,7 +7,7 @@ import polars as pl
 from gpuwhy.readers.logs.formats._smi_report import known_values, rows_of_report
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import POLL, RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "nvidia-smi -q"
 PRIORITY = 50
@@ -17,12 +17,12 @@ _INDENT = 4
 _LEVELS = (1, 2, 3)
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     starts = (log.find("=NVSMI LOG=", holding="=nvsmi log="), log.find(_GPU_LINE, holding="gpu 0000"))
     return min((start for start in starts if start is not None), default=None)
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     values = pl.concat(known_values(_values(lines)) for lines in _lines_by_report(log))
     path = pl.col("path")
     is_gpu, is_time = path == "bus", path == "timestamp"
@@ -47,7 +47,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _lines_by_report(log: Log) -> Iterator[pl.DataFrame]:
+def _lines_by_report(log: Source) -> Iterator[pl.DataFrame]:
     """Blocks that each start outside any section, so that every line's path is within its block."""
     held = b""
     for block in log.blocks():

@@ -6,7 +6,7 @@ from gpuwhy.readers.logs.normalize.polls import codes_of, polls_between_repeats,
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.spaced_rows import squeezed, with_stamp_lines
 from gpuwhy.readers.logs.raw_log import POLL, RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "nvidia-smi table"
 PRIORITY = 50
@@ -31,12 +31,12 @@ _PROCESS = (
 _TEXT_COLUMNS = ("number", "gpu_index", "gpu_name", "gpu_bus", "instance", "process_name", "pid")
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     banner = log.find(_BANNER, holding="nvidia-smi ")
     return banner if banner is not None else log.find(r"\|.* \d+C +P\d+ .*/.*\|.*\|", holding="mib")
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     found = _matches(log)
     named = found[_IDENTITY].with_columns(pl.col("number") + 1)
     gpus = found[_READINGS].join(named, on="number", how="left", maintain_order="left")
@@ -60,7 +60,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return RawLog(rows.drop("number"), skipped_lines=torn)
 
 
-def _matches(log: Log) -> dict[str, pl.DataFrame]:
+def _matches(log: Source) -> dict[str, pl.DataFrame]:
     """For each pattern the lines that match it, with their number, and as "stamps" those outside the tables."""
     line, number = pl.col("line"), 0
     frames: dict[str, list[pl.DataFrame]] = {

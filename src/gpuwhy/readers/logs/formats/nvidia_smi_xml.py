@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from gpuwhy.model.progress import report_progress
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.formats._smi_report import known_values, rows_of_report
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import POLL, RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -23,14 +22,15 @@ _ENTRIES = ("mig_device", "process_info")
 _UNREAD = ("supported_clocks", "accounted_processes", "vgpus")
 _STRAY_AMPERSAND = r"&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)"
 _SCHEMA = {POLL: pl.Int64, "section": pl.Int64, "entry": pl.Int64, "path": pl.String, "value": pl.String}
+_MOST_NESTING = 64  # nvidia-smi's is 7
 _BATCH_VALUES = 200_000
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return log.find(r"<\?xml|<nvidia_smi_log", holding="<nvidia_smi_log")
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     text = log.text()
     if b"<!ENTITY" in text:
         raise log.refusal("its XML declares entities, which nvidia-smi never does and gpuwhy does not resolve.")
@@ -80,13 +80,13 @@ def _parsed(element: bytes) -> "Element | None":
         return None
 
 
-def _values(gpu: "Element", log: Log) -> Iterator[tuple[int, str, str | None]]:
+def _values(gpu: "Element", log: Source) -> Iterator[tuple[int, str, str | None]]:
     entries = 0
     waiting = [(child, child.tag, 0) for child in reversed(gpu)]
     while waiting:
         element, path, entry = waiting.pop()
-        if path.count("/") > limits.MOST_NESTING:
-            raise log.refusal(f"its XML is nested deeper than the limit of {limits.MOST_NESTING}, which no GPU log is.")
+        if path.count("/") > _MOST_NESTING:
+            raise log.refusal(f"its XML is nested deeper than the limit of {_MOST_NESTING}, which no GPU log is.")
         if element.tag in _ENTRIES:
             entry = entries = entries + 1
         if not len(element):

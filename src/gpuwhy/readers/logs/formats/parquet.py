@@ -7,10 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 import polars as pl
 
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import PARQUET, Log
+from gpuwhy.readers.source import FREE_EXPANSION_BYTES, PARQUET, Source
 
 NAME = "Parquet"
 PRIORITY = 200
@@ -19,20 +18,17 @@ _CELL_BYTES = 8
 _STANDARD_ERROR = 2
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return 0 if log.first_bytes.startswith(PARQUET) else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
 
     try:
         table = pl.scan_parquet(log.binary())
         size_bytes = table.select(pl.len()).collect().item() * len(table.collect_schema()) * _CELL_BYTES
-        most_bytes = min(
-            max(limits.FREE_EXPANSION_BYTES * 4, log.size_bytes * limits.MOST_EXPANSION), limits.MOST_DECOMPRESSED_BYTES
-        )
-        if size_bytes > most_bytes:
+        if size_bytes > (most_bytes := log.most_bytes(4 * FREE_EXPANSION_BYTES)):
             raise log.refusal(
                 f"its table would take {size_bytes / 2**30:,.0f} GiB, and the limit for a file of its size is "
                 f"{most_bytes / 2**30:,.0f} GiB. Split it, and give the folder to `gpuwhy fleet`."
@@ -46,7 +42,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
 
 
 @contextmanager
-def _panics_unprinted(log: Log) -> Iterator[None]:
+def _panics_unprinted(log: Source) -> Iterator[None]:
     """Polars prints a panic over a damaged page before raising it. Anything else that was printed is passed on.
 
     Only for a short read on the main thread, since standard error belongs to the whole process.

@@ -12,7 +12,7 @@ from gpuwhy.readers.logs.normalize.polls import Floats
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.labelled_series import Labels, rows_of_arrays
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "Prometheus JSON"
 PRIORITY = 70
@@ -21,14 +21,14 @@ _BATCH_BYTES = 8 << 20
 _COMMAS_TO_LINES = bytes.maketrans(b",", b"\n")
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     is_answer = any(key in log.head for key in ('"resultType"', '"errorType"', '"__name__"')) or (
         '"metric"' in log.head and '"values"' in log.head
     )
     return log.find(r'^\s*[{\[]\s*["{]') if is_answer else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     series: list[tuple[Labels, Floats, Floats]] = []
     batch: list[Any] = []
     batch_bytes = 0
@@ -48,7 +48,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _results(log: Log) -> Iterator[Any]:
+def _results(log: Source) -> Iterator[Any]:
     import msgspec
 
     from gpuwhy.readers.logs.parse.json_documents import documents
@@ -67,7 +67,7 @@ def _results(log: Log) -> Iterator[Any]:
     log.torn_lines += damaged
 
 
-def _arrays(results: list[Any], log: Log) -> list[tuple[Labels, Floats, Floats]]:
+def _arrays(results: list[Any], log: Source) -> list[tuple[Labels, Floats, Floats]]:
     """Parses the pairs of many series in one call, without making a Python object of each."""
     texts = [bytes(result.values or result.value).translate(_COMMAS_TO_LINES, b'[]" \t\n') for result in results]
     counts = [text.count(b"\n") + 1 if text and text != b"null" else 0 for text in texts]

@@ -3,17 +3,17 @@
 from gpuwhy.model.recording import VERSION_KEY
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "gpuwhy recording"
 PRIORITY = 100
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return log.find(rf'^\s*\{{"{VERSION_KEY}":')
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     from gpuwhy.readers.logs.recording.tables import parse
     from gpuwhy.readers.logs.recording.to_raw_log import assemble
 

@@ -9,7 +9,7 @@ from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.parse.json_records import JSON_START, Record, flattened, read_json
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "rocm-smi"
 PRIORITY = 40
@@ -39,25 +39,25 @@ _KEYS = {
 }
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     if _is_json(log):
         return log.find(JSON_START) or 0
     header = _header(log)
     return header.start if header else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header = None if _is_json(log) else _header(log)
     raw = read_table(log, header, _columns, options) if header else read_json(log, _records, _columns, options)
     raw.ignored_columns = []  # firmware versions and clock tables
     return raw
 
 
-def _is_json(log: Log) -> bool:
+def _is_json(log: Source) -> bool:
     return log.find(r'"card\d+" ?:\s*\{', holding='"card') is not None
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
         return any(name.lower() == "device" for name in names[:3]) and any(key_of(name) in _READINGS for name in names)
 

@@ -9,7 +9,7 @@ from gpuwhy.readers.logs.formats import any_csv
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.time_prefix import rewritten
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "spaced table"
 PRIORITY = -10
@@ -22,12 +22,12 @@ _BRACKET = (r" ([\[(])", _JOINT + r"\1")
 _DATE = (r"(\d[-/.]\d\d?[-/.]\d+) (\d\d?:\d\d)", rf"\1{_JOINT}\2")
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     """After every other format, since many of them have lines that look like this."""
     return len(log.head) + 1 if _joins(log) else None
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     header, joins = _joins(log) or ("", [])
     line = pl.col("line").str.replace_all(r"\s+", " ").str.strip_chars("# ")
     for pattern, replacement in joins:
@@ -41,7 +41,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     )
 
 
-def _joins(log: Log) -> tuple[str, list[tuple[str, str]]] | None:
+def _joins(log: Source) -> tuple[str, list[tuple[str, str]]] | None:
     """The header, and the spaces to close up for its rows to have a cell under each name."""
     lines = [" ".join(line[:_LONGEST_LINE].split()) for line in log.head.split("\n", _TITLE_LINES)[:_TITLE_LINES]]
     lines = [line.strip("# ") for line in lines if line.strip("-=# ")]

@@ -7,7 +7,7 @@ import polars as pl
 from gpuwhy.model.result import Note
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "tegrastats"
 PRIORITY = 50
@@ -26,11 +26,11 @@ _RAILS = {
 }
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     return log.find(_START + r" \(lfb ", holding="(lfb ")
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     rail = next((rail for rail in _RAILS if re.search(rf" {rail} \d+(mW)?/\d", log.head)), None)
     line = pl.col("line")
     frames: list[pl.DataFrame] = []

@@ -10,7 +10,7 @@ from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.parse.json_records import JSON_START, flattened, read_json
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 NAME = "Weights & Biases"
 PRIORITY = 40
@@ -28,14 +28,14 @@ _OWN_NAMES = {
 }
 
 
-def locate(log: Log) -> int | None:
+def locate(log: Source) -> int | None:
     if log.find(r"system[./]gpu[./]", holding="system") is None:
         return None
     header = _header(log)
     return header.start if header else log.find(JSON_START)
 
 
-def read(log: Log, options: ReadOptions) -> RawLog:
+def read(log: Source, options: ReadOptions) -> RawLog:
     if header := _header(log):
         raw = read_table(log, header, _columns, options)
     else:
@@ -46,7 +46,7 @@ def read(log: Log, options: ReadOptions) -> RawLog:
     return raw
 
 
-def _header(log: Log) -> Header | None:
+def _header(log: Source) -> Header | None:
     return find_header(log, lambda names: any(re.fullmatch(_SERIES, name[:300]) for name in names))
 
 

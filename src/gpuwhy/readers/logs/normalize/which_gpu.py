@@ -11,16 +11,17 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, examples_of
 from gpuwhy.readers.logs.normalize.unnumbered_gpus import NO_GPU, positions_in_sweep
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import IDENTITY, POLL, RawLog
 from gpuwhy.readers.logs.timed_log import Identity
+from gpuwhy.readers.source import refuse_if_over
 
 _NO_VALUE = r"(?i)|-|n/?a|nan|none|null|\[.*\]|<<<.*"
 _MASKED_UUID = r"(?i)(gpu-|0x)?[0x*-]+"  # hidden before a log was shared, so the same for every GPU
 _LONGEST_TEXT = 200
+_MOST_GPUS = 200_000
 _MOST_GPUS_OF_HOST = 16
 _UUID_LENGTH = 40
 _LEAST_ROWS_TO_DOUBT = 10
@@ -51,8 +52,7 @@ def identify(raw: RawLog, rows: pl.DataFrame, options: ReadOptions) -> tuple[pl.
 def _distinct(rows: pl.DataFrame) -> tuple[Integers, list[Identity], list[int]]:
     codes = codes_of(rows, IDENTITY)
     counts = np.bincount(codes)
-    if len(counts) > limits.MOST_GPUS:
-        raise GpuwhyError(f"it names more than the limit of {limits.MOST_GPUS:,} GPUs. Is a column mapped wrongly?")
+    refuse_if_over(len(counts), _MOST_GPUS, "GPUs", "Is a column mapped wrongly?")
     examples = examples_of(codes, len(counts))
     cells = [
         rows[name].gather(examples).to_list() if name in rows.columns else [None] * len(counts) for name in IDENTITY

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from gpuwhy.readers.logs.values.units import ALL_UNITS, plain_unit
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 SEPARATORS = ",;\t|"
 QUOTED = r'"[^"]*"'
@@ -36,7 +36,12 @@ def split_line(line: str, separator: str) -> tuple[str, ...]:
     return tuple(cell.strip() for cell in cells or line.split(separator))
 
 
-def find_header(log: Log, score: Callable[[Sequence[str]], int | bool]) -> Header | None:
+def snake_case(name: str) -> str:
+    """`Latency (ms)` is `latency_ms`."""
+    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+def find_header(log: Source, score: Callable[[Sequence[str]], int | bool]) -> Header | None:
     """The header of the first table that `score` accepts. Of the lines above its rows, the best scored is taken."""
     best: tuple[int, Header] | None = None
     for header in _candidates(log.head):
@@ -47,7 +52,7 @@ def find_header(log: Log, score: Callable[[Sequence[str]], int | bool]) -> Heade
     return best[1] if best else None
 
 
-def given_header(log: Log, names: Sequence[str]) -> Header:
+def given_header(log: Source, names: Sequence[str]) -> Header:
     """The header that --columns stands for."""
     lines = [line for line in log.head.split("\n", SAMPLE_LINES)[:SAMPLE_LINES] if re.search(r"\d", line)]
     for separator in sorted(SEPARATORS, key=lambda mark: mark == ","):  # commas may be decimal

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import QUOTED, SAMPLE_LINES, Header, split_line
 from gpuwhy.readers.logs.parse.threads import prefetched
@@ -15,12 +14,12 @@ from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, Namer, mapped
 from gpuwhy.readers.logs.values.numbers import spelling_of
 from gpuwhy.readers.logs.values.times import STAMP
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 _MOST_HEADERS = 64  # distinct ones in a block; more are noise
 
 
-def read_table(log: Log, header: Header, namer: Namer, options: ReadOptions) -> RawLog:
+def read_table(log: Source, header: Header, namer: Namer, options: ReadOptions) -> RawLog:
     """A table with a column for each reading, which `namer` and the user's --map name."""
     table = WideTable()
     reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
@@ -35,7 +34,7 @@ def read_table(log: Log, header: Header, namer: Namer, options: ReadOptions) -> 
 class CellReader:
     """Yields the text cells of the columns that are wanted, named by position."""
 
-    def __init__(self, log: Log, header: Header, namer: Namer) -> None:
+    def __init__(self, log: Source, header: Header, namer: Namer) -> None:
         self.skipped_lines = 0
         self.needs_numbers = True  # for a line to be a row
         self._log, self._namer, self._separator = log, namer, header.separator
@@ -84,10 +83,7 @@ class CellReader:
         return len(stamps) >= 2
 
     def _use(self, names: Sequence[str]) -> None:
-        if len(names) > limits.MOST_COLUMNS:
-            raise self._log.refusal(
-                f"it has {len(names):,} columns, and the limit is {limits.MOST_COLUMNS:,}. Export fewer series."
-            )
+        refuse_if_over(len(names), MOST_COLUMNS, "columns")
         while len(names) > 1 and not names[-1]:
             names = names[:-1]
         self._names, self._columns = names, self._namer(names)
@@ -147,7 +143,7 @@ class CellReader:
         headers: dict[str, Sequence[str]] = {}
         for line in lines.head(_MOST_HEADERS):
             names = split_line(line.lstrip("# ").rstrip(self._separator + " "), self._separator)
-            is_plausible = len(names) <= limits.MOST_COLUMNS and (len(names) > 1 or len(self._names) == 1)
+            is_plausible = len(names) <= MOST_COLUMNS and (len(names) > 1 or len(self._names) == 1)
             if names == self._names or (is_plausible and sum(map(bool, self._namer(names))) * 2 > len(names)):
                 headers[line] = names
         return headers

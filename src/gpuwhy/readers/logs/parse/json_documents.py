@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuwhy.readers import limits
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
+_MOST_NESTING = 64
 _PIECE_BYTES = 4 << 20
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
@@ -15,7 +15,7 @@ _IS_MARK = _STEPS != 0
 _IS_MARK[list(b'"\n')] = True
 
 
-def documents(log: Log) -> Iterator[tuple[bytes, bytes]]:
+def documents(log: Source) -> Iterator[tuple[bytes, bytes]]:
     """The text before each document, and the document. One that is cut short counts in `log.torn_lines`."""
     text = log.text()
     plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
@@ -27,10 +27,8 @@ def documents(log: Log) -> Iterator[tuple[bytes, bytes]]:
         positions, steps = _brackets(np.frombuffer(plain, np.uint8, end - start, start))
         depths = depth + np.cumsum(steps, dtype=np.int64)
         depths -= np.minimum(np.minimum.accumulate(depths), 0)  # closing brackets of a document whose start is lost
-        if depths.max(initial=0) > limits.MOST_NESTING:
-            raise log.refusal(
-                f"its JSON is nested deeper than the limit of {limits.MOST_NESTING}, which no GPU log is."
-            )
+        if depths.max(initial=0) > _MOST_NESTING:
+            raise log.refusal(f"its JSON is nested deeper than the limit of {_MOST_NESTING}, which no GPU log is.")
         was_outside = np.append(depth, depths[:-1])[: len(depths)] == 0
         edges += (start + positions[was_outside != (depths == 0)]).tolist()
         depth, start = int(depths[-1]) if len(depths) else depth, end

@@ -7,20 +7,19 @@ from typing import Any
 
 import polars as pl
 
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, Namer, mapped
 from gpuwhy.readers.logs.values.times import STAMP
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 Record = dict[str, str]
 JSON_START = r'^[ \t]*(?:\[\s*)?\{\s*"'
 _STAMP_KEY = "line before"
 
 
-def read_json(log: Log, records_in: Callable[[Any], Iterable[Record]], namer: Namer, options: ReadOptions) -> RawLog:
+def read_json(log: Source, records_in: Callable[[Any], Iterable[Record]], namer: Namer, options: ReadOptions) -> RawLog:
     """`records_in` gives the records of one document. A `date` line before a document is their time."""
     from gpuwhy.readers.logs.parse.json_documents import documents
 
@@ -41,10 +40,9 @@ def read_json(log: Log, records_in: Callable[[Any], Iterable[Record]], namer: Na
     return raw
 
 
-def rows_of_records(records: list[Record], namer: Namer, options: ReadOptions, log: Log) -> RawLog:
+def rows_of_records(records: list[Record], namer: Namer, options: ReadOptions, log: Source) -> RawLog:
     names = list(dict.fromkeys(name for record in records for name in record))
-    if len(names) > limits.MOST_COLUMNS:
-        raise log.refusal(f"it has {len(names):,} different keys, and the limit is {limits.MOST_COLUMNS:,}.")
+    refuse_if_over(len(names), MOST_COLUMNS, "different keys")
     found = mapped(names, namer(names), options.column_map)
     found = [
         Column("time", rank=99) if name == _STAMP_KEY else column for name, column in zip(names, found, strict=True)

@@ -10,19 +10,20 @@ from numpy.typing import NDArray
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.normalize.polls import Floats, Integers, aligned_times, dense, examples_of
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, mapped
 from gpuwhy.readers.logs.values.numbers import Spelling
+from gpuwhy.readers.source import MOST_COLUMNS, refuse_if_over
 
 Labels = Mapping[str, str]
 METRIC = "__name__"
 UNNAMED = "value"  # a query that aggregates drops the metric's name
 
 _LABEL = r'([A-Za-z_][\w.]*) ?= ?"((?:[^"\\]|\\.)*)"'
+_MOST_LABELS = 200
 _ADDRESS = "instance"  # Prometheus's label for the exporter's address
 _NOT_OWNERS = (METRIC, _ADDRESS, "err_code", "err_msg", "endpoint", "unit", "dcgm_fi_driver_version", "driver_version")
 _INFO_METRIC = "gpu_info"  # nvidia_gpu_exporter names its GPUs there only
@@ -63,8 +64,7 @@ class SeriesSet:
         self._series = series
         metrics = [labels.get(METRIC) or UNNAMED for labels in series]
         names = list(dict.fromkeys(metrics))
-        if len(names) > limits.MOST_COLUMNS:
-            raise GpuwhyError(f"it has {len(names):,} metrics, and the limit is {limits.MOST_COLUMNS:,}.")
+        refuse_if_over(len(names), MOST_COLUMNS, "metrics")
         found = mapped(names, [column_named(name) for name in names], options.column_map)
         self.columns = {name: column for name, column in zip(names, found, strict=True) if column and column.is_reading}
         self.ignored = [name for name in names if name not in self.columns]
@@ -137,8 +137,7 @@ class SeriesSet:
 
     def _key_table(self) -> pl.DataFrame:
         names = dict.fromkeys(name for keys in self._keys for name in keys)
-        if len(names) > limits.MOST_LABELS:
-            raise GpuwhyError(f"it has {len(names):,} different labels, and the limit is {limits.MOST_LABELS:,}.")
+        refuse_if_over(len(names), _MOST_LABELS, "different labels")
         columns = {name: pl.Series([keys.get(name) for keys in self._keys], dtype=pl.Categorical) for name in names}
         return pl.DataFrame(columns or {"gpu_index": pl.Series([None] * len(self._keys), dtype=pl.Categorical)})
 

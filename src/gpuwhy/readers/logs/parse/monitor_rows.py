@@ -6,7 +6,7 @@ from gpuwhy.readers.logs.parse.spaced_rows import with_stamp_lines
 from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import Column
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 _HOST_PREFIX = r"^\[?([A-Za-z][\w.-]*)[\]:]+(?: |$)"  # as pdsh and clush write it
 _PREFIX_EDGES = " []():|,-"
@@ -36,7 +36,7 @@ class MonitorTable(WideTable):
             rows = rows.filter(~is_spliced)
         self._frames.append(self.converted(rows, columns).with_columns(rows["number"]))
 
-    def finish_lines(self, log: Log, chatter_pattern: str) -> RawLog:
+    def finish_lines(self, log: Source, chatter_pattern: str) -> RawLog:
         """The raw log. Lines after its first row count as skipped unless `chatter_pattern` expects them."""
         raw = self.finish()
         rows = raw.samples

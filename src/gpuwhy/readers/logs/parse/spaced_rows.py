@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs.values.times import STAMP
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 
 
-def sections(log: Log, header_pattern: str, first_header: str) -> Iterator[tuple[str, pl.DataFrame]]:
+def sections(log: Source, header_pattern: str, first_header: str) -> Iterator[tuple[str, pl.DataFrame]]:
     """Each header, from the start of `header_pattern`, with the lines under it that are not blank.
 
     The lines come as `line`, with single spaces, as `padded`, the way they were printed, and with their `number`.
@@ -28,8 +27,7 @@ def sections(log: Log, header_pattern: str, first_header: str) -> Iterator[tuple
         header = lines["header"][-1]
         lines = lines.filter(~pl.col("is_header") & (pl.col("line") != ""))
         for part in lines.partition_by("header"):
-            if len(part["header"][0].split()) > limits.MOST_COLUMNS:
-                raise log.refusal(f"a header has more than the limit of {limits.MOST_COLUMNS:,} columns.")
+            refuse_if_over(len(part["header"][0].split()), MOST_COLUMNS, "columns")
             yield part["header"][0], part.select("number", "line", "padded")
 
 

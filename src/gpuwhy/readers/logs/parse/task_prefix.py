@@ -7,7 +7,7 @@ import polars as pl
 
 from gpuwhy.model.result import Note
 from gpuwhy.readers.logs.raw_log import IDENTITY, RawLog
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 _LABEL = r"^(?: *(\d{1,5}):(?: |$)|\[\d+,(\d{1,5})\]<stdout>:|([A-Za-z][\w.-]{0,80}):(?: |$))"
 _LEVELS = ("INFO", "DEBUG", "WARNING")
@@ -16,7 +16,7 @@ _LABELLED_SHARE = 0.6  # a job's script writes a few lines of its own
 _TASK = "task "
 
 
-def usual_label(log: Log) -> str | None:
+def usual_label(log: Source) -> str | None:
     """One of the labels, if most lines have one."""
     lines = [line for line in log.head[:20_000].split("\n", _EXAMPLE_LINES)[:_EXAMPLE_LINES] if line]
     if sum(": " in f"{line[:82]} " or "<stdout>:" in line for line in lines) < _LABELLED_SHARE * len(lines):
@@ -26,7 +26,7 @@ def usual_label(log: Log) -> str | None:
     return labels[len(labels) // 2] if is_usual else None
 
 
-def logs_by_label(log: Log) -> Iterator[tuple[str | None, Log]]:
+def logs_by_label(log: Source) -> Iterator[tuple[str | None, Source]]:
     """Each label's lines as a log of their own, with the host that it stands for."""
     line = pl.col("line")
     task = pl.coalesce(line.str.extract(_LABEL, 1), line.str.extract(_LABEL, 2))
@@ -37,7 +37,7 @@ def logs_by_label(log: Log) -> Iterator[tuple[str | None, Log]]:
         for name, text in lines.group_by("label", maintain_order=True).agg(line.str.join("\n")).iter_rows():
             texts.setdefault(name, []).append(text.encode() + b"\n")
     for name in list(texts):
-        yield None if name in _LEVELS else name, Log.from_bytes(b"".join(texts.pop(name)), log.name)
+        yield None if name in _LEVELS else name, Source(b"".join(texts.pop(name)), log.name)
 
 
 def joined(raws: Sequence[tuple[str | None, RawLog]]) -> RawLog:

@@ -7,7 +7,7 @@ import polars as pl
 
 from gpuwhy.readers.logs.parse.csv_header import SAMPLE_LINES, Header, split_line
 from gpuwhy.readers.logs.values.column_names import name_columns
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 DATE_AND_CLOCK = (
     r"(?:(?:[A-Za-z]{3} +){1,2}\d\d? |\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T_])?\d\d?:\d\d:\d\d(?:\.\d+)?"
@@ -21,7 +21,7 @@ _TITLE_LINES = 10
 _FIRST_CHARACTERS = 8000
 
 
-def without_stamp_prefix(log: Log) -> Log:
+def without_stamp_prefix(log: Source) -> Source:
     """`ts` and `kubectl logs --timestamps` stamp every line, a CSV's header too, and put no comma after the stamp."""
     if not any(sign.isdigit() for sign in log.head[:_STAMP_STARTS_WITHIN]):
         return log
@@ -45,7 +45,7 @@ def _is_header(text: str) -> bool:
     return any(column and column.is_reading for column in name_columns(split_line(text, ",")))
 
 
-def with_times_carried_down(log: Log, header: Header) -> tuple[Log, int] | None:
+def with_times_carried_down(log: Source, header: Header) -> tuple[Source, int] | None:
     """`echo "$(date),$(nvidia-smi ...)"` gives the time, and any columns beside it, to the first GPU's row alone.
 
     Returns the mended log and its number of GPUs, or None for any other log.
@@ -77,7 +77,7 @@ def _unit(cell: str) -> str | None:
     return found[1] if found else None
 
 
-def column_of_times(log: Log, header: Header, unknown: Sequence[int]) -> str | None:
+def column_of_times(log: Source, header: Header, unknown: Sequence[int]) -> str | None:
     """The name of the first of the `unknown` columns that holds nothing but times, which move forward."""
     rows = [row for row in _first_rows(log, header) if len(row) == len(header.names) and row != header.names]
     for position in unknown:
@@ -90,14 +90,12 @@ def column_of_times(log: Log, header: Header, unknown: Sequence[int]) -> str | N
     return None
 
 
-def rewritten(log: Log, line: pl.Expr) -> Log:
+def rewritten(log: Source, line: pl.Expr) -> Source:
     """The log with each line replaced; a null leaves it out."""
     lines = pl.concat([pl.read_lines(block) for block in log.blocks()]).select(line.drop_nulls().str.join("\n"))
-    result = Log.from_bytes(lines.item().encode() + b"\n" + b"torn\n" * log.torn_lines, log.name)
-    result.damage = log.damage
-    return result
+    return Source(lines.item().encode() + b"\n" + b"torn\n" * log.torn_lines, log.name)
 
 
-def _first_rows(log: Log, header: Header) -> list[tuple[str, ...]]:
+def _first_rows(log: Source, header: Header) -> list[tuple[str, ...]]:
     lines = log.head[header.end : header.end + _FIRST_CHARACTERS].split("\n", SAMPLE_LINES)[:-1]
     return [split_line(line, header.separator) for line in lines if line and not line.startswith("#")]

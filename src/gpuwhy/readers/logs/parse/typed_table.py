@@ -3,28 +3,26 @@
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers import limits
 from gpuwhy.readers.logs import flat_table
 from gpuwhy.readers.logs.formats import any_csv, format_of
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.wide_table import WideTable
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.values.column_names import mapped
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 
 def rows_of_frame(frame: pl.DataFrame, name: str, options: ReadOptions) -> RawLog:
     """A raw log from a table in any layout that a CSV may have."""
-    if frame.width > limits.MOST_COLUMNS:
-        raise GpuwhyError(f"it has {frame.width:,} columns, and the limit is {limits.MOST_COLUMNS:,}.")
+    refuse_if_over(frame.width, MOST_COLUMNS, "columns")
     if flat_table.is_tidy(frame.columns):
         return flat_table.rows_of_tidy(frame)
     frame = pl.DataFrame(
         [_plain(column) for column in frame if not column.dtype.is_nested() and column.dtype != pl.Binary]
     )
-    layout = format_of(Log.from_bytes(frame.head(20).write_csv().encode(), name)) if frame.width else None
+    layout = format_of(Source(frame.head(20).write_csv().encode(), name)) if frame.width else None
     if layout is not None and layout.NAME != any_csv.NAME:
-        return layout.read(Log.from_bytes(frame.write_csv().encode(), name), options)
+        return layout.read(Source(frame.write_csv().encode(), name), options)
     names = frame.columns
     columns = mapped(names, any_csv.columns_named(names), options.column_map)
     if not any(column.is_reading for column in columns if column):

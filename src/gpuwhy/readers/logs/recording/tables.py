@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from gpuwhy.model.recording import ROW_END, SEPARATOR, TABLES, VERSION, VERSION_KEY
-from gpuwhy.readers.source import Log
+from gpuwhy.readers.source import Source
 
 _HEADER_LINE = re.compile(rb'(\{"%b":[^\t\n]*\})[ \t]*\n' % VERSION_KEY.encode())
 _TEXT_COLUMNS = ("field", "instance", "name", "code", "message")
@@ -47,7 +47,7 @@ class Session:
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # those with rows, sorted by time
 
 
-def parse(log: Log) -> tuple[list[Session], int]:
+def parse(log: Source) -> tuple[list[Session], int]:
     """The sessions, and the number of lines that were no whole row."""
     parts: list[tuple[Header, dict[str, list[pl.DataFrame]]]] = []
     skipped_lines = 0
@@ -65,7 +65,7 @@ def parse(log: Log) -> tuple[list[Session], int]:
     return sessions, skipped_lines
 
 
-def _header(line: bytes, log: Log) -> Header:
+def _header(line: bytes, log: Source) -> Header:
     try:
         version = json.loads(line)[VERSION_KEY]
         if version != VERSION:
