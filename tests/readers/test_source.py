@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.api.kernel_input import as_kernels
 from gpuwhy.calibration.measure.measurements import read_measurements
 from gpuwhy.readers import source
+from gpuwhy.readers.kernels.read import as_kernels
 from gpuwhy.readers.sniff import kind_of
 from gpuwhy.readers.source import Source
 from gpuwhy.readers.traces.read import read_traces

@@ -24,7 +24,7 @@ _TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(pa
 
 
 def convert(source: Telemetry | File | Sequence[File], output: File, **reading: Any) -> str:
-    """Write logs as one tidy table, or a trace or `model.py:build` as a kernel table. Returns what was written.
+    """Write logs as one flat table, or a trace or `model.py:build` as a kernel table. Returns what was written.
 
     Args:
         source: Telemetry, or what `read` takes.

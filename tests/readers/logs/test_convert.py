@@ -23,13 +23,13 @@ def assert_same(first, second):
 @pytest.mark.parametrize("name", EVERY_FORMAT)
 def test_every_format_reads_back_the_same(read, tmp_path, name):
     telemetry = read(EVERY_FORMAT[name])
-    for output in ("tidy.csv", "tidy.parquet"):
+    for output in ("flat.csv", "flat.parquet"):
         convert(telemetry, tmp_path / output)
         assert_same(telemetry, gpuwhy.read(tmp_path / output))
 
 
 def test_the_command_keeps_the_diagnosis(cli, tmp_path):
-    example, output = gpuwhy.example("starved-training"), tmp_path / "tidy.csv.gz"
+    example, output = gpuwhy.example("starved-training"), tmp_path / "flat.csv.gz"
     assert "Wrote" in cli("convert", example, "-o", output).stderr
     before, after = (gpuwhy.diagnose(path).to_dict() | {"source": None} for path in (example, output))
     assert before == after
@@ -44,18 +44,18 @@ def test_csv_goes_to_standard_output(cli):
 def test_text_is_never_a_formula(read, tmp_path):
     pairs = labels(0, pod='=HYPERLINK(1),"x"', namespace="@a", container="'b") | {"modelName": "-2+3"}
     telemetry = read(prometheus(("DCGM_FI_DEV_GPU_UTIL", pairs, [5, 6])))
-    convert(telemetry, tmp_path / "tidy.csv")
-    cells = [cell for row in csv.reader((tmp_path / "tidy.csv").read_text().splitlines()) for cell in row]
+    convert(telemetry, tmp_path / "flat.csv")
+    cells = [cell for row in csv.reader((tmp_path / "flat.csv").read_text().splitlines()) for cell in row]
     assert not [cell for cell in cells if cell.startswith(("=", "@", "-", "+"))]
-    assert_same(telemetry, gpuwhy.read(tmp_path / "tidy.csv"))
+    assert_same(telemetry, gpuwhy.read(tmp_path / "flat.csv"))
 
 
 def test_host_readings_and_marks_survive(tmp_path):
     samples = pl.DataFrame({"gpu": pl.Series([0, 0], dtype=pl.UInt32), "time_s": [0.0, 1.0], "power_w": [5.0, 6.0]})
     host, marks = pl.DataFrame({"time_s": [0.5], "cpu_pct": [99.0]}), pl.DataFrame({"time_s": [0.25], "name": ["go"]})
     telemetry = Telemetry((Gpu(),), samples, host=host, marks=marks, format="made up")
-    convert(telemetry, tmp_path / "tidy.csv")
-    assert_same(telemetry, gpuwhy.read(tmp_path / "tidy.csv"))
+    convert(telemetry, tmp_path / "flat.csv")
+    assert_same(telemetry, gpuwhy.read(tmp_path / "flat.csv"))
 
 
 def test_a_table_of_version_1_still_opens(refusal):

@@ -24,7 +24,7 @@ def command(
     date_order: options.DateOrder = None,
     gpu_count: options.GpuCount = None,
 ) -> None:
-    """Write any log as one tidy CSV or Parquet table, cleaned and in fixed units.
+    """Write any log as one flat CSV or Parquet table, cleaned and in fixed units.
 
     The table reads back to the same diagnosis. A kernel trace or a PyTorch model becomes a kernel table.
 

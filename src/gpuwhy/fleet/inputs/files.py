@@ -16,9 +16,9 @@ from gpuwhy.fleet.workers.failures import caught
 from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS
-from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.logs.timed_log import TimedLog
 from gpuwhy.readers.prometheus.window import Window
 
 PART_ROWS = 1_000_000  # a part is whole hosts up to this size, or one larger host
@@ -38,9 +38,9 @@ class PieceTask:
     piece: Piece
     options: ReadOptions
     window: Window
-    shelved: Path
+    spill_path: Path
 
-    def read(self) -> dict[str, Part]:
+    def read(self) -> dict[str, TimedLog]:
         shards = self.piece.read(self.options, self.window)
         return {host or _UNNAMED + self.piece.machine: shard for host, shard in shards.items()}
 
@@ -76,7 +76,7 @@ def survey(source: PieceTask) -> Survey:
     found = Survey(source)
     with caught(source.piece.name, found.failures):
         shards = source.read()
-        spill.put(source.shelved, shards)
+        spill.put(source.spill_path, shards)
         for host, shard in shards.items():
             found.rows[host] = max(map(len, shard.tables.values()))
             found.tokens[host] = [gpu.uuid for gpu in shard.gpus if gpu.uuid]
@@ -87,7 +87,7 @@ def survey(source: PieceTask) -> Survey:
     return found
 
 
-def _is_distinctive(shard: Part) -> bool:
+def _is_distinctive(shard: TimedLog) -> bool:
     """Two machines at rest can write the same log, if it has no dates."""
     samples = shard.tables.get("samples")
     return shard.clock == "unix" or samples is None or samples.drop("time_s").n_unique() > len(shard.gpus)
@@ -108,7 +108,7 @@ class Plan:
         self.rows.update(found.rows)
         self.labels |= found.labels
         self.failures += found.failures
-        self._pieces[frozenset(found.rows)].append(found.source.shelved)
+        self._pieces[frozenset(found.rows)].append(found.source.spill_path)
         for host, tokens in found.tokens.items():
             self._names.setdefault(host, {host})
             for other in {self._first_with.setdefault(token, host) for token in tokens} - self._names[host]:
@@ -118,7 +118,7 @@ class Plan:
     def parts(self, sources: Sequence[PieceTask], query: Query) -> list[FilePart]:
         batches = list(self._batches())
         part_of = {host: at for at, batch in enumerate(batches) for names in batch for host in names}
-        positions = {source.shelved: at for at, source in enumerate(sources)}
+        positions = {source.spill_path: at for at, source in enumerate(sources)}
         needed: list[list[int]] = [[] for _ in batches]
         for hosts, pieces in self._pieces.items():
             for at in {part_of[host] for host in hosts}:
@@ -145,22 +145,22 @@ class Plan:
 
 def tally_part(part: FilePart) -> Tally:
     machine_of = {host: names[0] for names in part.machines for host in names}
-    shards: dict[str, list[Part]] = defaultdict(list)
+    shards: dict[str, list[TimedLog]] = defaultdict(list)
     unread = Tally()
     for source in part.sources:
         with caught(source.piece.name, unread.failures):
-            found = spill.take(source.shelved, machine_of)
+            found = spill.take(source.spill_path, machine_of)
             for host, shard in (source.read() if found is None else found).items():
                 if host in machine_of:
                     shards[machine_of[host]].append(shard)
     return merge([unread, *(_tally_machine(name, shards.pop(name), part.query) for name in list(shards))])
 
 
-def _tally_machine(key: str, shards: list[Part], query: Query) -> Tally:
+def _tally_machine(key: str, shards: list[TimedLog], query: Query) -> Tally:
     """Each machine is joined and cleaned alone, so its figures do not depend on the others in its part."""
     failed, name = Tally(), key.removeprefix(_UNNAMED)
     with caught(f"host {name}", failed.failures):
-        telemetry = finish(list(stacked(shards)), name, [])
+        telemetry = to_telemetry(list(stacked(shards)), name, [])
         if not all(gpu.host for gpu in telemetry.gpus):
             name = next((gpu.host for gpu in telemetry.gpus if gpu.host), name)
             gpus = tuple(replace(gpu, host=gpu.host or name) for gpu in telemetry.gpus)

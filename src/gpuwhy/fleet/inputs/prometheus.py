@@ -10,7 +10,7 @@ from gpuwhy.fleet.workers.failures import caught
 from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import counted
-from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import IDENTITY
 from gpuwhy.readers.logs.values.column_names import column_named
@@ -42,7 +42,7 @@ def tally_part(part: ServerPart) -> Tally:
         with Server(part.history.address) as server:
             slices = fetch_host(server, part.history, part.host, part.query.reading(ReadOptions()))
         if slices:
-            return tally_host(finish(list(stacked(slices)), part.history.address, []), part.query)
+            return tally_host(to_telemetry(list(stacked(slices)), part.history.address, []), part.query)
     return nothing
 
 

@@ -13,10 +13,10 @@ from typing import cast
 
 import polars as pl
 
-from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.logs.timed_log import TimedLog
 
 
-def put(path: Path, shards: Mapping[str, Part]) -> None:
+def put(path: Path, shards: Mapping[str, TimedLog]) -> None:
     packed = {host: _packed(shard) for host, shard in shards.items()}
     # A worker may die while it writes, and the one that takes over may overtake it.
     draft = path.with_suffix(f".{uuid.uuid4().hex}")
@@ -30,7 +30,7 @@ def put(path: Path, shards: Mapping[str, Part]) -> None:
             draft.unlink()
 
 
-def take(path: Path, hosts: Collection[str]) -> dict[str, Part] | None:
+def take(path: Path, hosts: Collection[str]) -> dict[str, TimedLog] | None:
     """None if the piece is not there."""
     shards = {}
     try:
@@ -47,11 +47,11 @@ def take(path: Path, hosts: Collection[str]) -> dict[str, Part] | None:
     return shards
 
 
-def _packed(shard: Part) -> bytes:
+def _packed(shard: TimedLog) -> bytes:
     tables = {name: rows.write_ipc(None, compression="zstd").getvalue() for name, rows in shard.tables.items()}
     return pickle.dumps((replace(shard, tables={}), tables))
 
 
-def _unpacked(content: bytes) -> Part:
+def _unpacked(content: bytes) -> TimedLog:
     shard, tables = pickle.loads(content)
-    return replace(cast(Part, shard), tables={name: pl.read_ipc(rows) for name, rows in tables.items()})
+    return replace(cast(TimedLog, shard), tables={name: pl.read_ipc(rows) for name, rows in tables.items()})

@@ -13,8 +13,8 @@ import polars as pl
 from gpuwhy.fleet.inputs.split_file import Cut, cuts_of, read_cut
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.read import files_in, read_part
-from gpuwhy.readers.logs.timed_log import GPU_TABLES, Part
+from gpuwhy.readers.logs.read import files_in, read_log
+from gpuwhy.readers.logs.timed_log import GPU_TABLES, TimedLog
 from gpuwhy.readers.prometheus.window import Window
 from gpuwhy.readers.source import Source
 
@@ -38,10 +38,10 @@ class Piece:
     size_bytes: int
     cut: Cut | None = None
 
-    def read(self, options: ReadOptions, window: Window) -> dict[str | None, Part]:
+    def read(self, options: ReadOptions, window: Window) -> dict[str | None, TimedLog]:
         """The rows inside the window, by host."""
         if self.cut is None:
-            return by_host(_within(read_part(Source.open(self.path, self.name), options), window))
+            return by_host(_within(read_log(Source.open(self.path, self.name), options), window))
         return by_host(_within(read_cut(self.path, self.cut, self.name, options), window))
 
 
@@ -60,7 +60,7 @@ def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
     ]
 
 
-def by_host(part: Part) -> dict[str | None, Part]:
+def by_host(part: TimedLog) -> dict[str | None, TimedLog]:
     members: dict[str | None, list[int]] = defaultdict(list)
     # A whole cluster in a table with no host column is split by GPU instead.
     is_one_machine = sum(gpu.host is None for gpu in part.gpus) <= _MOST_GPUS_OF_HOST
@@ -107,7 +107,7 @@ def _machines(paths: Sequence[Path]) -> list[str]:
     return ["/".join(words[shared : -1 if ends_alike else None]) for words in split]
 
 
-def _within(part: Part, window: Window) -> Part:
+def _within(part: TimedLog, window: Window) -> TimedLog:
     if not window.is_bounded:
         return part
     if part.clock != "unix":

@@ -12,8 +12,8 @@ from gpuwhy.readers.logs import flat_table
 from gpuwhy.readers.logs.formats import parquet
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
-from gpuwhy.readers.logs.read import part_of, read_part
-from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.logs.read import read_log, timed_log_of
+from gpuwhy.readers.logs.timed_log import TimedLog
 from gpuwhy.readers.logs.values.column_names import column_named
 from gpuwhy.readers.source import HEAD_BYTES, Source
 
@@ -55,11 +55,11 @@ def cuts_of(path: Path) -> list[Cut]:
         return []
 
 
-def read_cut(path: Path, cut: Cut, name: str, options: ReadOptions) -> Part:
+def read_cut(path: Path, cut: Cut, name: str, options: ReadOptions) -> TimedLog:
     if isinstance(cut, CsvBytes):
         with path.open("rb") as file:
             file.seek(cut.lines.start)
-            return read_part(Source(cut.header + file.read(len(cut.lines)), name), options)
+            return read_log(Source(cut.header + file.read(len(cut.lines)), name), options)
     try:
         if isinstance(cut, ParquetRows):
             rows = _scan(path).slice(cut.rows.start, len(cut.rows)).collect()
@@ -71,7 +71,7 @@ def read_cut(path: Path, cut: Cut, name: str, options: ReadOptions) -> Part:
         raise GpuwhyError(f"{name}: some of its rows are damaged ({cause}). Copy or write it again.") from error
     raw = rows_of_frame(rows, name, options)
     raw.format = raw.format or parquet.NAME
-    return part_of(raw, name, options)
+    return timed_log_of(raw, name, options)
 
 
 def _scan(path: Path) -> pl.LazyFrame:
@@ -82,7 +82,7 @@ def _parquet_cuts(table: pl.LazyFrame) -> list[Cut]:
     count, names = table.select(pl.len()).collect().item(), table.collect_schema().names()
     if count <= PIECE_ROWS:
         return []
-    if not flat_table.is_tidy(names):
+    if not flat_table.has_flat_columns(names):
         pieces = -(-count // PIECE_ROWS)
         return [ParquetRows(range(*edges)) for edges in pairwise(count * at // pieces for at in range(pieces + 1))]
     if "host" not in names:
@@ -127,4 +127,4 @@ def _stands_alone(header: bytes, first_row: bytes) -> bool:
     names = _names(header)
     targets = {column.target for column in map(column_named, names) if column}
     is_placed = "time" in targets and bool({"gpu_uuid", "gpu_index"} & targets)
-    return is_placed and not flat_table.is_tidy(names) and bool(re.search(_PLAIN_TIME, first_row))
+    return is_placed and not flat_table.has_flat_columns(names) and bool(re.search(_PLAIN_TIME, first_row))

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.logs.timed_log import TimedLog
 
 _SAME_POLL_S = 0.5  # shards that come closer than this may hold halves or copies of one poll
 
 
-def stacked(shards: Iterable[Part]) -> Iterator[Part]:
+def stacked(shards: Iterable[TimedLog]) -> Iterator[TimedLog]:
     """Shards that simply follow one another, as a file a day does, need none of the work of joining."""
-    alike: dict[object, list[Part]] = defaultdict(list)
+    alike: dict[object, list[TimedLog]] = defaultdict(list)
     for shard in shards:
         if shard.clock != "unix" or "samples" not in shard.tables:
             yield shard
@@ -21,7 +21,7 @@ def stacked(shards: Iterable[Part]) -> Iterator[Part]:
             columns = tuple((name, *rows.schema.items()) for name, rows in shard.tables.items())
             alike[tuple(shard.gpus), shard.format, shard.simulated, columns].append(shard)
     for group in alike.values():
-        runs: list[list[Part]] = []
+        runs: list[list[TimedLog]] = []
         end_s = 0.0
         for shard in sorted(group, key=lambda shard: _span_s(shard)[0]):
             if not runs or _span_s(shard)[0] <= end_s + _SAME_POLL_S:
@@ -31,12 +31,12 @@ def stacked(shards: Iterable[Part]) -> Iterator[Part]:
         yield from map(_concatenated, runs)
 
 
-def _span_s(shard: Part) -> tuple[float, float]:
+def _span_s(shard: TimedLog) -> tuple[float, float]:
     times_s = shard.tables["samples"]["time_s"].to_numpy()
     return float(times_s.min()), float(times_s.max())
 
 
-def _concatenated(run: list[Part]) -> Part:
+def _concatenated(run: list[TimedLog]) -> TimedLog:
     if len(run) == 1:
         return run[0]
     tables = {

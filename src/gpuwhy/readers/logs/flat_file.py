@@ -1,15 +1,15 @@
 """The flat table as a file: CSV, gzipped CSV or Parquet."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
+from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
-from gpuwhy.readers.logs.flat_table import is_tidy, tidy_table, without_formulas
+from gpuwhy.readers.logs.flat_table import has_flat_columns, to_flat_table, without_formulas
+from gpuwhy.readers.source import PARQUET, Source
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SUFFIXES = (".csv", ".csv.gz", *PARQUET_SUFFIXES)
@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 100_000
 
 def encoded(telemetry: Telemetry, name: str) -> Iterator[bytes]:
     """In the format that the file's name asks for. Plain CSV is large, so it comes in parts."""
-    table, packed = tidy_table(telemetry), io.BytesIO()
+    table, packed = to_flat_table(telemetry), io.BytesIO()
     if name.lower().endswith(PARQUET_SUFFIXES):
         table.write_parquet(packed)
         yield packed.getvalue()
@@ -31,14 +31,14 @@ def encoded(telemetry: Telemetry, name: str) -> Iterator[bytes]:
 
 
 def is_flat_table(path: Path) -> bool:
-    with path.open("rb") as file:
-        try:
-            if path.suffix.lower() in PARQUET_SUFFIXES:
-                return is_tidy(list(pl.read_parquet_schema(file)))
-            header = (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file).readline(100)
-        except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError):
-            return False
-    return is_tidy(header.decode(errors="replace").split(","))
+    try:
+        source = Source.open(path)
+        if source.first_bytes.startswith(PARQUET):
+            with path.open("rb") as file:  # Polars would take a path for a pattern
+                return has_flat_columns(list(pl.read_parquet_schema(file)))
+        return has_flat_columns(source.first_text.split(",", 2))
+    except (GpuwhyError, OSError, pl.exceptions.PolarsError):
+        return False
 
 
 def has_samples_beyond(earlier: Telemetry, later: Telemetry) -> bool:
@@ -49,6 +49,6 @@ def has_samples_beyond(earlier: Telemetry, later: Telemetry) -> bool:
 
 def _sample_rows(telemetry: Telemetry) -> pl.DataFrame:
     """Without what may shift as a log grows: the time from its start, and the times within one second."""
-    rows = tidy_table(telemetry).filter(pl.col("record") == "sample").drop("time_s")
+    rows = to_flat_table(telemetry).filter(pl.col("record") == "sample").drop("time_s")
     rows = rows.with_columns(pl.selectors.datetime().dt.epoch("s"))
     return rows.drop(column.name for column in rows if column.null_count() == rows.height)

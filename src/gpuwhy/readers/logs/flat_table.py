@@ -25,11 +25,11 @@ _ABOUT_FLAGS = ("simulated", "local_time")
 _FORMULA = r"^([=+\-@\t\r'])"
 
 
-def is_tidy(names: Sequence[str]) -> bool:
+def has_flat_columns(names: Sequence[str]) -> bool:
     return tuple(name.lower() for name in names[:2]) == _FIRST_COLUMNS
 
 
-def tidy_table(telemetry: Telemetry) -> pl.DataFrame:
+def to_flat_table(telemetry: Telemetry) -> pl.DataFrame:
     identities = pl.DataFrame(
         {column: [getattr(gpu, key) for gpu in telemetry.gpus] for column, key in _GPU_COLUMNS.items()},
         schema=dict.fromkeys(_GPU_COLUMNS, pl.String),
@@ -41,7 +41,7 @@ def tidy_table(telemetry: Telemetry) -> pl.DataFrame:
         rows: pl.DataFrame = getattr(telemetry, attribute)
         if rows.height:
             own = rows.drop("gpu", "time_s", strict=False)
-            own.columns = [_tidy_name(record, name) for name in own.columns]
+            own.columns = [_flat_name(record, name) for name in own.columns]
             who = identities[rows["gpu"]].get_columns() if "gpu" in rows.columns else []
             frames.append(pl.DataFrame([rows["time_s"], *who, *own]).select(pl.lit(record).alias("record"), pl.all()))
     table = pl.concat([*frames, _about(telemetry)], how="diagonal_relaxed")
@@ -62,7 +62,7 @@ def with_text_restored(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(pl.col(pl.String).str.strip_prefix("'"))
 
 
-def rows_of_tidy(table: pl.DataFrame) -> RawLog:
+def from_flat_table(table: pl.DataFrame) -> RawLog:
     table = table.rename({name: name.lower() for name in table.columns if not name.startswith((_LABEL, _HOST))})
     blank = [
         pl.lit(None, pl.String).alias(name) for name in (*_GPU_COLUMNS, "key", "text") if name not in table.columns
@@ -103,7 +103,7 @@ def _start_of(rows: pl.DataFrame) -> tuple[float | None, bool]:
     return first_s and round(first_s - rows["time_s"][0], 6), instant_s is None
 
 
-def _tidy_name(record: str, name: str) -> str:
+def _flat_name(record: str, name: str) -> str:
     if record == "owner" and name not in OWNER_KEYS:
         return _LABEL + name
     return {"process": _PROCESS.get(name, name), "host": _HOST + name, "mark": "text"}.get(record, name)
@@ -133,7 +133,7 @@ def _own_rows(rows: pl.DataFrame, record: str) -> pl.DataFrame:
     names |= {
         "sample": {name: name for name in FIELDS},
         "instance": {name: name for name in ("instance", "profile", *FIELDS)},
-        "process": {"pid": "pid", "in_job": "in_job"} | {tidy: own for own, tidy in _PROCESS.items()},
+        "process": {"pid": "pid", "in_job": "in_job"} | {flat: own for own, flat in _PROCESS.items()},
         "owner": {"instance": "instance"},
         "mark": {"text": "name"},
     }.get(record, {})

@@ -17,12 +17,12 @@ from gpuwhy.readers import sniff
 from gpuwhy.readers.logs.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon
 from gpuwhy.readers.logs.normalize.match_gpus import listing_order
 from gpuwhy.readers.logs.normalize.one_log import assemble
-from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse import task_prefix
 from gpuwhy.readers.logs.parse.time_prefix import without_stamp_prefix
 from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.logs.timed_log import Identity, Part
+from gpuwhy.readers.logs.timed_log import Identity, TimedLog
 from gpuwhy.readers.source import STANDARD_INPUT, Source, name_of
 
 _MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
@@ -33,16 +33,16 @@ def read_paths(
     paths: Sequence[str | os.PathLike[str]], options: ReadOptions, leaving_out: Sequence[Path] = ()
 ) -> Telemetry:
     """A file that is named must be readable. Other files in a folder are passed over, with a note."""
-    parts: list[Part] = []
+    parts: list[TimedLog] = []
     refusals: list[tuple[str, str]] = []
     for given in dict.fromkeys(os.fspath(path) for path in paths):
         if given == STANDARD_INPUT or not Path(given).is_dir():
-            parts.append(read_part(Source.open(given), options))
+            parts.append(read_log(Source.open(given), options))
             continue
         found = len(parts)
         for path in (path for path in files_in(Path(given)) if path not in leaving_out):
             try:
-                parts.append(read_part(Source.open(path), options))
+                parts.append(read_log(Source.open(path), options))
             except GpuwhyError as error:
                 refusals.append((str(path.relative_to(given)), str(error)))
         if len(parts) == found:
@@ -54,12 +54,12 @@ def read_paths(
         message = f"Passed over {counted(len(refusals), 'file')}: {names}. Give one alone to see why."
         notes.append(Note("skipped_files", message))
     report_progress("Checking the readings")
-    return finish(parts, listed([name_of(path) for path in paths], 3), notes)
+    return to_telemetry(parts, listed([name_of(path) for path in paths], 3), notes)
 
 
 def read_bytes(content: bytes, name: str = "standard input", options: ReadOptions | None = None) -> Telemetry:
     """Reads a log that is in memory, such as the header and latest lines of one that is still growing."""
-    return finish([read_part(Source(content, name), options or ReadOptions())], name, [])
+    return to_telemetry([read_log(Source(content, name), options or ReadOptions())], name, [])
 
 
 def files_in(folder: Path) -> Iterator[Path]:
@@ -71,8 +71,8 @@ def files_in(folder: Path) -> Iterator[Path]:
                 yield Path(root, name)
 
 
-def read_part(log: Source, options: ReadOptions) -> Part:
-    return part_of(read_raw(log, options), log.name, options)
+def read_log(log: Source, options: ReadOptions) -> TimedLog:
+    return timed_log_of(read_raw(log, options), log.name, options)
 
 
 def read_raw(log: Source, options: ReadOptions) -> RawLog:
@@ -121,7 +121,7 @@ def _read_in_own_format(log: Source, options: ReadOptions) -> RawLog:
     return raw
 
 
-def part_of(raw: RawLog, name: str, options: ReadOptions) -> Part:
+def timed_log_of(raw: RawLog, name: str, options: ReadOptions) -> TimedLog:
     """The second step: a raw log, which it empties, with its GPUs and times found."""
     with _naming(name):
         part = assemble(raw, name, options)
@@ -141,7 +141,7 @@ def _naming(name: str) -> Iterator[None]:
         raise GpuwhyError(f"{name}: {error}") from None
 
 
-def _has_readings(part: Part) -> bool:
+def _has_readings(part: TimedLog) -> bool:
     """A GPU that answered "N/A" to everything was still polled; its diagnosis says what to record."""
     tables = [part.tables[name] for name in ("samples", "instances") if name in part.tables]
     return "processes" in part.tables or any(name in FIELDS for table in tables for name in table.columns)

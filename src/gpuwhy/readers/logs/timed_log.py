@@ -22,7 +22,7 @@ class Identity:
 
 
 @dataclass
-class Part:
+class TimedLog:
     name: str
     format: str
     gpus: list[Identity]

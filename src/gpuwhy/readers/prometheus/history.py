@@ -17,8 +17,8 @@ from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.normalize.polls import Floats
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.labelled_series import is_read, rows_of_arrays
-from gpuwhy.readers.logs.read import part_of
-from gpuwhy.readers.logs.timed_log import Part
+from gpuwhy.readers.logs.read import timed_log_of
+from gpuwhy.readers.logs.timed_log import TimedLog
 from gpuwhy.readers.prometheus.matchers import Matcher, alternatives, selector, spellings_among
 from gpuwhy.readers.prometheus.server import Server, TooLargeError
 from gpuwhy.readers.prometheus.window import Window
@@ -109,18 +109,18 @@ def discover(server: Server, window: Window, filters: Sequence[Matcher]) -> tupl
     return history, sorted(hosts)
 
 
-def fetch_host(server: Server, history: History, host: str, options: ReadOptions) -> list[Part]:
+def fetch_host(server: Server, history: History, host: str, options: ReadOptions) -> list[TimedLog]:
     """All of a host's samples in the window, or an error."""
     of_host = replace(history, filters=(Matcher("host", "=", host), *history.filters))
     return [
         part
         for text in of_host.selectors()
         for series in _slices(server, text, history.window)
-        for part in _parts_of(series, history, options)
+        for part in _logs_of(series, history, options)
     ]
 
 
-def _parts_of(series: list[Sampled], history: History, options: ReadOptions) -> Iterator[Part]:
+def _logs_of(series: list[Sampled], history: History, options: ReadOptions) -> Iterator[TimedLog]:
     """One for each scrape. Two replicas of a server poll at different moments, and are overlaid like two logs."""
     by_scrape = defaultdict(list)
     for labels, times_s, values in series:
@@ -128,7 +128,7 @@ def _parts_of(series: list[Sampled], history: History, options: ReadOptions) -> 
     for found in by_scrape.values():
         raw = rows_of_arrays(found, options)
         raw.format = FORMAT
-        yield part_of(raw, history.address, options)
+        yield timed_log_of(raw, history.address, options)
 
 
 def _slices(server: Server, text: str, window: Window) -> Iterator[list[Sampled]]:

@@ -4,7 +4,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import listed
-from gpuwhy.readers.logs.normalize.to_telemetry import finish
+from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.prometheus.history import discover, fetch_host
 from gpuwhy.readers.prometheus.matchers import Matcher
@@ -27,4 +27,4 @@ def read_server(url: str, window: Window, filters: tuple[Matcher, ...]) -> Telem
             parts += fetch_host(server, history, host, ReadOptions())
     if not parts:
         raise history.nothing_found()
-    return finish(parts, " ".join(filter(None, (server.address, listed([str(one) for one in filters])))), [])
+    return to_telemetry(parts, " ".join(filter(None, (server.address, listed([str(one) for one in filters])))), [])

@@ -1,4 +1,4 @@
-"""The tidy CSV that `gpuwhy convert` writes."""
+"""The flat table that `gpuwhy convert` writes, as CSV."""
 
 import polars as pl
 
@@ -19,7 +19,7 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    from gpuwhy.readers.logs.flat_table import rows_of_tidy, with_text_restored
+    from gpuwhy.readers.logs.flat_table import from_flat_table, with_text_restored
 
     header = _header(log)
     assert header is not None
@@ -35,7 +35,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     ]
     if not frames:
         return RawLog(pl.DataFrame())
-    raw = rows_of_tidy(pl.concat(frames, how="diagonal"))
+    raw = from_flat_table(pl.concat(frames, how="diagonal"))
     raw.skipped_lines += reader.skipped_lines
     return raw
 

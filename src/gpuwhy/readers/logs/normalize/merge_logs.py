@@ -9,13 +9,13 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, listed
 from gpuwhy.readers.logs.normalize.match_gpus import Registry, listing_order, on_host
 from gpuwhy.readers.logs.normalize.overlap import interval_s, merged
-from gpuwhy.readers.logs.timed_log import GPU_TABLES, Identity, Part
+from gpuwhy.readers.logs.timed_log import GPU_TABLES, Identity, TimedLog
 
 _SAME_ROWS_SHARE = 0.9
 _LEAST_OVERLAP_SHARE = 0.5
 
 
-def join(parts: list[Part], notes: list[Note]) -> tuple[list[Identity], dict[str, pl.DataFrame]]:
+def join(parts: list[TimedLog], notes: list[Note]) -> tuple[list[Identity], dict[str, pl.DataFrame]]:
     """The GPUs in listing order, and the tables with `gpu` as positions among them."""
     if len(parts) > 1:
         parts = _without_copies(parts, notes)
@@ -35,7 +35,7 @@ def join(parts: list[Part], notes: list[Note]) -> tuple[list[Identity], dict[str
     return [registry.gpus[at] for at in order], tables
 
 
-def _renumber(part: Part, positions: list[int]) -> None:
+def _renumber(part: TimedLog, positions: list[int]) -> None:
     if positions == list(range(len(positions))):
         return
     numbers = pl.Series("gpu", positions, pl.UInt32)
@@ -56,17 +56,17 @@ def _joined(name: str, tables: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([merged(pieces[key]) for key in sorted(pieces)], how="diagonal_relaxed")
 
 
-def _fields(part: Part) -> frozenset[str]:
+def _fields(part: TimedLog) -> frozenset[str]:
     return frozenset(part.tables["samples"].columns if "samples" in part.tables else ())
 
 
-def _span_s(part: Part) -> tuple[float, float]:
+def _span_s(part: TimedLog) -> tuple[float, float]:
     times_s = next(part.tables[name] for name in GPU_TABLES if name in part.tables)["time_s"].to_numpy()
     return float(times_s.min()), float(times_s.max())
 
 
-def _without_copies(parts: list[Part], notes: list[Note]) -> list[Part]:
-    kept: dict[object, list[Part]] = defaultdict(list)
+def _without_copies(parts: list[TimedLog], notes: list[Note]) -> list[TimedLog]:
+    kept: dict[object, list[TimedLog]] = defaultdict(list)
     copies = []
     for part in parts:
         alike = kept[tuple(part.gpus), _span_s(part), tuple((name, table.shape) for name, table in part.tables.items())]
@@ -83,7 +83,7 @@ def _without_copies(parts: list[Part], notes: list[Note]) -> list[Part]:
     return [part for part in parts if not any(part is copy for copy in copies)]
 
 
-def _separate_machines(parts: list[Part], notes: list[Note]) -> None:
+def _separate_machines(parts: list[TimedLog], notes: list[Note]) -> None:
     """Logs that name no host or UUID, and have different readings for one index at one time, are of different GPUs."""
     alike = defaultdict(list)
     for part in parts:
@@ -109,7 +109,7 @@ def _separate_machines(parts: list[Part], notes: list[Note]) -> None:
         notes.append(Note("assumed_gpus", message))
 
 
-def _conflict(first: Part, second: Part) -> bool:
+def _conflict(first: TimedLog, second: TimedLog) -> bool:
     (start_s, end_s), (other_start_s, other_end_s) = _span_s(first), _span_s(second)
     shared_s = min(end_s, other_end_s) - max(start_s, other_start_s)
     indexes = [gpu.index for gpu in second.gpus]
@@ -125,7 +125,7 @@ def _conflict(first: Part, second: Part) -> bool:
     return same < _SAME_ROWS_SHARE * min(ours.height, theirs.height)
 
 
-def _put_on_one_clock(parts: list[Part], notes: list[Note]) -> None:
+def _put_on_one_clock(parts: list[TimedLog], notes: list[Note]) -> None:
     """A log without dates starts with the others, or after the last one that has the same GPU and fields."""
     start_s = min((_span_s(part)[0] for part in parts if part.clock == "unix"), default=0.0)
     ends_s: dict[tuple[int, str], float] = {}

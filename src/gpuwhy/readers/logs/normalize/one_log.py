@@ -13,7 +13,7 @@ from gpuwhy.readers.logs.normalize.row_times import in_order, numbered_polls, wi
 from gpuwhy.readers.logs.normalize.which_gpu import identify
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import LABEL, MARK, REASON, RawLog
-from gpuwhy.readers.logs.timed_log import Clock, Part
+from gpuwhy.readers.logs.timed_log import Clock, TimedLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S
 
 ASSUMED_INTERVAL_S = 1.0  # the default of dcgmi dmon, nvidia-smi dmon and tegrastats
@@ -22,7 +22,7 @@ _PROCESS_NAMES = {"process_name": "name", "process_util_pct": "gpu_util_pct", "p
 _MOST_MARKS = 10_000  # a column that changes more often is no phase
 
 
-def assemble(raw: RawLog, name: str, options: ReadOptions) -> Part | None:
+def assemble(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
     """None if no row is left. Takes the rows out of `raw`, so that a large log is not held twice."""
     (rows, is_local), raw.samples = with_seconds(raw, options), pl.DataFrame()
     if rows.is_empty():
@@ -49,7 +49,7 @@ def assemble(raw: RawLog, name: str, options: ReadOptions) -> Part | None:
     if raw.start_unix_s is not None:
         tables = {table: frame.with_columns(pl.col("time_s") + raw.start_unix_s) for table, frame in tables.items()}
     notes = raw.notes + _reading_notes(raw)
-    return Part(
+    return TimedLog(
         name, raw.format or "table", gpus, tables, clock, notes, interval_s, raw.simulated, is_local and clock == "unix"
     )
 

@@ -11,7 +11,7 @@ from gpuwhy.model.telemetry import INSTANCE_KEYS, MARK_COLUMNS, OWNER_KEYS, PROC
 from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.cleaning.clean import checked
 from gpuwhy.readers.logs.normalize.merge_logs import join
-from gpuwhy.readers.logs.timed_log import GPU_TABLES, Identity, Part
+from gpuwhy.readers.logs.timed_log import GPU_TABLES, Identity, TimedLog
 
 _TIME_DIGITS = 6  # Unix time in a double is good to a microsecond
 _SCHEMAS: dict[str, dict[str, Any]] = {
@@ -24,7 +24,7 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 }
 
 
-def finish(parts: list[Part], source: str, notes: list[Note]) -> Telemetry:
+def to_telemetry(parts: list[TimedLog], source: str, notes: list[Note]) -> Telemetry:
     notes = [*_notes_of(parts), *notes]
     identities, tables = join(parts, notes)
     for part in parts:
@@ -47,7 +47,7 @@ def finish(parts: list[Part], source: str, notes: list[Note]) -> Telemetry:
     )
 
 
-def _notes_of(parts: list[Part]) -> list[Note]:
+def _notes_of(parts: list[TimedLog]) -> list[Note]:
     """Each note once. Of several logs, it names those that it is about."""
     names = defaultdict(list)
     for part in parts:

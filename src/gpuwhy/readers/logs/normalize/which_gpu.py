@@ -57,10 +57,10 @@ def _distinct(rows: pl.DataFrame) -> tuple[Integers, list[Identity], list[int]]:
     cells = [
         rows[name].gather(examples).to_list() if name in rows.columns else [None] * len(counts) for name in IDENTITY
     ]
-    return codes, [_tidy(*values) for values in zip(*cells, strict=True)], counts.tolist()
+    return codes, [_identity_of(*values) for values in zip(*cells, strict=True)], counts.tolist()
 
 
-def _tidy(*cells: object) -> Identity:
+def _identity_of(*cells: object) -> Identity:
     texts = ("" if cell is None else str(cell).strip(" \t\"'")[:_LONGEST_TEXT] for cell in cells)
     host, index, uuid, bus, name = (None if re.fullmatch(_NO_VALUE, text) else text for text in texts)
     if index and (

@@ -15,8 +15,8 @@ from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 def rows_of_frame(frame: pl.DataFrame, name: str, options: ReadOptions) -> RawLog:
     """A raw log from a table in any layout that a CSV may have."""
     refuse_if_over(frame.width, MOST_COLUMNS, "columns")
-    if flat_table.is_tidy(frame.columns):
-        return flat_table.rows_of_tidy(frame)
+    if flat_table.has_flat_columns(frame.columns):
+        return flat_table.from_flat_table(frame)
     frame = pl.DataFrame(
         [_plain(column) for column in frame if not column.dtype.is_nested() and column.dtype != pl.Binary]
     )
