@@ -14,6 +14,7 @@ from gpuwhy.calibration.fit.least_squares import fit_constants, with_constants
 from gpuwhy.model.devices import device_named
 from gpuwhy.simulator.cost.demand import Floats, resting_power_w, voltage_squared
 from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.from_specifications import PAPER, profile_from_specifications
 from gpuwhy.simulator.profiles.profile import Profile
 
@@ -149,7 +150,7 @@ def _fit_streams(profile: Profile) -> Profile:
 
 
 def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) -> Profile:
-    """On a windowed GPU single matmuls were all timed throttled, which cannot tell a slow kernel from a low clock.
+    """Where the clock lags, single matmuls were all timed throttled, which cannot tell a slow kernel from a low clock.
 
     Their `efficiency`, with its source, then comes from elsewhere: by default from the batched ones.
     """
@@ -163,10 +164,11 @@ def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) 
     )
     # Only where the power limit holds the clock does a time say anything about energy.
     timing = {"efficiency": (0.2, 1.0), "ramp_k": (1, 200), "tile_cost": (0.01, 1)}
-    energy = {"pj_per_flop": (1, 40), "tile_energy": (0.01, 1), "padding_energy": (0.1, 1)} if profile.windowed else {}
+    lags = governor_of(profile).settling_ms > 0
+    energy = {"pj_per_flop": (1, 40), "tile_energy": (0.01, 1), "padding_energy": (0.1, 1)} if lags else {}
     bounds = timing | energy | {"input_traffic": (1, 4)}
     profile = fit_constants(profile, _of_pipe("fp32_batched", bounds), kernel_misfit(batched), NEUSIGHT)
-    if not profile.windowed:
+    if not lags:
         return fit_constants(profile, _of_pipe("fp32", timing), kernel_misfit(single), NEUSIGHT)
     value, source = efficiency or (
         profile.pipes["fp32_batched"].efficiency,

@@ -1,15 +1,16 @@
 """Invented programs run on the simulated GPU, as the timeline and the clock log that they would leave."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from gpuwhy.calibration.fit.clock_shares import Rule, Timeline
+from gpuwhy.calibration.fit.clock_shares import Timeline
 from gpuwhy.calibration.fit.kernel_clocks import separate
 from gpuwhy.calibration.measure.bench import Block, Kernel
 from gpuwhy.calibration.measure.simulated_gpu import Hidden, SimulatedGpu
+from gpuwhy.simulator.profiles.lookup import profile_for
 from tests.readers.traces.writing import START_UNIX_S, Program
 
 HEAVY = Kernel("matmul", 4096, 4096, 2048, "fp16")
@@ -33,13 +34,14 @@ class Run:
 
     def separated(self, *, log_ahead_ms=0.0, **wrong):
         hidden = self.gpu.hidden
-        rule = {
-            "tick_ms": hidden.tick_ms if hidden.windowed else None,
+        true = {
+            "governor": "windowed" if hidden.windowed else "immediate",
+            "tick_ms": hidden.tick_ms,
             "window_ms": hidden.tick_ms * hidden.window_ticks,
-            "lowest_mhz": 210.0,
-            "top_mhz": hidden.top_mhz,
+            "top_clock_mhz": hidden.top_mhz,
         }
-        return separate(self.timeline, self.read_ms + log_ahead_ms, self.clock_mhz, Rule(**rule | wrong))
+        profile = replace(profile_for("T4"), **true | wrong)
+        return separate(self.timeline, self.read_ms + log_ahead_ms, self.clock_mhz, profile)
 
     def write_trace(self, path, names, **options):
         program, line = Program(**options), self.timeline

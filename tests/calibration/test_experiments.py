@@ -249,7 +249,7 @@ class LikeItsProfile(SimulatedGpu):
     """A card that does just what a bundled profile says."""
 
     def __init__(self, profile, capability, monkeypatch):
-        super().__init__(Hidden(windowed=profile.windowed, top_mhz=profile.top_clock_mhz))
+        super().__init__(Hidden(windowed=profile.governor == "windowed", top_mhz=profile.top_clock_mhz))
         facts = {"name": profile.name, "sms": profile.sms, "l2_mb": profile.l2_mb, "capability": capability}
         self.card = msgspec.structs.replace(self.card, **facts, power_limit_w=profile.power_limit_w)
         demand = cache(lambda kernel: demand_of(shapes_of([kernel]), profile))

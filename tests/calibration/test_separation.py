@@ -54,9 +54,9 @@ def test_the_ranges_hold_the_true_clocks(poll_ms, hidden, assumed):
     assert np.mean(inside) >= 0.9
 
 
-@pytest.mark.parametrize(("windowed", "tick_ms"), [(True, None), (False, 20.0)])
-def test_the_wrong_kind_of_governor_gives_no_clock(windowed, tick_ms):
-    found = run(shuffled(*EVERY_ONE_FREE), windowed=windowed).separated(tick_ms=tick_ms)
+@pytest.mark.parametrize(("windowed", "assumed"), [(True, "immediate"), (False, "windowed")])
+def test_the_wrong_kind_of_governor_gives_no_clock(windowed, assumed):
+    found = run(shuffled(*EVERY_ONE_FREE), windowed=windowed).separated(governor=assumed)
     assert found.poor_fit
     assert [kernel.clock_mhz for kernel in found.kernels] == [None] * 3
 

@@ -63,7 +63,7 @@ def test_blocks_timed_to_the_window_beat_round_robin_in_every_sense():
     assert plan.expected.least_gain > 0.15
     text = str(plan)
     assert "in simulation" in text
-    assert "No reordering gain has been measured on hardware" in text
+    assert "simulated_gain" in codes(plan)
     assert max(map(len, text.splitlines())) <= 80
 
 

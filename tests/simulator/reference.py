@@ -58,12 +58,12 @@ class Gpu:
         self.owed_mj = min(self.owed_mj - paid_mj, WINDOWS_OWED * self.most_w * self.profile.window_ms)
         self.waited_ms = 0.0
         self.window.append(self.wanted_mhz_ms / self.profile.tick_ms)
-        if self.profile.windowed:
+        if self.profile.governor == "windowed":
             self.clock_mhz = min(sum(self.window) / len(self.window), self.ceiling_mhz)
         self.until_tick_ms, self.wanted_mhz_ms, self.tick_mj, self.tick_ms = self.profile.tick_ms, 0.0, 0.0, 0.0
 
     def run(self, latency_ms, own_mhz, share, dram_mj, core_mj, resting_scale):
-        if not self.profile.windowed:
+        if self.profile.governor == "immediate":
             self.clock_mhz = min(own_mhz, self.ceiling_mhz)
         left = 1.0
         while left > 0:

@@ -163,7 +163,7 @@ def _recover(
         readings = aligned.samples.select("time_s", "sm_clock_mhz").drop_nulls().to_numpy().T
         if found := clocks_of_traced_gpu(aligned.traced, (readings[0] - aligned.offset_s) * 1e3, readings[1], profile):
             gpus.append(found)
-            notes += notes_on_clocks(found, profile)
+            notes += notes_on_clocks(found)
         else:
             notes.append(Note("no_readings", f"No clock reading falls within the work of GPU {aligned.traced.id}."))
     if not gpus:

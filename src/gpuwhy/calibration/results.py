@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from gpuwhy.calibration.fit.settled_points import Point
-from gpuwhy.calibration.fit.step_response import Response
 from gpuwhy.model.result import NOT_IN_JSON, Note, Result
+from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.profile import Profile
 
 Verdict = Literal["holds", "does_not_hold", "cannot_tell"]
+Judgement = tuple[Verdict, str]  # with its evidence
 Cause = Literal["run_together", "too_brief", "too_few_readings"]
 
 
@@ -18,6 +19,25 @@ class Lemma:
     claim: str
     verdict: Verdict
     evidence: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response:
+    """`reason` says why whatever is None could not be found."""
+
+    governor: str | None = None
+    tick_ms: float | None = None
+    window_ms: float | None = None
+    reason: str | None = None
+    coarse_readings: bool = False
+    outdated_readings: bool = False  # so old that they can be those of the kernel before
+    steps: int = 0
+    matmul_clock_mhz: float | None = None
+    relu_clock_mhz: float | None = None
+    head_start: float | None = None  # how much faster the matmul is just after ReLU than once settled
+    reading_interval_ms: float | None = None
+    reading_delay_ms: float | None = None  # behind the kernels' speed
+    example: tuple[Floats, Floats] | None = field(default=None, metadata=NOT_IN_JSON, compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +95,7 @@ class Calibration(Result):
     taken: str | None
     power_limit_w: float | None
     top_clock_mhz: float | None  # the highest at which any kernel settled
-    governor: Literal["windowed", "immediate"] | None
+    governor: str | None
     tick_ms: float | None
     window_ms: float | None
     lemmas: tuple[Lemma, ...]
@@ -120,7 +140,7 @@ class GpuClocks:
     id: str
     rank: int | None
     device: str
-    governor: Literal["windowed", "immediate"]
+    governor: str
     tick_ms: float | None
     window_ms: float | None
     top_clock_mhz: float
@@ -129,6 +149,7 @@ class GpuClocks:
     poor_fit: bool
     kernels: tuple[KernelClock, ...]  # the longest first
     inseparable: tuple[Inseparable, ...]
+    profile: Profile = field(metadata=NOT_IN_JSON, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

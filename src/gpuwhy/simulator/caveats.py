@@ -7,6 +7,7 @@ import polars as pl
 from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import figure, listed, percent
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.prediction import Prediction
 from gpuwhy.simulator.profiles.profile import Profile
 
@@ -39,12 +40,7 @@ def profile_notes(profile: Profile) -> Iterator[Note]:
         yield Note(
             "assumed_governor", f"That this GPU's governor is {profile.governor} is assumed; no study has tested it."
         )
-    if profile.windowed and not profile.sources.get("tick_ms", "").startswith("measured"):
-        yield Note(
-            "simulated_governor",
-            f"The {profile.tick_ms:g} ms tick and {profile.window_ms:g} ms window are a paper's observation, simulated "
-            "here. That a run starts at the top clock, and that gaps count as time there, is gpuwhy's assumption.",
-        )
+    yield from governor_of(profile).assumptions()
 
 
 def _notes_on_settings(prediction: Prediction) -> Iterator[Note]:
@@ -74,7 +70,7 @@ def _notes_on_run(prediction: Prediction) -> Iterator[Note]:
         yield Note(
             "no_such_precision", f"This GPU has no {listed(lacking)} units, so those rows are costed at its FP32 rate."
         )
-    if profile.windowed and prediction.loops > 1 and (kernels["timed"] == "sequence").any():
+    if governor_of(profile).settling_ms and prediction.loops > 1 and (kernels["timed"] == "sequence").any():
         yield Note(
             "trace_from_rest",
             "The timings are taken to start from rest, so later loops run at a lower clock. If the GPU was already "

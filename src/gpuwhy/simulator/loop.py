@@ -1,12 +1,14 @@
-"""The simulator's inner loop, compiled. `simulation.simulate` is the way in."""
+"""The simulator's inner loop, compiled. `simulate.simulate` is the way in."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import njit
 
+from gpuwhy.simulator.compiling import compiled
 from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.governors import KINDS, governor_class
 
 LAUNCH_QUEUE = 1024  # kernels that the host can launch ahead of the GPU
 WINDOWS_OWED = 2  # a load that stays over the limit is held at it, so only a passing excess is carried on
@@ -27,8 +29,8 @@ class Rows(NamedTuple):
 
 
 class Board(NamedTuple):
-    windowed: bool
-    window_ticks: int
+    governor: int  # a position in KINDS
+    first_state: Floats  # the governor's
     idle_origin: int
     tick_ms: float
     phase_ms: float
@@ -40,6 +42,7 @@ class Board(NamedTuple):
     idle_w: float
     clock_w: float
     most_w: float
+    most_owed_mj: float
     queue_ms: float
 
 
@@ -48,12 +51,20 @@ ROW_MS, ROW_MJ, ROW_MHZ_MS, ROW_WORK_MS, ROW_COLUMNS = range(5)
 BIN_MS, BIN_MJ, BIN_MHZ_MS, BIN_BUSY_MS, BIN_DRAM_MJ, BIN_HELD_MS, BIN_FIRST_MHZ, BIN_COLUMNS = range(8)
 
 
-def compiled(function: Any) -> Any:
-    options: dict[str, Any] = {"error_model": "numpy", "nogil": True}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # nowhere to keep the cache, as in a read-only container
-        return njit(**options)(function)
+_inlined = njit(error_model="numpy", forceinline=True)
+
+
+def _by_kind(steps: Sequence[Any]) -> Any:
+    """One function that takes a position in `steps` first, since Numba cannot cache a loop that is given a function."""
+    first = _inlined(steps[0])
+    if len(steps) == 1:
+        return _inlined(lambda kind, *arguments: first(*arguments))
+    others = _by_kind(steps[1:])
+    return _inlined(lambda kind, *arguments: first(*arguments) if kind == 0 else others(kind - 1, *arguments))
+
+
+_clock_for_kernel = _by_kind([governor_class(kind).clock_for_kernel for kind in KINDS])
+_clock_at_tick = _by_kind([governor_class(kind).clock_at_tick for kind in KINDS])
 
 
 @compiled
@@ -69,7 +80,7 @@ def _within_limit(board: Board, tick_mj: float, owed_mj: float, tick_ms: float, 
     """The tick's energy, and what is owed after it. Energy over the limit is drawn in later busy ticks, not lost."""
     room_mj = board.most_w * tick_ms - tick_mj
     paid_mj = room_mj if room_mj <= 0 else min(owed_mj, room_mj * busy_ms / tick_ms)
-    return tick_mj + paid_mj, min(owed_mj - paid_mj, WINDOWS_OWED * board.most_w * board.window_ticks * board.tick_ms)
+    return tick_mj + paid_mj, min(owed_mj - paid_mj, board.most_owed_mj)
 
 
 @compiled
@@ -90,12 +101,12 @@ def step_through(
     A row's repeats flow as one stream of work, so a step ends only at a tick, at the row's end, or where the GPU
     catches up with the host. The state stays in local variables of one function, which is what makes it fast.
     """
-    window = np.full(board.window_ticks, board.start_mhz * board.tick_ms)
+    state = board.first_state.copy()
     clock = min(board.start_mhz, board.ceiling_mhz)
     voltage_squared, resting_w = _electrics(board, clock)
     any_pinned, keeps_rows = len(rows.pinned) > 0, len(by_row) > 0
     until_tick, wanted_mhz_ms = board.tick_ms - board.phase_ms, board.start_mhz * board.phase_ms
-    tick = slot = 0
+    tick = 0
     tick_ms = tick_mj = tick_mhz_ms = tick_busy_ms = tick_dram_mj = tick_held_ms = first_mhz = host_lead_ms = 0.0
     total_ms = total_mj = total_mhz_ms = total_mhz2_ms = total_busy_ms = highest_mhz = last_mhz = 0.0
     lowest_mhz, owed_mj = math.inf, 0.0
@@ -103,8 +114,9 @@ def step_through(
         for row in range(len(rows.latency_ms)):
             own_mhz, share, launch_ms = rows.clock_mhz[row], rows.compute_share[row], rows.launch_ms[row]
             idle = rows.origin[row] == board.idle_origin
-            if not board.windowed and min(own_mhz, board.ceiling_mhz) != clock:
-                clock = min(own_mhz, board.ceiling_mhz)
+            next_mhz = _clock_for_kernel(board.governor, state, clock, own_mhz)
+            if next_mhz != clock:
+                clock = min(next_mhz, board.ceiling_mhz)
                 voltage_squared, resting_w = _electrics(board, clock)
             runs_left = rows.repeat[row] if rows.latency_ms[row] > 0 else 0.0
             while runs_left > 0:
@@ -141,26 +153,21 @@ def step_through(
 
                 until_tick -= step_ms
                 if until_tick <= _SAME_TIME_MS:
+                    next_mhz = _clock_at_tick(board.governor, state, clock, wanted_mhz_ms, tick_mj)
+                    if next_mhz != clock:
+                        clock = min(next_mhz, board.ceiling_mhz)
+                        voltage_squared, resting_w = _electrics(board, clock)
                     tick_mj, owed_mj = _within_limit(board, tick_mj, owed_mj, tick_ms, tick_busy_ms)
                     sums = (tick_ms, tick_mj, tick_mhz_ms, tick_busy_ms, tick_dram_mj, tick_held_ms)
                     _add_tick(bins, tick // ticks_in_bin, sums, first_mhz)
                     total_ms, total_mj = total_ms + tick_ms, total_mj + tick_mj
                     total_mhz_ms, total_busy_ms = total_mhz_ms + tick_mhz_ms, total_busy_ms + tick_busy_ms
-                    if board.windowed:
-                        window[slot] = wanted_mhz_ms
-                        slot = slot + 1 if slot + 1 < len(window) else 0
-                        clock = min(window.sum() / (len(window) * board.tick_ms), board.ceiling_mhz)
-                        voltage_squared, resting_w = _electrics(board, clock)
                     tick, until_tick = tick + 1, board.tick_ms
                     tick_ms = tick_mj = tick_mhz_ms = tick_busy_ms = tick_dram_mj = tick_held_ms = wanted_mhz_ms = 0.0
     tick_mj, _ = _within_limit(board, tick_mj, owed_mj, tick_ms, tick_busy_ms)
     if tick_ms > _SAME_TIME_MS or tick == 0:
-        _add_tick(
-            bins,
-            tick // ticks_in_bin,
-            (tick_ms, tick_mj, tick_mhz_ms, tick_busy_ms, tick_dram_mj, tick_held_ms),
-            first_mhz,
-        )
+        sums = (tick_ms, tick_mj, tick_mhz_ms, tick_busy_ms, tick_dram_mj, tick_held_ms)
+        _add_tick(bins, tick // ticks_in_bin, sums, first_mhz)
     return (
         total_ms + tick_ms,
         total_mj + tick_mj,

@@ -12,6 +12,7 @@ from gpuwhy.simulator.caveats import notes_on
 from gpuwhy.simulator.cost.costs import AS_SHIPPED, ORIGINS, Costs, Settings
 from gpuwhy.simulator.cost.from_kernels import cost_kernels, timings_of
 from gpuwhy.simulator.error_range import error_range
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.prediction import ClockPuller, ClockStability, LimitPoint, Prediction, Sustained, Tick
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import (
@@ -30,7 +31,7 @@ _MOST_PULLERS = 5
 _LEAST_PULL_MHZ = 0.5
 _LAYER_NUMBER = r"([._])\d+([._])"
 _LEAST_SUSTAINED_CHANGE = 0.02
-_START_SHOWS_WINDOWS = 50  # a start from rest gains under one window, which in a longer run is less than that change
+_START_SHOWS_SETTLINGS = 50  # a start from rest gains under one, which in a longer run is less than that change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +63,8 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         raise GpuwhyError(f"{kernels.source or 'The kernels'}: no row takes any time. Give a `latency_ms` or a shape.")
     by_kernel = _by_kernel(kernels, costs, rows).with_columns(timed=timings_of(kernels.table, question.timed))
     working = costs.origin != ORIGINS.index("idle")
-    ungoverned = replace(costs, profile=replace(profile, governor="immediate"))
+    at_own_clocks = replace(profile, governor="immediate")
+    ungoverned = run if at_own_clocks == profile else simulate(replace(costs, profile=at_own_clocks), loops=loops)
     traced = (by_kernel["timed"] == "sequence").any()
     sustained = None if traced else _sustained(costs, loops, run)
     prediction = Prediction(
@@ -78,7 +80,7 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         kernel_count=round(costs.repeat[working].sum()) * loops,
         latency_ms=tidy(run.latency_ms),
         sum_of_kernels_ms=tidy(float(costs.plain_ms @ costs.repeat) * loops),
-        without_governor_ms=tidy((simulate(ungoverned, loops=loops) if profile.windowed else run).latency_ms),
+        without_governor_ms=tidy(ungoverned.latency_ms),
         sustained=_summed_up(sustained) if sustained else None,
         error_range=None,
         mean_clock_mhz=tidy(run.mean_clock_mhz),
@@ -106,12 +108,8 @@ def tidy(value: float) -> float:
 
 def _sustained(costs: Costs, loops: int, run: Run) -> Run | None:
     """None where the start from rest makes little difference, or the user chose another start."""
-    profile = costs.profile
-    if (
-        not profile.windowed
-        or costs.settings.start_clock_mhz
-        or run.latency_ms > _START_SHOWS_WINDOWS * profile.window_ms
-    ):
+    start_shows_ms = _START_SHOWS_SETTLINGS * governor_of(costs.profile).settling_ms
+    if costs.settings.start_clock_mhz or run.latency_ms > start_shows_ms:
         return None
     sustained = simulate_sustained(costs, loops=loops)
     return sustained if sustained.latency_ms > (1 + _LEAST_SUSTAINED_CHANGE) * run.latency_ms else None

@@ -76,7 +76,7 @@ class Prediction(Result):
     source: str | None
     device: str
     profile_basis: str  # fitted, related, specifications or calibrated
-    governor: str  # windowed or immediate
+    governor: str  # its kind, such as windowed
     measured_on: str | None  # where that is another GPU
     top_clock_mhz: float
     power_limit_w: float

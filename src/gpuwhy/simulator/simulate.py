@@ -9,13 +9,14 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.simulator import loop
 from gpuwhy.simulator.cost.costs import ORIGINS, Costs
 from gpuwhy.simulator.cost.demand import Flags, Floats
+from gpuwhy.simulator.governors import KINDS, governor_of
 
 _IDLE = ORIGINS.index("idle")
 _NO_TABLE = np.zeros((0, 0))
 _NONE_PINNED = np.zeros(0, dtype=np.bool_)
 _STEPS_TO_STEADY = 5e7
-_WINDOWS_TO_SUSTAIN = 25  # for the start to wear off, and as many again to average over the phases of the tick
-_SHORTEST_ROW_MS = 0.002  # on average; bounds the steps that those windows take
+_SETTLINGS_TO_SUSTAIN = 25  # for the start to wear off, and as many again to average over the phases of the tick
+_SHORTEST_ROW_MS = 0.002  # on average; bounds the steps that those take
 _MOST_TICKS = 2e9  # about half a minute of stepping, which cannot be interrupted
 
 
@@ -85,7 +86,7 @@ def simulate_in_detail(
 def simulate_sustained(costs: Costs, *, loops: int = 1) -> Run:
     """The loops in the midst of a long run. The clock's spread and extremes still include that run's start."""
     loop_ms = max(simulate(costs).latency_ms, len(costs) * _SHORTEST_ROW_MS)
-    settling = math.ceil(_WINDOWS_TO_SUSTAIN * costs.profile.window_ms / loop_ms)
+    settling = math.ceil(_SETTLINGS_TO_SUSTAIN * governor_of(costs.profile).settling_ms / loop_ms)
     start, whole = simulate(costs, loops=settling), simulate(costs, loops=2 * settling)
     latency_ms = whole.latency_ms - start.latency_ms
     rest = replace(
@@ -114,10 +115,7 @@ def _stretched(run: Run, factor: float) -> Run:
 
 
 def looped_latency_ms(costs: Costs, pinned: Flags) -> Floats:
-    """What `latency_ms` must be for each pinned row to take the time that it now states, in this sequence.
-
-    The clock follows from the characteristic clocks and the durations alone, so one pass gives the exact answer.
-    """
+    """What `latency_ms` must be for each pinned row to take the time that it now states, in this sequence."""
     by_row = np.zeros((len(costs), loop.ROW_COLUMNS))
     _run(costs, 1, 0.0, (by_row, _NO_TABLE, 1), pinned)
     return np.where(pinned, by_row[:, loop.ROW_WORK_MS] / np.maximum(costs.repeat, 1), costs.latency_ms)
@@ -127,7 +125,8 @@ def most_ticks(costs: Costs, loops: int) -> int:
     """An upper bound on the ticks of a run. Refuses a run that is too long to step through."""
     settings = costs.settings
     slowest_mhz = min(settings.lock_clock_mhz or math.inf, settings.start_clock_mhz or math.inf)
-    slowest_mhz = min(slowest_mhz, costs.profile.top_clock_mhz, costs.clock_mhz.min(initial=math.inf))
+    own_mhz = costs.clock_mhz.min(initial=costs.profile.top_clock_mhz)
+    slowest_mhz = min(slowest_mhz, governor_of(costs.profile).slowest_mhz(own_mhz))
     stretch = 1 - costs.compute_share + costs.compute_share * costs.clock_mhz / slowest_mhz
     longest_ms = loops * float(costs.repeat @ np.maximum(costs.latency_ms * np.maximum(stretch, 1), costs.launch_ms))
     if not longest_ms / costs.profile.tick_ms < _MOST_TICKS:
@@ -156,11 +155,13 @@ def _run(
 
 def board_of(costs: Costs, phase_ms: float) -> loop.Board:
     profile, settings = costs.profile, costs.settings
-    limit_w = settings.power_limit_w or profile.power_limit_w
+    first_state = governor_of(profile).first_state(settings)
+    # A governor's clock is no energy balance, so it could draw more than the limit allows.
+    most_w = float(max(settings.power_limit_w or profile.power_limit_w, costs.power_w.max(initial=0.0)))
     launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
     return loop.Board(
-        windowed=profile.windowed,
-        window_ticks=profile.window_ticks,
+        governor=KINDS.index(profile.governor),
+        first_state=first_state,
         idle_origin=_IDLE,
         tick_ms=float(profile.tick_ms),
         phase_ms=float(phase_ms % profile.tick_ms),
@@ -171,8 +172,8 @@ def board_of(costs: Costs, phase_ms: float) -> loop.Board:
         floor_voltage=float(profile.floor_voltage),
         idle_w=float(profile.idle_w),
         clock_w=float(profile.clock_w),
-        # The window's mean clock is no energy balance, so it could draw more than the limit allows.
-        most_w=float(max(limit_w, costs.power_w.max(initial=0.0))),
+        most_w=most_w,
+        most_owed_mj=loop.WINDOWS_OWED * most_w * profile.window_ticks * profile.tick_ms,
         queue_ms=float(loop.LAUNCH_QUEUE * launch_ms),
     )
 

@@ -5,15 +5,16 @@ from statistics import fmean
 
 import numpy as np
 
-from gpuwhy.calibration.fit.clock_shares import Rule, Timeline
+from gpuwhy.calibration.fit.clock_shares import Timeline
 from gpuwhy.calibration.fit.kernel_clocks import separate
 from gpuwhy.calibration.fit.lemmas import DIFFERENT_MHZ, lemmas_of, mixes_of, sweeps_of
 from gpuwhy.calibration.fit.profile import HELD_BELOW, can_fit, fitted_profile, fitting_points
 from gpuwhy.calibration.fit.settled_points import Point, clocks_by_kernel, points_of
-from gpuwhy.calibration.fit.step_response import Response, response_of
+from gpuwhy.calibration.fit.step_response import response_of
+from gpuwhy.calibration.governors import recogniser_of
 from gpuwhy.calibration.measure.bench import Kernel
 from gpuwhy.calibration.measure.measurements import Measurements, Trial
-from gpuwhy.calibration.results import Calibration, FitErrors, Recovery
+from gpuwhy.calibration.results import Calibration, FitErrors, Recovery, Response
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, figure
@@ -63,18 +64,23 @@ def calibration_of(measurements: Measurements) -> Calibration:
 
 def _recovered(trial: Trial, step: Response, profile: Profile, own_mhz: Mapping[Kernel, float]) -> tuple[Recovery, ...]:
     """Tries the method for traces where the answer is known."""
-    is_known = step.window_ms or (step.governor == "immediate" and not step.coarse_readings)
-    if not is_known or not all(kernel in own_mhz for kernel in trial.kernels):
+    if _doubt(step, profile) or not all(kernel in own_mhz for kernel in trial.kernels):
         return ()
     timeline = Timeline(trial.edges_ms[:-1], trial.edges_ms[1:], np.array([position for position, _ in trial.blocks]))
     read_ms, clock_mhz = trial.readings
-    found = separate(timeline, read_ms - (step.reading_delay_ms or 0), clock_mhz, Rule.of(profile))
+    found = separate(timeline, read_ms - (step.reading_delay_ms or 0), clock_mhz, profile)
     return tuple(
         Recovery(
             name=kernel.name, clock_mhz=e.clock_mhz, low_mhz=e.low_mhz, high_mhz=e.high_mhz, alone_mhz=own_mhz[kernel]
         )
         for kernel, e in zip(trial.kernels, found.kernels if found else (), strict=False)
     )
+
+
+def _doubt(step: Response, profile: Profile) -> Note | None:
+    if step.governor is None:
+        return Note("assumed_governor", f"The profile assumes that the governor is {profile.governor}.")
+    return recogniser_of(step.governor).doubt(step, profile)
 
 
 def _notes_on_the_card(measurements: Measurements, points: Sequence[Point]) -> Iterator[Note]:
@@ -129,16 +135,8 @@ def _notes_on_the_profile(profile: Profile | None, errors: FitErrors | None, ste
         cause = "the clock readings lag too far" if step.outdated_readings else "too few usable points were measured"
         yield Note("no_profile", f"There is no profile, since {cause}.")
         return
-    if step.governor is None:
-        yield Note("assumed_governor", f"The profile assumes that the governor is {profile.governor}.")
-    elif step.governor == "windowed" and step.window_ms is None:
-        message = f"The profile assumes the paper's {profile.tick_ms:g} ms tick and {profile.window_ms:g} ms window."
-        yield Note("assumed_window", message)
-    elif step.coarse_readings:
-        message = (
-            "The clock readings are too coarse to resolve a tick. The kernels' own speed shows that there is none."
-        )
-        yield Note("coarse_readings", message)
+    if doubt := _doubt(step, profile):
+        yield doubt
     if errors and errors.latency > _POOR_FIT:
         message = f"The model fits this card poorly, with latencies {errors.latency:.0%} off. Prefer measured timings."
         yield Note("poor_fit", message)

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gpuwhy.calibration.fit.clock_shares import Rule, Timeline
+from gpuwhy.calibration.fit.clock_shares import Timeline
 from gpuwhy.calibration.fit.kernel_clocks import Estimate, Separation, separate
+from gpuwhy.calibration.governors import recogniser_of
 from gpuwhy.calibration.results import Cause, GpuClocks, Inseparable, KernelClock
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import TracedGpu
 from gpuwhy.model.words import figure, percent
 from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 
 MOST_KERNELS = 80  # the shorter ones beyond these share one unknown
@@ -42,11 +44,9 @@ def clocks_of_traced_gpu(gpu: TracedGpu, read_ms: Floats, clock_mhz: Floats, pro
     if len(labels) > MOST_KERNELS + 1:
         labels[MOST_KERNELS:] = [(f"{len(labels) - MOST_KERNELS:,} shorter kernels", None)]
     numbers = np.minimum(events["kernel"].to_numpy(), len(labels) - 1).astype(np.int64)
-    rule = Rule.of(profile)
-    rule = replace(rule, top_mhz=max(rule.top_mhz, float(clock_mhz.max())))
-    found = separate(
-        Timeline(events["start_ms"].to_numpy(), events["end_ms"].to_numpy(), numbers), read_ms, clock_mhz, rule
-    )
+    profile = replace(profile, top_clock_mhz=max(profile.top_clock_mhz, float(clock_mhz.max())))
+    timeline = Timeline(events["start_ms"].to_numpy(), events["end_ms"].to_numpy(), numbers)
+    found = separate(timeline, read_ms, clock_mhz, profile)
     if found is None:
         return None
     kernels = tuple(
@@ -71,19 +71,21 @@ def clocks_of_traced_gpu(gpu: TracedGpu, read_ms: Floats, clock_mhz: Floats, pro
         )
         for group in found.groups
     )
+    tick_ms, window_ms = recogniser_of(profile.governor).averaging_ms(profile)
     return GpuClocks(
         id=gpu.id,
         rank=gpu.rank,
         device=profile.name,
         governor=profile.governor,
-        tick_ms=profile.tick_ms if profile.windowed else None,
-        window_ms=profile.window_ms if profile.windowed else None,
-        top_clock_mhz=rule.top_mhz,
+        tick_ms=tick_ms or None,
+        window_ms=window_ms or None,
+        top_clock_mhz=profile.top_clock_mhz,
         readings=found.readings,
         misfit_mhz=found.misfit_mhz,
         poor_fit=found.poor_fit,
         kernels=kernels,
         inseparable=tuple(sorted(groups, key=lambda group: -group.time_share)),
+        profile=profile,
     )
 
 
@@ -93,8 +95,8 @@ def _cause(found: Separation, group: Estimate) -> Cause:
     return "too_brief" if found.kernels[group.kernels[0]].too_brief else "run_together"
 
 
-def notes_on_clocks(gpu: GpuClocks, profile: Profile) -> Iterator[Note]:
-    if not profile.sources.get("tick_ms" if profile.windowed else "governor", "").startswith("measured"):
+def notes_on_clocks(gpu: GpuClocks) -> Iterator[Note]:
+    if not gpu.profile.was_measured("governor") or any(governor_of(gpu.profile).assumptions()):
         yield Note(
             "assumed_governor",
             "These clocks rest on the governor named above, which was not measured on this card. `gpuwhy calibrate` "

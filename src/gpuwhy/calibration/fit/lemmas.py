@@ -8,10 +8,11 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from gpuwhy.calibration.fit.settled_points import CLOCK_STEP_MHZ, Point, clocks_by_kernel
-from gpuwhy.calibration.fit.step_response import LEAST_HEIGHT_MHZ, Response
+from gpuwhy.calibration.fit.step_response import LEAST_HEIGHT_MHZ
+from gpuwhy.calibration.governors import recogniser_of
 from gpuwhy.calibration.measure.bench import Kernel
 from gpuwhy.calibration.measure.measurements import Trial
-from gpuwhy.calibration.results import Lemma, Mix, Sweep, Verdict
+from gpuwhy.calibration.results import Judgement, Lemma, Mix, Response, Sweep
 from gpuwhy.model.words import counted, figure, listed
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.from_specifications import PAPER_TICK_MS, PAPER_WINDOW_MS
@@ -29,11 +30,9 @@ _THROUGHPUT_GAIN = 1.1
 _CLOCK_MISFIT = 0.1  # of the clock's whole fall
 _THROUGHPUT_MISFIT = 0.15  # waves make steps that no smooth curve follows
 _ABOVE_REPEATS = 3.0  # implementations differ if they are this much further apart than two runs of one
-_LIKE_THE_PAPER = 0.1  # it says "approximately"
 _MIX_ERROR = 0.02  # the paper's example is off by 0.6%
 _MIX_ERROR_OF_SPREAD = 0.2  # between close clocks, any rule would be within 2%
 
-Judgement = tuple[Verdict, str]
 _NOT_MEASURED: Judgement = ("cannot_tell", "Its experiment is not among the measurements.")
 
 
@@ -171,23 +170,7 @@ def _tick_and_window(step: Response) -> Judgement:
     if step.governor is None:
         return "cannot_tell", step.reason or ""
     clocks = f"{figure(step.matmul_clock_mhz or 0)} and {figure(step.relu_clock_mhz or 0)} MHz"
-    if step.governor == "immediate":
-        return "does_not_hold", (
-            f"The clock moves between {clocks} at once: just after ReLU the matmul runs within "
-            f"{abs(step.head_start or 0):.1%} of its settled speed. The paper saw this on the A100."
-        )
-    lag = f"Just after ReLU the matmul runs {step.head_start:.0%} faster than once settled."
-    if step.tick_ms is None:
-        return "cannot_tell", f"{lag} {step.reason}"
-    like_paper = math.isclose(step.tick_ms, PAPER_TICK_MS, rel_tol=_LIKE_THE_PAPER)
-    if step.window_ms is None:
-        verdict: Verdict = "cannot_tell" if like_paper else "does_not_hold"
-        return verdict, f"The clock is set every {step.tick_ms:g} ms. {step.reason} {lag}"
-    like_paper &= math.isclose(step.window_ms, PAPER_WINDOW_MS, rel_tol=_LIKE_THE_PAPER)
-    found = f"every {step.tick_ms:g} ms from the last {step.window_ms:g} ms, over {step.steps} steps between {clocks}"
-    if like_paper:
-        return "holds", f"It is set {found}. {lag}"
-    return "does_not_hold", f"The governor is windowed, but with other constants: {found}. {lag}"
+    return recogniser_of(step.governor).lemma_3(step, clocks)
 
 
 def _weighted_mean(mixes: Sequence[Mix], step: Response) -> Judgement:
@@ -196,8 +179,8 @@ def _weighted_mean(mixes: Sequence[Mix], step: Response) -> Judgement:
     telling = [mix for mix in mixes if np.ptp(mix.own_clocks_mhz) >= LEAST_HEIGHT_MHZ]
     if not telling:
         return "cannot_tell", f"The kernels' own clocks are within {LEAST_HEIGHT_MHZ:g} MHz, so any weighting fits."
-    if step.governor == "immediate":
-        return "does_not_hold", "There is no window to average over: each kernel gets its own clock as it starts."
+    if step.governor and (why := recogniser_of(step.governor).AGAINST_LEMMA_4):
+        return "does_not_hold", why
     worst = max(telling, key=lambda mix: abs(mix.error))
     evidence = (
         f"Over {counted(len(telling), 'mixed sequence')} it is off by {fmean(abs(m.error) for m in telling):.1%}, and "

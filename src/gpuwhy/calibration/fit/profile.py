@@ -8,9 +8,8 @@ import polars as pl
 
 from gpuwhy.calibration.fit.least_squares import fit_constants, with_constants
 from gpuwhy.calibration.fit.settled_points import Point
-from gpuwhy.calibration.fit.step_response import Response
 from gpuwhy.calibration.measure.bench import Card, Kernel
-from gpuwhy.calibration.results import FitErrors
+from gpuwhy.calibration.results import FitErrors, Response
 from gpuwhy.model.devices import Device, device_in_log
 from gpuwhy.model.kernels import KERNEL_COLUMNS
 from gpuwhy.simulator.cost.demand import Floats

@@ -7,6 +7,7 @@ import numpy as np
 from gpuwhy.calibration.measure.measurements import Trial
 from gpuwhy.simulator.cost.demand import Floats
 
+LEAST_STEPS = 3
 SETTLED_MS = 150.0  # the end of each part, taken as settled
 AT_ONCE_MS = 8.0  # well under any tick that readings can resolve to a window
 RAMP = (0.08, 0.92)  # progress outside this is lost in the hunting of the settled clock

@@ -74,6 +74,7 @@ class Plan(Result):
     kernels: Kernels = field(metadata=NOT_IN_JSON, repr=False)  # the plan as a kernel table
     blocks: tuple[Block, ...] = field(metadata=NOT_IN_JSON, repr=False)
     block_ends_ms: Floats = field(metadata=NOT_IN_JSON, repr=False)
+    settling_ms: float = field(metadata=NOT_IN_JSON, repr=False)  # the governor's; at 0 no order moves the clock
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)  # which `save` never replaces
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -1,13 +1,13 @@
 """Chooses among the baselines and the search's orders, and sums the choice up as a Plan."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import duration, percent
-from gpuwhy.optimize.reordering.lower_bound import lower_bound_ms
 from gpuwhy.optimize.reordering.plan import Expected, Plan, PlannedTask
 from gpuwhy.optimize.reordering.run.runner import Block
 from gpuwhy.optimize.reordering.scenarios import Judged, judge, scenarios
@@ -36,7 +36,7 @@ def make_plan(workload: Workload, notes: Sequence[Note]) -> Plan:
     if (by_urgency := np.argsort(workload.deadlines_ms, kind="stable").tolist()) != list(tasks):
         orders.append(workload.one_after_another(by_urgency))
     rivals = [baseline for baseline in baselines if not _lateness_ms(workload, baseline).any()]
-    if workload.costs.profile.windowed:
+    if workload.governor.settling_ms:
         orders += promising_orders(workload, min((rival.replayed(objective) for rival in rivals), default=np.inf))
     chosen = _best(workload, [*baselines, *(judge(workload, order, cases) for order in orders)], rivals)
     return _summed_up(workload, chosen, baselines, (*_notes(workload, chosen, baselines), *notes))
@@ -81,7 +81,7 @@ def _summed_up(workload: Workload, chosen: Judged, baselines: list[Judged], note
         baseline_ms=tidy(baseline.latency_ms),
         round_robin_ms=tidy(in_turns.latency_ms),
         latency_ms=tidy(chosen.latency_ms),
-        lower_bound_ms=tidy(lower_bound_ms(workload)),
+        lower_bound_ms=tidy(_lower_bound_ms(workload)),
         baseline_energy_j=tidy(baseline.energy_j),
         round_robin_energy_j=tidy(in_turns.energy_j),
         energy_j=tidy(chosen.energy_j),
@@ -98,7 +98,14 @@ def _summed_up(workload: Workload, chosen: Judged, baselines: list[Judged], note
         kernels=workload.kernels(chosen.order),
         blocks=blocks,
         block_ends_ms=block_ends_ms,
+        settling_ms=workload.governor.settling_ms,
     )
+
+
+def _lower_bound_ms(workload: Workload) -> float:
+    with_fewest_switches = np.append(workload.costs.repeat[:-1], len(workload.tasks) - 1)
+    costs = replace(workload.costs, repeat=with_fewest_switches)
+    return max(workload.governor.lower_bound_ms(costs), float((costs.launch_ms * costs.repeat).sum()))
 
 
 def _saved(value: float, baseline: float) -> float:
@@ -156,15 +163,8 @@ def _planned_tasks(
 
 
 def _notes(workload: Workload, chosen: Judged, baselines: list[Judged]) -> Iterator[Note]:
-    baseline, profile, objective = baselines[0], workload.costs.profile, workload.rules.objective
-    if profile.windowed:
-        yield Note("simulated_gain", "No reordering gain has been measured on hardware. `Plan.measure` times yours.")
-    else:
-        yield Note(
-            "immediate_governor",
-            "This GPU's governor is immediate: each kernel runs at its own clock whatever came before, so there is "
-            "nothing to gain from the clock.",
-        )
+    baseline, objective = baselines[0], workload.rules.objective
+    yield workload.governor.note_on_reordering()
     saved_ms, hidden_ms = baseline.latency_ms - chosen.latency_ms, baseline.waiting_ms - chosen.waiting_ms
     if saved_ms > _WORTH_A_CHANGE * baseline.latency_ms and hidden_ms > _LAUNCH_PART * saved_ms:
         yield Note(

@@ -13,6 +13,7 @@ from gpuwhy.optimize.reordering.tasks import Indices, Task
 from gpuwhy.simulator.cost.costs import Costs, Settings
 from gpuwhy.simulator.cost.demand import Flags, Floats
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.governors import Governor, governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import most_ticks
 
@@ -58,6 +59,10 @@ class Workload:
             if time_ms == 0:
                 raise GpuwhyError(f"{task.name}: no row takes any time. Give a `latency_ms` or a shape.")
         return workload
+
+    @property
+    def governor(self) -> Governor:
+        return governor_of(self.costs.profile)
 
     @cached_property
     def first_rows(self) -> Indices:

@@ -9,11 +9,13 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import most_ticks, simulate
 
 METRICS = ("latency_ms", "energy_j", "clock_variation")  # what a search may minimize or limit
-_SUSTAINED_WINDOWS = 25  # so that the first and last ticks hardly count
+_SUSTAINED_SETTLINGS = 25  # so that the first and last ticks hardly count
+_HOST_SETTLING_MS = 80.0  # where the clock needs no time to settle, the host's lead still does
 _MOST_SUSTAINED_ROWS = 5_000_000
 
 
@@ -35,9 +37,8 @@ def figures_of(kernels: Kernels, profile: Profile, settings: Settings, *, sustai
     if run.latency_ms == 0:
         raise GpuwhyError("No kernel of this candidate takes any time.")
     if sustained:
-        loops = math.ceil(
-            min(_SUSTAINED_WINDOWS * profile.window_ms / run.latency_ms, _MOST_SUSTAINED_ROWS / len(costs))
-        )
+        long_ms = _SUSTAINED_SETTLINGS * (governor_of(profile).settling_ms or _HOST_SETTLING_MS)
+        loops = math.ceil(min(long_ms / run.latency_ms, _MOST_SUSTAINED_ROWS / len(costs)))
         settled = replace(settings, start_clock_mhz=simulate(costs, loops=loops).mean_clock_mhz)
         run = simulate(replace(costs, settings=settled), loops=loops)
     product = 2.0 * pl.col("batch").fill_null(1) * pl.col("m") * pl.col("n") * pl.col("k")

@@ -69,11 +69,6 @@ OF_PREDICTION: Definitions = [
     ),
     ("Likely range", "The error that nine in ten validation cases of the same kind stayed within."),
     ("Own clock", "Where the clock settles when that kernel runs in a loop by itself."),
-    (
-        "Governor",
-        "A windowed one sets the clock at each tick to the mean of the recent kernels' own clocks. An immediate one "
-        "runs each at its own. Tick and window are a published observation, and no public data tests them.",
-    ),
     ("Power and energy", "Power is modelled from the clock and the load, and energy is its integral."),
     ("Rest", "A run starts at the top clock, and a short gap counts as time there. This is gpuwhy's own assumption."),
 ]

@@ -12,6 +12,7 @@ from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
 from gpuwhy.render.wording.sources import file_names
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.prediction import Prediction
 
 _MOST_BANDS, _MOST_STEPS, _MOST_KERNELS = 2_000, 4_000, 12
@@ -27,6 +28,7 @@ def render(prediction: Prediction) -> Page:
     context = {
         "prediction": prediction,
         "subtitle": f"{counted(prediction.kernel_count, 'kernel')}{loops} · {prediction.governor} governor",
+        "governor": f"The governor is {prediction.governor}. {governor_of(prediction.profile).description}",
         "stats": list(_stats(prediction)),
         "timeline": _timeline(prediction, kernels),
         "ops": [op for op in _TONED_OPS if op in kernels["op"]],

@@ -5,8 +5,8 @@ import shlex
 import numpy as np
 from rich.console import RenderableType
 
-from gpuwhy.calibration.fit.step_response import Response
-from gpuwhy.calibration.results import Calibration
+from gpuwhy.calibration.governors import recogniser_of
+from gpuwhy.calibration.results import Calibration, Response
 from gpuwhy.model.words import counted, figure
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page
@@ -37,13 +37,9 @@ def render(result: Calibration, width: int) -> RenderableType:
 
 
 def _governor(result: Calibration) -> str:
-    if result.governor == "immediate":
-        return "immediate governor; each kernel runs at its own clock"
     if result.governor is None:
         return "the measurements do not show the kind of governor"
-    if result.window_ms is None:
-        return f"windowed governor, whose {'window' if result.tick_ms else 'tick'} could not be resolved"
-    return f"windowed governor, with a tick of {result.tick_ms:g} ms and a window of {result.window_ms:g} ms"
+    return recogniser_of(result.governor).headline(result.step)
 
 
 def _write_step(page: Page, step: Response) -> None:

@@ -8,6 +8,7 @@ from gpuwhy.calibration.results import GpuClocks, Inseparable, KernelClock, Kern
 from gpuwhy.model.words import counted, figure, percent
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page
+from gpuwhy.simulator.governors import governor_of
 
 _MOST_NAMED = 6  # in a group; `--json` has them all
 _CAUSES = {
@@ -37,9 +38,9 @@ def _write_gpu(page: Page, gpu: GpuClocks) -> None:
         f"{which}, {gpu.device}: found the clocks of {len(found)} of {counted(len(gpu.kernels), 'kernel')}",
         style="bold",
     )
-    rule = f"a window of {gpu.window_ms:g} ms, set every {gpu.tick_ms:g} ms" if gpu.tick_ms else "an immediate governor"
-    fit = f", which they fit within {gpu.misfit_mhz:.0f} MHz" if found else ""
-    page.paragraph(f"From {counted(gpu.readings, 'clock reading')} and {rule}{fit}.", style="dim")
+    rule = f"The governor is {gpu.governor}. {governor_of(gpu.profile).description}"
+    fit = f", which they fit to within {gpu.misfit_mhz:.0f} MHz" if found else ""
+    page.paragraph(f"From {counted(gpu.readings, 'clock reading')}{fit}. {rule}", style="dim")
     if found:
         page.line()
         page.line((f"  {'clock':>9}  {'95% range':<14}  of time  kernel", "dim"))

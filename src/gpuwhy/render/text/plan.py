@@ -46,10 +46,10 @@ def _headline(plan: Plan) -> str:
     before, after = duration_ms(plan.baseline_ms), duration_ms(plan.latency_ms)
     if plan.objective == "energy":
         before, after = energy(plan.baseline_energy_j), energy(plan.energy_j)
-    if plan.gain <= -_NO_GAIN or (plan.gain < _NO_GAIN and plan.governor != "immediate" and _deadlines_bind(plan)):
+    if plan.gain <= -_NO_GAIN or (plan.gain < _NO_GAIN and plan.settling_ms and _deadlines_bind(plan)):
         return f"For the deadlines the plan takes {after} on {plan.device}, against {before} one after another."
     if min(plan.gain, plan.expected.gain) < _NO_GAIN:
-        why = ", whose governor is immediate" if plan.governor == "immediate" else ""
+        why = "" if plan.settling_ms else f", whose governor is {plan.governor}"
         return f"Nothing to gain on {plan.device}{why}: the tasks take {before} one after another."
     how = {"round_robin": "Round robin", "sequential": "Another order of the tasks"}.get(plan.order, "Reordering")
     return f"{how} saves {plan.gain:.1%} on {plan.device}, in simulation: {after} instead of {before}."

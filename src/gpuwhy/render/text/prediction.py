@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from gpuwhy.analysis.traces.top_kernels import short_name
 from gpuwhy.model.words import counted, duration_ms, energy, figure, percent, printable
 from gpuwhy.render.text.findings import write_notes
+from gpuwhy.render.text.layout.columns import shortened, write_columns
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import write_plot
 from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
@@ -30,9 +31,9 @@ def render(result: Prediction, width: int) -> RenderableType:
             page.paragraph(fact, lead=f"  {label:<14}", lead_style="dim")
     page.heading("Clock", "simulated")
     write_plot(page, series.clock_mhz, series.length_ms / 1e3, top=result.top_clock_mhz, unit="MHz")
-    for title, rows in _tables(result):
+    for title, (headers, *rows) in _tables(result):
         page.heading(title)
-        _write_table(page, rows)
+        write_columns(page, headers, rows)
     write_notes(page, result.notes)
     return page.text()
 
@@ -74,7 +75,7 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         "Sustained": _sustained(result.sustained) if result.sustained else None,
         "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
         "Governor off": f"{duration_ms(result.without_governor_ms)}, each kernel at its own clock"
-        if result.governor == "windowed"
+        if result.without_governor_ms != result.latency_ms
         else None,
         "Clock": f"{spread}, {result.governor} governor{lock}",
         "Power limit": f"{figure(result.power_limit_w)} W",
@@ -111,14 +112,4 @@ def _tables(result: Prediction) -> Iterator[tuple[str, list[Sequence[str]]]]:
 
 
 def _short(name: str) -> str:
-    """Both ends, since a module's path differs at its end and a kernel's name at its start."""
-    half, name = _LONGEST_NAME // 2, short_name(name) if name.startswith("void ") or "::" in name else name
-    return printable(name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}")
-
-
-def _write_table(page: Page, rows: list[Sequence[str]]) -> None:
-    """The first row is the header. The first column is set left and the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for position, (first, *others) in enumerate(rows):
-        cells = [first.ljust(widths[0]), *(cell.rjust(size) for cell, size in zip(others, widths[1:], strict=True))]
-        page.line(("  " + "  ".join(cells), "" if position else "dim"))
+    return shortened(short_name(name) if name.startswith("void ") or "::" in name else name, _LONGEST_NAME)

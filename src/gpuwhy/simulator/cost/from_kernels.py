@@ -11,11 +11,12 @@ from gpuwhy.simulator.cost.costs import AS_SHIPPED, ORIGINS, Costs, Settings
 from gpuwhy.simulator.cost.demand import Demand, Flags, Floats
 from gpuwhy.simulator.cost.roofline import numbers
 from gpuwhy.simulator.cost.row_demand import AT_LIMIT, TYPICAL_BYTES, TYPICAL_SIZE, UNKNOWN_COMPUTE_SHARE, Rows, rows_of
-from gpuwhy.simulator.governors.windowed import looped_from_burst
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import looped_latency_ms, most_ticks
 
 _SHAPES, _MEASURED, _SCALED, _IDLE = (ORIGINS.index(name) for name in ("shapes", "measured", "scaled", "idle"))
+BURST_RUNS = 5  # a burst timing is taken as the mean of the fastest five runs, which from rest are the first
 _SHORTEST_CHORD = 1.02
 _SLOWER_THAN_DRAM = 5.0  # a copy this many times too slow went to or from the host, which another GPU does not change
 
@@ -63,18 +64,31 @@ def _looped_rows(table: pl.DataFrame, profile: Profile, start_clock_mhz: float |
     origin = _origins(rows, latency_ms)
     burst, in_sequence = ((table["timed"] == how).to_numpy() & (origin == _MEASURED) for how in ("burst", "sequence"))
     if burst.any():
-        # A row that states its own clock or share is not the library's kernel, so its shape tells nothing of the burst.
-        stated = ~np.isnan(numbers(table, "clock_mhz")) | ~np.isnan(numbers(table, "compute_share"))
-        looped = looped_from_burst(
-            replace(rows, from_shape_ms=np.where(stated, np.nan, rows.from_shape_ms)), profile, latency_ms
-        )
-        rows = replace(rows, demand=looped.where(burst, rows.demand))
-    if in_sequence.any() and profile.windowed:
+        rows = replace(rows, demand=_looped_from_burst(table, rows, profile).where(burst, rows.demand))
+
+    def replay(demand: Demand) -> Demand:
         as_run = _costs(table, rows, origin, profile, Settings(start_clock_mhz=start_clock_mhz))
         most_ticks(as_run, 1)
-        looped_ms = looped_latency_ms(as_run, in_sequence)
-        rows = replace(rows, demand=rows.demand.scaled(looped_ms / np.maximum(as_run.latency_ms, 1e-300)))
-    return rows
+        looped_ms = looped_latency_ms(replace(as_run, dram_mj=demand.dram_mj, core_mj=demand.core_mj), in_sequence)
+        return rows.demand.scaled(looped_ms / np.maximum(as_run.latency_ms, 1e-300))
+
+    return replace(rows, demand=governor_of(profile).undo_sequence(rows.demand, replay)) if in_sequence.any() else rows
+
+
+def _looped_from_burst(table: pl.DataFrame, rows: Rows, profile: Profile) -> Demand:
+    """The same kernels, of the length that they would have in a loop.
+
+    A real burst seldom starts from full rest, so the looped time lies between the timing itself and what a start from
+    rest implies. Where the row has a shape, the shape's cost says where in this range.
+    """
+    demand, burst_ms = rows.demand, numbers(table, "latency_ms")
+    own_ms = np.maximum(demand.latency_ms(profile, rows.clock_mhz), 1e-30)
+    from_rest_mhz = governor_of(profile).burst_clock_mhz(rows.clock_mhz, burst_ms, BURST_RUNS)
+    from_rest_ms = burst_ms * own_ms / np.maximum(demand.latency_ms(profile, from_rest_mhz), 1e-30)
+    # A row that states its own clock or share is not the library's kernel, so its shape tells nothing of the burst.
+    stated = ~np.isnan(numbers(table, "clock_mhz")) | ~np.isnan(numbers(table, "compute_share"))
+    from_shape_ms = np.where(stated, np.nan, rows.from_shape_ms)
+    return demand.scaled(np.fmin(np.maximum(from_shape_ms, burst_ms), from_rest_ms) / own_ms)
 
 
 def _moved(

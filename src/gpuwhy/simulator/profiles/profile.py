@@ -54,7 +54,7 @@ class Profile:
     name: str
     basis: Literal["fitted", "related", "specifications", "calibrated"]
 
-    governor: Literal["windowed", "immediate"]
+    governor: str  # a module of `simulator.governors`
     tick_ms: float
     window_ms: float  # a whole number of ticks
     top_clock_mhz: float
@@ -86,12 +86,12 @@ class Profile:
     errors: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
-    def windowed(self) -> bool:
-        return self.governor == "windowed"
-
-    @property
     def window_ticks(self) -> int:
         return round(self.window_ms / self.tick_ms)
+
+    def was_measured(self, constant: str) -> bool:
+        """On this very card, by `calibrate`."""
+        return self.sources.get(constant, "").startswith("measured")
 
 
 def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:

@@ -1,6 +1,6 @@
 """Improves a sequence of pieces by simulated annealing, a stretch at a time.
 
-The governor forgets what is older than its window, so a change needs only its surroundings simulated.
+The governor forgets what is older than its settling time, so a change needs only its surroundings simulated.
 """
 
 import math
@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuwhy.optimize.reordering.compiling import compiled
 from gpuwhy.optimize.reordering.search.cutting import SAME_LENGTH
 from gpuwhy.optimize.reordering.search.pieces import Graph
 from gpuwhy.optimize.reordering.search.score import Stage, rehearse
 from gpuwhy.optimize.reordering.tasks import Indices
+from gpuwhy.simulator.compiling import compiled
 from gpuwhy.simulator.cost.demand import Floats
 
 _LONGEST_MOVE = 48  # pieces on either side

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpuwhy.optimize.reordering.tasks import Indices
 from gpuwhy.optimize.reordering.workload import Order, Workload
+from gpuwhy.simulator.compiling import compiled
 from gpuwhy.simulator.cost.demand import Flags, Floats
-from gpuwhy.simulator.loop import compiled
 
 MOST_TURNS = 1_000_000  # of round robin; beyond this its table would be too long to be of use
 SAME_LENGTH = 1 - 1e-9  # rounding must not make a block of exactly the smallest length too short

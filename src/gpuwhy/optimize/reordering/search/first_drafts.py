@@ -7,10 +7,10 @@ the clock that cool work earned, and is over when the governor answers it.
 
 import numpy as np
 
-from gpuwhy.optimize.reordering.compiling import compiled
 from gpuwhy.optimize.reordering.search.cutting import SAME_LENGTH
 from gpuwhy.optimize.reordering.search.pieces import Graph, Pieces
 from gpuwhy.optimize.reordering.tasks import Indices
+from gpuwhy.simulator.compiling import compiled
 from gpuwhy.simulator.cost.demand import Floats
 
 _ANY_TASK = -1

@@ -14,14 +14,14 @@ from gpuwhy.optimize.reordering.tasks import Indices
 from gpuwhy.optimize.reordering.workload import Order, Workload
 from gpuwhy.simulator.cost.demand import Floats
 
-_PERIODS_IN_WINDOWS = (0.1, 0.5, 1.0, 1.25, 1.4, 1.55, 1.7, 1.9, 2.2, 3.0, 5.0, 12.0, 50.0)
+_PERIODS_IN_SETTLINGS = (0.1, 0.5, 1.0, 1.25, 1.4, 1.55, 1.7, 1.9, 2.2, 3.0, 5.0, 12.0, 50.0)
 _DEADLINE_ROUNDS = 4  # of moving a draft's due times by how late it came out
 _DEADLINE_MARGIN = 0.003  # for what pieces and stretches leave out
 _STEPS = 1.2e7  # of the simulator, for all annealing: a few tenths of a second
 _MOVES_PER_SQUARED_PIECE = 30  # more finds nothing new in a short sequence
 _FEWEST_MOVES = 20  # for a stretch; fewer find nothing
-_SHORT_PIECES, _SHORT_WINDOWS = 40, 8.0  # a sequence within either is annealed whole
-_STRETCH_PIECES, _STRETCH_WINDOWS, _CONTEXT_WINDOWS = 8, 5.0, 1.75
+_SHORT_PIECES, _SHORT_SETTLINGS = 40, 8.0  # a sequence within either is annealed whole
+_STRETCH_PIECES, _STRETCH_SETTLINGS, _CONTEXT_SETTLINGS = 8, 5.0, 1.75
 _WHOLE_TEMPERATURE, _STRETCH_TEMPERATURE = 0.01, 0.0005
 _LONG_PIECES = 5000  # a longer sequence meets every phase of the tick by itself, and needs few scenarios
 
@@ -39,9 +39,8 @@ class _Draft:
 
 def promising_orders(workload: Workload, most_replayed: float) -> list[Order]:
     """A few orders for the final judge. In the replay the objective should not exceed `most_replayed`."""
-    pieces = Pieces.of(workload)
-    window_ms = workload.costs.profile.window_ms
-    whole = len(pieces) <= _SHORT_PIECES or pieces.graph.length_ms.sum() <= _SHORT_WINDOWS * window_ms
+    pieces, settling_ms = Pieces.of(workload), workload.governor.settling_ms
+    whole = len(pieces) <= _SHORT_PIECES or pieces.graph.length_ms.sum() <= _SHORT_SETTLINGS * settling_ms
     stage = stage_for(pieces, MOST_SCENARIOS if whole else 8 if len(pieces) < _LONG_PIECES else 4)
     deadlines_ms = workload.deadlines_ms * (1 if whole and pieces.are_kernels else 1 - _DEADLINE_MARGIN)
     draft = min(_drafts(pieces, stage, deadlines_ms), key=lambda draft: draft.rank)
@@ -69,23 +68,23 @@ def _drafts(pieces: Pieces, stage: Stage, deadlines_ms: Floats) -> Iterator[_Dra
         return _Draft(sequence, value, deadlines_ms - finishes_ms[:-1])
 
     yield scored(np.argsort(deadlines_ms[pieces.graph.task], kind="stable"))
-    for number, windows in enumerate(_PERIODS_IN_WINDOWS):
-        report_progress("Trying orders", number, len(_PERIODS_IN_WINDOWS))
+    for number, period in enumerate(_PERIODS_IN_SETTLINGS):
+        report_progress("Trying orders", number, len(_PERIODS_IN_SETTLINGS))
         due_ms = deadlines_ms
         for _ in range(_DEADLINE_ROUNDS if has_deadlines else 1):
-            yield (draft := scored(pulsed(pieces, windows * pieces.workload.costs.profile.window_ms, due_ms)))
+            yield (draft := scored(pulsed(pieces, period * pieces.workload.governor.settling_ms, due_ms)))
             due_ms = due_ms + draft.slack_ms * np.where(draft.slack_ms < 0, 1.5, 0.8)  # errs towards being early
 
 
 def _stretches(pieces: Pieces, sequence: Indices) -> Indices:
     """Rows of start, low, high and stop. Each overlaps the next by half, so that pieces can cross their ends."""
-    window_ms, count = pieces.workload.costs.profile.window_ms, len(sequence)
+    settling_ms, count = pieces.workload.governor.settling_ms, len(sequence)
     times_ms = np.concatenate(([0.0], np.cumsum(pieces.graph.length_ms[sequence])))
     halves = [0]
     while halves[-1] < count:
-        by_time = int(np.searchsorted(times_ms, times_ms[halves[-1]] + _STRETCH_WINDOWS / 2 * window_ms))
+        by_time = int(np.searchsorted(times_ms, times_ms[halves[-1]] + _STRETCH_SETTLINGS / 2 * settling_ms))
         halves.append(min(max(by_time, halves[-1] + _STRETCH_PIECES // 2), count))
     low, high = np.array(halves[:-2] or [0]), np.array(halves[2:] or [count])
-    start = np.searchsorted(times_ms, times_ms[low] - _CONTEXT_WINDOWS * window_ms, side="right") - 1
-    stop = np.searchsorted(times_ms, times_ms[high] + _CONTEXT_WINDOWS * window_ms)
+    start = np.searchsorted(times_ms, times_ms[low] - _CONTEXT_SETTLINGS * settling_ms, side="right") - 1
+    stop = np.searchsorted(times_ms, times_ms[high] + _CONTEXT_SETTLINGS * settling_ms)
     return np.column_stack((np.maximum(start, 0), low, high, np.minimum(stop, count)))

@@ -1,6 +1,6 @@
 """What the search moves: pieces of a few milliseconds, each costed as one kernel.
 
-The governor averages over a window, so it cannot tell a piece from the kernels in it.
+A governor that is worth planning for averages over ticks, so it cannot tell a piece from the kernels in it.
 """
 
 from dataclasses import dataclass

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuwhy.optimize.reordering.compiling import compiled
 from gpuwhy.optimize.reordering.scenarios import scenarios, shifted_mhz
 from gpuwhy.optimize.reordering.search.pieces import Pieces
 from gpuwhy.optimize.reordering.tasks import Indices
 from gpuwhy.optimize.reordering.workload import NO_TASK
 from gpuwhy.simulator import loop
+from gpuwhy.simulator.compiling import compiled
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.loop import Rows
 from gpuwhy.simulator.simulate import board_of
