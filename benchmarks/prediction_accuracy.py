@@ -18,9 +18,9 @@ import validation
 
 from gpuwhy.model.devices import device_named
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.profile_file import profile_for
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
-from gpuwhy.simulator.profiles.lookup import profile_for
 
 
 def mape(errors) -> float:

@@ -13,8 +13,8 @@ from measuring import against
 
 import gpuwhy
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.profile_file import profile_for
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
-from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.simulate import simulate
 
 KERNELS = 100_000

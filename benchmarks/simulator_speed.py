@@ -24,8 +24,8 @@ def speed() -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     import numpy as np
 
+    from gpuwhy.profile_file import profile_for
     from gpuwhy.simulator.cost.costs import Costs
-    from gpuwhy.simulator.profiles.lookup import profile_for
     from gpuwhy.simulator.simulate import simulate
     from tests.simulator.reference import simulate_plainly
 

@@ -13,10 +13,11 @@ import profile_fits
 import validation
 
 from gpuwhy.model.devices import device_named
+from gpuwhy.profile_file import save_profile
 from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.profiles.bundled import FOLDER, GENERAL_ERRORS
 from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
-from gpuwhy.simulator.profiles.lookup import FOLDER, GENERAL_ERRORS
-from gpuwhy.simulator.profiles.profile import Profile, save_profile
+from gpuwhy.simulator.profiles.profile import Profile
 
 FITS = ("t4", "l4", "v100", "a40", "a100", "h100")
 LAUNCH_BOUND_UP_TO_SEQ = 128

@@ -10,7 +10,7 @@ from gpuwhy.calibration.fit.clock_shares import Timeline
 from gpuwhy.calibration.fit.kernel_clocks import separate
 from gpuwhy.calibration.measure.bench import Block, Kernel
 from gpuwhy.calibration.measure.simulated_gpu import Hidden, SimulatedGpu
-from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.profile_file import profile_for
 from tests.readers.traces.writing import START_UNIX_S, Program
 
 HEAVY = Kernel("matmul", 4096, 4096, 2048, "fp16")

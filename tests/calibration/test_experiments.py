@@ -18,9 +18,8 @@ from gpuwhy.calibration.measure import experiments, simulated_gpu
 from gpuwhy.calibration.measure.bench import Block
 from gpuwhy.calibration.measure.measurements import Measurements
 from gpuwhy.calibration.measure.simulated_gpu import Hidden, SimulatedGpu
+from gpuwhy.profile_file import load_profile, profile_for, save_profile
 from gpuwhy.simulator.cost.roofline import demand_of
-from gpuwhy.simulator.profiles.lookup import profile_for
-from gpuwhy.simulator.profiles.profile import load_profile, save_profile
 from tests.calibration.programs import HEAVY, MEDIUM, RELU
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.profile_file import profile_for
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
-from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.simulate import simulate
 
 PHASES_MS = np.arange(20) + 0.5

@@ -10,9 +10,9 @@ import pytest
 
 from gpuwhy import predict
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.profile_file import profile_for
 from gpuwhy.readers.kernels.from_csv import read_kernel_table
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
-from gpuwhy.simulator.profiles.lookup import profile_for
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from gpuwhy import GpuwhyError, predict
 from gpuwhy.model.kernels import DTYPES, OPS
+from gpuwhy.profile_file import profile_for
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
-from gpuwhy.simulator.profiles.lookup import profile_for
 from tests.simulator.tables import LAYER, MATMUL, STREAM, kernels, timed
 
 sizes = st.integers(1, 20_000)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gpuwhy
-from gpuwhy.simulator.profiles.lookup import profile_for
+from gpuwhy.profile_file import profile_for
 from tests.calibration.programs import HEAVY, RELU, run, shuffled
 from tests.simulator.tables import LAYER
 

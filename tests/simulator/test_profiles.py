@@ -1,12 +1,13 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from gpuwhy import GpuwhyError, predict
 from gpuwhy.model.devices import all_devices
-from gpuwhy.simulator.profiles.lookup import profile_for
-from gpuwhy.simulator.profiles.profile import PROFILE_VERSION, constants_of, load_profile, save_profile
+from gpuwhy.profile_file import PROFILE_VERSION, load_profile, profile_for, save_profile
+from gpuwhy.simulator.profiles.profile import constants_of
 from tests.simulator.tables import LAYER, MATMUL, kernels
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -37,6 +38,13 @@ def test_a_prediction_says_what_its_profile_rests_on(name, basis, governor, note
     prediction = predict(LAYER, device=name)
     assert (prediction.profile_basis, prediction.governor) == (basis, governor)
     assert note in [note.code for note in prediction.notes]
+
+
+def test_a_profile_gives_the_same_prediction_and_range_as_its_file(tmp_path):
+    save_profile(profile := replace(profile_for("T4"), basis="calibrated", errors={}), tmp_path / "card.json")
+    direct, from_file = (predict(LAYER, device=device) for device in (profile, tmp_path / "card.json"))
+    assert direct.error_range is not None
+    assert direct.to_dict() == from_file.to_dict()
 
 
 def test_the_range_is_wider_without_a_fitted_profile():

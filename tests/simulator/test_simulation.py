@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuwhy import predict
+from gpuwhy.profile_file import profile_for
 from gpuwhy.simulator.cost.costs import Costs, Settings
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
-from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.simulate import simulate, simulate_in_detail
 from tests.simulator.reference import simulate_plainly
 from tests.simulator.tables import kernels, timed

@@ -23,9 +23,10 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.output_file import MEASUREMENTS, PROFILE, check_output
+from gpuwhy.profile_file import profile_for, save_profile
 from gpuwhy.readers.kernels.from_csv import KERNEL_TABLE, write_kernel_table
-from gpuwhy.simulator.profiles.lookup import profile_for, profile_of
-from gpuwhy.simulator.profiles.profile import Profile, save_profile
+from gpuwhy.simulator.profiles.bundled import profile_of
+from gpuwhy.simulator.profiles.profile import Profile
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.traces.alignment import AlignedGpu, Alignment

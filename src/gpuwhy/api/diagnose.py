@@ -67,7 +67,7 @@ def scores(
 def _device(name_or_profile: File) -> Device:
     if not Path(name_or_profile).is_file():
         return device_named(str(name_or_profile))
-    from gpuwhy.simulator.profiles.profile import load_profile
+    from gpuwhy.profile_file import load_profile
 
     return device_named(load_profile(Path(name_or_profile)).name)
 

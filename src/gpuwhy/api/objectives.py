@@ -7,14 +7,14 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gpuwhy.api.kernels_of import kernels_of
-from gpuwhy.api.predict import DeviceChoice, check_settings
+from gpuwhy.api.predict import check_settings
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.search.candidate_costs import METRICS, figures_of
 from gpuwhy.optimize.search.result import EVALUATED, FAILED, OUTCOME, OVER_BUDGET, REASON
+from gpuwhy.profile_file import DeviceChoice, profile_for
 from gpuwhy.readers.kernels.user_file import as_arguments, failure_in
 from gpuwhy.simulator.cost.costs import Settings
-from gpuwhy.simulator.profiles.lookup import profile_for
 
 if TYPE_CHECKING:
     import optuna

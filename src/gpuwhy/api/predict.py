@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 
 from gpuwhy.model.devices import device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import TIMINGS, Kernels
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
+from gpuwhy.profile_file import DeviceChoice, profile_for
 from gpuwhy.readers.kernels.read import KernelSource, as_kernels
 from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.predict import Question, predict_kernels
 from gpuwhy.simulator.prediction import Prediction
-from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.profiles.profile import Profile
-
-DeviceChoice = str | PathLike[str] | Profile
 
 _SWEEP_SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5)  # of the limit; few drivers allow less than half
 _HIGHEST_CLOCK_SHARE = 1.25  # the catalogue's top clock is an estimate for cards that boost

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from gpuwhy.api.predict import DeviceChoice, check_settings, profiles_for, variant_notes
+from gpuwhy.api.predict import check_settings, profiles_for, variant_notes
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import TIMINGS, Kernels
 from gpuwhy.model.progress import report_progress
@@ -19,10 +19,10 @@ from gpuwhy.optimize.reordering.plan import Plan
 from gpuwhy.optimize.reordering.planner import make_plan
 from gpuwhy.optimize.reordering.tasks import Task, dependencies, order_free
 from gpuwhy.optimize.reordering.workload import SWITCH, Rules, Workload
+from gpuwhy.profile_file import DeviceChoice, profile_for
 from gpuwhy.readers.kernels.read import KernelSource, as_kernels
 from gpuwhy.simulator.caveats import profile_notes
 from gpuwhy.simulator.cost.costs import Settings
-from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.profiles.profile import Profile
 
 TaskSource = KernelSource | Sequence[KernelSource]

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from gpuwhy.api.objectives import GpuObjectives
-from gpuwhy.api.predict import DeviceChoice, variant_notes
+from gpuwhy.api.predict import variant_notes
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.result import Named, Note
 from gpuwhy.model.words import counted
 from gpuwhy.optimize.search.pareto import front_of
 from gpuwhy.optimize.search.result import EVALUATED, FAILED, OVER_BUDGET, Candidate, Fronts, Search
 from gpuwhy.optimize.search.space import check_space, loaded_space
+from gpuwhy.profile_file import DeviceChoice, profile_for
 from gpuwhy.simulator.caveats import profile_notes
-from gpuwhy.simulator.profiles.lookup import profile_for
 from gpuwhy.simulator.profiles.profile import constants_of
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "search_space.py"

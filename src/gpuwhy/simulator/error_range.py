@@ -7,6 +7,7 @@ import polars as pl
 
 from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.simulator.prediction import ErrorRange, Prediction
+from gpuwhy.simulator.profiles.bundled import general_errors
 
 _THINNEST_MEASURED = 64  # no measured matmul has fewer rows; decoding has one for each sequence
 _NAMED_FROM_SHARE = 0.05  # of the time
@@ -14,7 +15,8 @@ _NAMED_FROM_SHARE = 0.05  # of the time
 
 def error_range(prediction: Prediction) -> ErrorRange | None:
     """From the bound that nine in ten validation cases kept, for each way of costing, weighted by its time."""
-    bounds = defaultdict(float, {name: bound for name, (_, bound) in prediction.profile.errors.items()})
+    errors = general_errors() | prediction.profile.errors
+    bounds = defaultdict(float, {name: bound for name, (_, bound) in errors.items()})
     kernels = prediction.kernels.with_columns(
         share=pl.col("time_ms") / prediction.latency_ms, unchecked=_unchecked_kind(prediction)
     )

@@ -14,8 +14,8 @@ from gpuwhy.model.devices import Device, device_in_log
 from gpuwhy.model.kernels import KERNEL_COLUMNS
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.profiles.bundled import profile_of
 from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
-from gpuwhy.simulator.profiles.lookup import profile_of
 from gpuwhy.simulator.profiles.profile import Profile, constants_of
 
 HELD_BELOW = 0.97  # of the top clock: a kernel under this is being held down

@@ -1,1 +1,1 @@
-"""Device profiles: their format, the bundled ones, and those derived from specifications."""
+"""Device profiles: their constants, the bundled ones, and those derived from specifications."""

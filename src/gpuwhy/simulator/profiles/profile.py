@@ -1,19 +1,9 @@
-"""A device profile: the constants that the clock model needs about one GPU, and its file format."""
+"""A device profile: the constants that the clock model needs about one GPU."""
 
-import json
 import math
-from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
-import msgspec
-
-from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.output_file import PROFILE, write_output
-
-PROFILE_VERSION = 1
-_VERSION_KEY = "gpuwhy_profile"
-_LARGEST_FILE_BYTES = 10_000_000
 _MOST_TICKS_IN_WINDOW = 1000
 _MAY_BE_ZERO = {
     "launch_ms",
@@ -94,36 +84,6 @@ class Profile:
         return self.sources.get(constant, "").startswith("measured")
 
 
-def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:
-    if fault := _fault_in(profile):
-        raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")
-    text = json.dumps({_VERSION_KEY: PROFILE_VERSION, **asdict(profile)}, indent=2)
-    write_output(path, PROFILE, [f"{text}\n".encode()], force=force)
-
-
-def load_profile(path: str | Path) -> Profile:
-    advice = "Give a profile that `gpuwhy calibrate` wrote, or a name from `gpuwhy devices`."
-    try:
-        with Path(path).open("rb") as file:
-            data = json.loads(file.read(_LARGEST_FILE_BYTES))
-    except OSError as error:
-        raise GpuwhyError(f"{path}: {error.strerror}. {advice}") from None
-    except (ValueError, RecursionError) as error:
-        raise GpuwhyError(f"{path}: not a device profile, since it is not JSON ({error}). {advice}") from None
-    version = data.pop(_VERSION_KEY, None) if isinstance(data, dict) else None
-    if not isinstance(version, int):
-        raise GpuwhyError(f"{path}: not a device profile, since it has no {_VERSION_KEY!r} version. {advice}")
-    if version > PROFILE_VERSION:
-        raise GpuwhyError(f"{path}: a version {version} profile, from a newer gpuwhy. Upgrade gpuwhy to use it.")
-    try:
-        profile = msgspec.convert(data, Profile)
-    except msgspec.ValidationError as error:
-        raise GpuwhyError(f"{path}: the profile is damaged: {error}. {advice}") from None
-    if fault := _fault_in(profile):
-        raise GpuwhyError(f"{path}: {fault}. Correct it, or run `gpuwhy calibrate` again.")
-    return profile
-
-
 def constants_of(profile: Profile) -> dict[str, float]:
     """Every number in the profile, by the name that `sources` uses."""
     owners: dict[str, Profile | Pipe] = {"": profile} | {f"pipes.{name}.": p for name, p in profile.pipes.items()}
@@ -131,7 +91,7 @@ def constants_of(profile: Profile) -> dict[str, float]:
     return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
 
-def _fault_in(profile: Profile) -> str | None:
+def fault_in(profile: Profile) -> str | None:
     for name, value in constants_of(profile).items():
         if not math.isfinite(value) or value < 0 or (value == 0 and name.split(".")[-1] not in _MAY_BE_ZERO):
             return f"{name} is {value}, but must be a positive number"

@@ -1,0 +1,63 @@
+"""Users' device profiles on disk, which the simulator itself never opens."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import msgspec
+
+from gpuwhy.model.devices import device_named
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.output_file import PROFILE, write_output
+from gpuwhy.simulator.governors import governor_of
+from gpuwhy.simulator.profiles.bundled import profile_of
+from gpuwhy.simulator.profiles.profile import Profile, fault_in
+
+DeviceChoice = str | os.PathLike[str] | Profile
+
+PROFILE_VERSION = 1
+_VERSION_KEY = "gpuwhy_profile"
+_LARGEST_FILE_BYTES = 10_000_000
+
+
+def profile_for(device: DeviceChoice) -> Profile:
+    """The profile for a device name or a profile file."""
+    if isinstance(device, Profile):
+        return device
+    if not isinstance(device, str) or device.lower().endswith(".json") or os.sep in device or os.path.isfile(device):  # noqa: PTH113 (Path raises on a long name)
+        return load_profile(Path(device))
+    return profile_of(device_named(device))
+
+
+def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:
+    if fault := fault_in(profile):
+        raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")
+    text = json.dumps({_VERSION_KEY: PROFILE_VERSION, **asdict(profile)}, indent=2)
+    write_output(path, PROFILE, [f"{text}\n".encode()], force=force)
+
+
+def load_profile(path: str | Path) -> Profile:
+    advice = "Give a profile that `gpuwhy calibrate` wrote, or a name from `gpuwhy devices`."
+    try:
+        with Path(path).open("rb") as file:
+            data = json.loads(file.read(_LARGEST_FILE_BYTES))
+    except OSError as error:
+        raise GpuwhyError(f"{path}: {error.strerror}. {advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise GpuwhyError(f"{path}: not a device profile, since it is not JSON ({error}). {advice}") from None
+    version = data.pop(_VERSION_KEY, None) if isinstance(data, dict) else None
+    if not isinstance(version, int):
+        raise GpuwhyError(f"{path}: not a device profile, since it has no {_VERSION_KEY!r} version. {advice}")
+    if version > PROFILE_VERSION:
+        raise GpuwhyError(f"{path}: a version {version} profile, from a newer gpuwhy. Upgrade gpuwhy to use it.")
+    try:
+        profile = msgspec.convert(data, Profile)
+        governor_of(profile)
+    except GpuwhyError as error:
+        raise GpuwhyError(f"{path}: {error} If a newer gpuwhy wrote this profile, upgrade to use it.") from None
+    except msgspec.ValidationError as error:
+        raise GpuwhyError(f"{path}: the profile is damaged: {error}. {advice}") from None
+    if fault := fault_in(profile):
+        raise GpuwhyError(f"{path}: {fault}. Correct it, or run `gpuwhy calibrate` again.")
+    return profile
