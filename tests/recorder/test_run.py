@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -72,7 +73,11 @@ def test_death_by_signal_is_passed_on(cli, machine, number):
 
 
 def witnesses(process):
-    return [child.pid for child in psutil.Process(process.pid).children() if child.name() == "sh"]
+    parent = psutil.Process(process.pid)
+    while parent.is_running():
+        with suppress(psutil.NoSuchProcess):  # one has ended since it was listed
+            return [child.pid for child in parent.children() if child.name() == "sh"]
+    return []
 
 
 def test_each_signal_arrives_once_however_it_was_sent(start, machine):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gpuwhy.api.read import read, read_options
+from gpuwhy.api.read import read_options
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry
@@ -16,8 +16,7 @@ from gpuwhy.model.words import counted
 from gpuwhy.output_file import File, Kind, check_output, write_output
 from gpuwhy.readers.kernels.from_csv import is_written_table, write_kernel_table
 from gpuwhy.readers.kernels.read import as_kernels, is_kernel_source
-from gpuwhy.readers.logs.flat_file import SUFFIXES, encoded, has_samples_beyond, is_flat_table
-from gpuwhy.readers.logs.read import files_in, read_paths
+from gpuwhy.readers.logs.flat_file import SUFFIXES, encoded, is_flat_table, read_around
 from gpuwhy.readers.source import STANDARD_INPUT
 
 _TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(path))
@@ -35,11 +34,13 @@ def convert(source: Telemetry | File | Sequence[File], output: File, **reading: 
     if target != STANDARD_INPUT and not target.lower().endswith(SUFFIXES):
         raise GpuwhyError(f"{target}: the output's name must end in .csv, .csv.gz or .parquet.")
     paths = [] if isinstance(source, Telemetry) else [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not (paths or isinstance(source, Telemetry)):
+        raise GpuwhyError("No log was given. Name a file or a folder.")
     if target != STANDARD_INPUT:
         check_output(target, _TABLE, [source.source] if isinstance(source, Telemetry) else paths)
     if any(os.fspath(path) != STANDARD_INPUT and is_kernel_source(path) for path in paths):
         return _convert_kernels(paths, target)
-    telemetry = source if isinstance(source, Telemetry) else _read_around(Path(target), paths, reading)
+    telemetry = source if isinstance(source, Telemetry) else read_around(Path(target), paths, read_options(**reading))
     report_progress(f"Writing {target}")
     if target == STANDARD_INPUT:
         with suppress(BrokenPipeError):  # as when piped to `head`
@@ -56,15 +57,3 @@ def _convert_kernels(paths: Sequence[File], target: str) -> str:
     table = kernels.table.with_columns(kernels.table["repeat"].fill_null(1))  # which marks it as written here
     write_kernel_table(replace(kernels, table=table), target, _TABLE)
     return f"a kernel table of {counted(table.height, 'row')}"
-
-
-def _read_around(target: Path, paths: Sequence[File], reading: dict[str, Any]) -> Telemetry:
-    """An earlier output in a folder of logs is not read, and is replaced only if the logs hold all that it does."""
-    in_folders = [file for path in paths for file in files_in(Path(path))] if target.is_file() else []
-    earlier = [file for file in in_folders if file.samefile(target)]
-    if not earlier:
-        return read(paths, **reading)
-    telemetry = read_paths(paths, read_options(**reading), leaving_out=earlier) if earlier != in_folders else None
-    if telemetry is None or (target.stat().st_size and has_samples_beyond(read(target), telemetry)):
-        raise GpuwhyError(f"{target} is also an input, with samples that the other files lack. Give another name.")
-    return telemetry

@@ -1,14 +1,10 @@
 """Results as an HTML report or as Markdown."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Result
 from gpuwhy.output_file import HTML, MARKDOWN, File, Kind, write_output
-
-if TYPE_CHECKING:
-    from gpuwhy.analysis.gates import Outcome
 
 
 @overload
@@ -17,7 +13,12 @@ def to_html(result: Result, path: None = None) -> str: ...
 def to_html(result: Result, path: File) -> None: ...
 def to_html(result: Result, path: File | None = None) -> str | None:
     """A diagnosis, comparison, prediction, search or fleet as one offline page: written to `path`, or else returned."""
-    return _returned_or_saved(html_of(result), HTML, path)
+    from gpuwhy.render.html import as_html, has_report
+
+    if not (isinstance(result, Result) and has_report(result)):
+        makers = "diagnose, compare, predict, search or fleet"
+        raise GpuwhyError(f"A {type(result).__name__} has no HTML report. Give what {makers} returns.")
+    return _returned_or_saved(as_html(result), HTML, path)
 
 
 @overload
@@ -26,7 +27,9 @@ def to_markdown(result: Result, path: None = None) -> str: ...
 def to_markdown(result: Result, path: File) -> None: ...
 def to_markdown(result: Result, path: File | None = None) -> str | None:
     """A diagnosis or comparison as a summary for a pull request: written to `path`, or else returned."""
-    return _returned_or_saved(markdown_of(result), MARKDOWN, path)
+    from gpuwhy.render.markdown import as_markdown
+
+    return _returned_or_saved(as_markdown(result), MARKDOWN, path)
 
 
 def _returned_or_saved(text: str, kind: Kind, path: File | None) -> str | None:
@@ -35,18 +38,3 @@ def _returned_or_saved(text: str, kind: Kind, path: File | None) -> str | None:
         return text
     write_output(path, kind, [text.encode(errors="replace")])
     return None
-
-
-def html_of(result: Result, gates: Sequence["Outcome"] = ()) -> str:
-    from gpuwhy.render.html import as_html, has_report
-
-    if not (isinstance(result, Result) and has_report(result)):
-        makers = "diagnose, compare, predict, search or fleet"
-        raise GpuwhyError(f"A {type(result).__name__} has no HTML report. Give what {makers} returns.")
-    return as_html(result, gates)
-
-
-def markdown_of(result: Result, gates: Sequence["Outcome"] = ()) -> str:
-    from gpuwhy.render.markdown import as_markdown
-
-    return as_markdown(result, gates)

@@ -2,17 +2,15 @@
 
 import math
 import os
-import sys
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.api.diagnose import diagnose
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.logs.follow import Follower
+from gpuwhy.readers.logs.follow import Follower, follower_of
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.recorder.process import RecorderProcess
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
@@ -49,7 +47,8 @@ class Frame:
 
 def frames(watch: Watch) -> Generator[Frame, None, None]:
     """One each second, until the input or the duration ends."""
-    with _following(watch) as follower:
+    interval_s = watch.reading.interval_s or DEFAULT_INTERVAL_S
+    with _this_machine(interval_s) if watch.source is None else closing(follower_of(watch.source)) as follower:
         follower.caught_up.wait(REFRESH_S)
         if watch.once:
             follower.caught_up.wait()
@@ -69,25 +68,6 @@ def frames(watch: Watch) -> Generator[Frame, None, None]:
             if is_last:
                 return
             time.sleep(max(0.0, min(began_s + REFRESH_S, end_s) - time.monotonic()))
-
-
-@contextmanager
-def _following(watch: Watch) -> Iterator[Follower]:
-    if watch.source is None:
-        with _this_machine(watch.reading.interval_s or DEFAULT_INTERVAL_S) as follower:
-            yield follower
-    elif watch.source == "-":
-        if sys.stdin is None or sys.stdin.isatty():
-            raise GpuwhyError("Nothing is piped in. Try: dcgmi dmon -e 203,204,155,100 | gpuwhy watch -")
-        with closing(Follower(os.dup(sys.stdin.fileno()), "standard input")) as follower:
-            yield follower
-    else:
-        path = Path(watch.source)
-        if not path.exists() or path.is_dir():
-            cause = "is a folder" if path.is_dir() else "does not exist"
-            raise GpuwhyError(f"{path} {cause}. Name a log that is being written, or none to watch this machine.")
-        with closing(Follower(os.open(path, os.O_RDONLY), str(path), path)) as follower:
-            yield follower
 
 
 @contextmanager

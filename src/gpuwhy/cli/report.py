@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -13,7 +12,7 @@ from gpuwhy.cli.output import show, tell, terminal_progress
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Result
-from gpuwhy.output_file import HTML, check_output, write_output
+from gpuwhy.output_file import HTML, File, check_output, write_output
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.gates import Gates, Outcome
@@ -26,9 +25,9 @@ _EXIT_STATUS = {"passed": 0, "failed": 1, "unjudged": 2}
 class Report:
     """Make it before the work, so that a bad path or code costs nothing. `inputs` are never written over."""
 
-    inputs: Sequence[str | Path | None] = ()
+    inputs: Sequence[File | None] = ()
     as_json: bool = False
-    html: Path | None = None
+    html: File | None = None
     markdown: bool = False
     fail_under: float | None = None
     fail_on: Sequence[str] | None = None
@@ -93,18 +92,18 @@ class Report:
 
     def _write_html(self, result: Result, outcomes: Sequence["Outcome"]) -> None:
         if self.html:
-            from gpuwhy.api.report import html_of
+            from gpuwhy.render.html import as_html
 
             with terminal_progress():
                 report_progress("Writing the report")
-                write_output(self.html, HTML, [html_of(result, outcomes).encode(errors="replace")])
+                write_output(self.html, HTML, [as_html(result, outcomes).encode(errors="replace")])
 
     def _print(self, result: Result, outcomes: Sequence["Outcome"], to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout
         if self.markdown:
-            from gpuwhy.api.report import markdown_of
+            from gpuwhy.render.markdown import as_markdown
 
-            print(markdown_of(result, outcomes), end="", file=stream)
+            print(as_markdown(result, outcomes), end="", file=stream)
         else:
             show(result, as_json=self.as_json, to_stderr=to_stderr)
         print(end="", file=stream, flush=True)  # so that the gates' lines follow it in a CI log

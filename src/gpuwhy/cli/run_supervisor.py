@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gpuwhy.api.record import Run, discard_scratch, keep_scratch, record_command
+from gpuwhy.api.record import Run
 from gpuwhy.cli.output import EXIT_BAD_INPUT, tell, terminal_progress, write_utf8
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.process import python_calling
 from gpuwhy.recorder.run_command import CommandError, exit_like
+from gpuwhy.recorder.session import Session
 from gpuwhy.recorder.settings import Settings
 
 _NO_REPORT = 3  # above every gate's status
@@ -23,14 +24,11 @@ _NO_REPORT = 3  # above every gate's status
 
 @dataclass(frozen=True)
 class RunOptions:
-    """They travel as JSON, so paths are text."""
+    """They travel as JSON, in which paths become text."""
 
-    output: str | None
-    interval_s: float
-    force: bool
-    profiling: bool
-    html: str | None
-    report: dict[str, Any]  # the other keywords of Report
+    output: Path | str | None
+    settings: dict[str, Any]  # the keywords of Settings
+    report: dict[str, Any]  # and those of Report
     status_without_report: int
 
 
@@ -38,7 +36,7 @@ def supervise_in_fresh_interpreter(words: list[str], options: RunOptions) -> NoR
     """Checking the gates and prices loads Polars, whose 45 MB need not be held for as long as the job runs."""
     if _has_own_streams():
         with suppress(OSError):
-            os.execv(sys.executable, [*python_calling(__name__), json.dumps(asdict(options)), *words])
+            os.execv(sys.executable, [*python_calling(__name__), json.dumps(asdict(options), default=str), *words])
     _supervise(words, options)
 
 
@@ -48,27 +46,26 @@ def main() -> None:
 
 
 def _supervise(words: list[str], options: RunOptions) -> NoReturn:
+    session = Session(Path(options.output) if options.output else None, tell)
     try:
-        if options.output == "-":
-            raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
-        settings = Settings(options.interval_s, profiling=options.profiling, replace=options.force)
-        status, run = record_command(words, Path(options.output) if options.output else None, settings, tell)
+        status = session.record_command(words, Settings(**options.settings))
     except GpuwhyError as error:
         tell(str(error))
         exit_like(error.status if isinstance(error, CommandError) else EXIT_BAD_INPUT)
     except KeyboardInterrupt:  # before the command began, or after it ended
         exit_like(-signal.SIGINT)
     gate_status = options.status_without_report
-    if run.recorded and sys.stderr:
+    if session.file and sys.stderr:
         with suppress(KeyboardInterrupt):
-            report = partial(_report, run, options)
+            report = partial(_report, Run(session, Path(words[0]).name), options)
             if 0 <= (outcome := _in_a_fork(report) if _has_own_streams() else report()) < _NO_REPORT:
                 gate_status = outcome
             else:
-                tell(f"The report failed. The recording is kept in {keep_scratch(run)}")
+                session.keep()
+                tell(f"The report failed. The recording is kept in {session.file}")
     elif gate_status:
         tell("The gates cannot be judged, since nothing was recorded.")
-    discard_scratch(run)
+    session.discard()  # a signal may end this process before it can clean up
     exit_like(status or gate_status)
 
 
@@ -100,7 +97,7 @@ def _report(run: Run, options: RunOptions) -> int:
     try:
         with terminal_progress():
             diagnosis = run.diagnosis
-        report = Report(html=Path(options.html) if options.html else None, **options.report)
+        report = Report(**options.report)
         if not report.as_json:
             print(file=sys.stderr)
         return report.status_after(diagnosis, to_stderr=True)

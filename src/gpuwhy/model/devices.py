@@ -2,11 +2,12 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Result
@@ -14,6 +15,13 @@ from gpuwhy.model.result import Result
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 _WITHOUT_BF16 = ("Pascal", "Volta", "Turing")
 _BRAND_WORDS = {"nvidia", "tesla", "geforce"}
+_PARSERS: dict[object, Callable[[str], Any]] = {
+    str: str,
+    int: int,
+    float: float,
+    float | None: lambda cell: float(cell) if cell else None,
+    tuple[str, ...]: lambda cell: tuple(filter(None, cell.split("|"))),
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,8 @@ class Catalogue(Result):
 @cache
 def all_devices() -> tuple[Device, ...]:
     with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
-        return tuple(_device_from(row) for row in csv.DictReader(file))
+        rows = list(csv.DictReader(file))
+    return tuple(Device(**{f.name: _PARSERS[f.type](row[f.name]) for f in fields(Device)}) for row in rows)
 
 
 def device_in_log(name: str | None) -> Device | None:
@@ -93,30 +102,3 @@ def _words(name: str) -> list[str]:
 
 def _key(name: str) -> str:
     return "".join(_words(name))
-
-
-def _device_from(row: dict[str, str]) -> Device:
-    def optional(column: str) -> float | None:
-        return float(row[column]) if row[column] else None
-
-    def listed(column: str) -> tuple[str, ...]:
-        return tuple(filter(None, row[column].split("|")))
-
-    return Device(
-        name=row["name"],
-        short_names=listed("short_names"),
-        architecture=row["architecture"],
-        sms=int(row["sms"]),
-        boost_mhz=float(row["boost_mhz"]),
-        tensor_boost_mhz=optional("tensor_boost_mhz"),
-        max_sm_clock_mhz=float(row["max_sm_clock_mhz"]),
-        fp32_tflops=float(row["fp32_tflops"]),
-        tf32_tflops=optional("tf32_tflops"),
-        fp16_tflops=optional("fp16_tflops"),
-        dram_gb_s=float(row["dram_gb_s"]),
-        memory_gb=float(row["memory_gb"]),
-        l2_mb=float(row["l2_mb"]),
-        power_limit_w=float(row["power_limit_w"]),
-        pcie_gen=int(row["pcie_gen"]),
-        unverified=listed("unverified"),
-    )

@@ -6,15 +6,15 @@ The job never writes to the recording itself, which may lie on a slow or full di
 import json
 import os
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 VARIABLE = "GPUWHY_MARKS"
 LONGEST_NAME = 200
 
 
-def send(name: str) -> None:
+def send_mark(name: str) -> None:
     """Tell every recorder that this process runs under. It never raises and never creates a file."""
     for path in mailboxes(os.environ):
         with suppress(OSError):
@@ -27,6 +27,23 @@ def send(name: str) -> None:
 
 def mailboxes(environment: Mapping[str, str]) -> list[str]:
     return [path for path in environment.get(VARIABLE, "").split(os.pathsep) if path]
+
+
+@contextmanager
+def announced(mailbox: str | None) -> Iterator[None]:
+    """Within the block, this process and those that it starts send their marks to this mailbox too."""
+    _set_mailboxes([*mailboxes(os.environ), mailbox])
+    try:
+        yield
+    finally:
+        _set_mailboxes([path for path in mailboxes(os.environ) if path != mailbox])
+
+
+def _set_mailboxes(paths: Iterable[str | None]) -> None:
+    if joined := os.pathsep.join(filter(None, paths)):
+        os.environ[VARIABLE] = joined
+    else:
+        os.environ.pop(VARIABLE, None)
 
 
 class Mailbox:

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -46,7 +46,7 @@ def files_named(command: Sequence[str]) -> list[str]:
     return [*command, *pieces, *modules, shutil.which(command[0]) or command[0]]
 
 
-def run_command(command: Sequence[str], environment: Mapping[str, str], on_start: Callable[[int], None]) -> int:
+def run_command(command: Sequence[str], on_start: Callable[[int], None]) -> int:
     """The command's exit status, or minus the signal that ended it."""
     relay = _Relay()
     # A signal that is ignored here, as under nohup, stays ignored for the command.
@@ -54,7 +54,7 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], on_start
     handlers = {number: signal.signal(number, relay.on_signal) for number in numbers}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, the status would be thrown away
     try:
-        job = _spawn(command, environment)
+        job = _spawn(command)
         relay.deliver_to(job)
         on_start(job.pid)
         return job.wait()
@@ -80,15 +80,15 @@ def exit_like(status: int) -> NoReturn:
     sys.exit(EXIT_SIGNAL_BASE - status if status < 0 else status)
 
 
-def _spawn(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def _spawn(command: Sequence[str]) -> subprocess.Popen[bytes]:
     try:
         try:
-            return subprocess.Popen(command, env=environment, close_fds=False)
+            return subprocess.Popen(command, env=os.environ, close_fds=False)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
             script = shutil.which(command[0]) or command[0]  # with no #! line, which execvp gives to the shell
-            return subprocess.Popen(["/bin/sh", script, *command[1:]], env=environment, close_fds=False)
+            return subprocess.Popen(["/bin/sh", script, *command[1:]], env=os.environ, close_fds=False)
     except OSError as error:
         raise CommandError(command[0], error.errno or errno.EACCES) from error
 

@@ -1,5 +1,6 @@
 """The sampling loop, and the threads that keep everything slow away from it."""
 
+import os
 import socket
 import threading
 import time
@@ -12,7 +13,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.recording import SLOW_INTERVAL_S
 from gpuwhy.recorder.mailbox import Mailbox
 from gpuwhy.recorder.schedule import deadlines
-from gpuwhy.recorder.settings import Settings, empty
+from gpuwhy.recorder.settings import Settings
 from gpuwhy.recorder.sources.dcgm import DcgmSource
 from gpuwhy.recorder.sources.host import HostSource
 from gpuwhy.recorder.sources.job_processes import Job
@@ -73,8 +74,8 @@ class Sampler:
             self.job.follow(settings.job_pid)
         facts = {"gpuwhy": __version__, "host": socket.gethostname(), "driver": driver_version()}
         try:
-            if settings.replace:
-                empty(self._descriptor)
+            if settings.overwrite:
+                os.ftruncate(self._descriptor, 0)
             self._writer.begin({**facts, "program": settings.program, "interval_s": settings.interval_s, "gpus": gpus})
         except OSError as error:
             raise GpuwhyError(f"The recording could not be written: {error.strerror}.") from error

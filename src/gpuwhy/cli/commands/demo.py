@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from gpuwhy.cli.output import show, terminal_progress
+from gpuwhy.cli.main import build_app
 
 
 def command(
@@ -18,29 +18,19 @@ def command(
 
     Example: `gpuwhy demo hot-straggler`
     """
-    import gpuwhy
+    from gpuwhy.api.bundled import example
 
-    log = gpuwhy.example(name or "t4-matmul")
-    if log == gpuwhy.example("t4-matmul"):
-        _announce("diagnose", str(log), "--device", "T4", "--tflops", "2.95")
-        show(gpuwhy.diagnose(log, device="T4", tflops=2.95))
-    elif name == "cluster":
-        _announce("fleet", str(log), "--price-per-gpu-hour", "2", "--top", "3")
-        with terminal_progress():
-            fleet = gpuwhy.diagnose_fleet(log, price_per_gpu_hour=2, top=3)
-        show(fleet)
+    log = str(example(name or "t4-matmul"))
+    if name == "cluster":
+        _run("fleet", log, "--price-per-gpu-hour", "2", "--top", "3")
     else:
-        _announce("diagnose", str(log))
-        show(gpuwhy.diagnose(log))
+        _run("diagnose", log, *(("--device", "T4", "--tflops", "2.95") if name in (None, "t4-matmul") else ()))
     if name is None:
-        table = gpuwhy.example("transformer-layer")
         typer.echo()
-        _announce("predict", str(table), "--device", "T4", "--loops", "24")
-        with terminal_progress():
-            prediction = gpuwhy.predict(table, device="T4", loops=24)
-        show(prediction)
+        _run("predict", str(example("transformer-layer")), "--device", "T4", "--loops", "24")
         typer.echo("\nNow your own job: gpuwhy run -- python train.py")
 
 
-def _announce(*arguments: str) -> None:
+def _run(*arguments: str) -> None:
     typer.secho(f"$ gpuwhy {shlex.join(arguments)}\n", fg="cyan")
+    build_app(list(arguments))(arguments, standalone_mode=False)

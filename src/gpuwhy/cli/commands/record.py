@@ -26,10 +26,11 @@ def command(
 
     Example: `gpuwhy record -o node.gpuwhy --duration 60`
     """
-    from gpuwhy.api.record import record_machine
+    from gpuwhy.recorder.session import record_machine
 
     path = None if str(output) == "-" else output
-    settings = Settings(interval_s, duration_s, profiling=not no_profiling, job_pid=pid, replace=force and bool(path))
+    overwrite = force and path is not None
+    settings = Settings(interval_s, duration_s, profiling=not no_profiling, job_pid=pid, overwrite=overwrite)
     name = printable(shlex.quote(str(output)))
 
     def announce() -> None:

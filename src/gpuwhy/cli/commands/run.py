@@ -6,6 +6,7 @@ import typer
 from gpuwhy.cli import options
 from gpuwhy.cli.report import Report
 from gpuwhy.cli.run_supervisor import RunOptions, supervise_in_fresh_interpreter
+from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.run_command import files_named
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S
 
@@ -36,22 +37,17 @@ def command(
 
     Example: `gpuwhy run -o train.gpuwhy -- python train.py`
     """
+    if str(output) == "-":
+        raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
     report: dict[str, Any] = {
         "as_json": as_json,
+        "html": html,
         "markdown": markdown,
         "price_per_gpu_hour": price_per_gpu_hour,
         "price_per_kwh": price_per_kwh,
         "fail_under": fail_under,
         "fail_on": fail_on,
     }
-    checked = Report(inputs=(output, *files_named(words)), html=html, **report)
-    chosen = RunOptions(
-        output=str(output) if output else None,
-        interval_s=interval_s,
-        force=force,
-        profiling=not no_profiling,
-        html=str(html) if html else None,
-        report=report,
-        status_without_report=checked.status_without_result,
-    )
-    supervise_in_fresh_interpreter(words, chosen)
+    checked = Report(inputs=(output, *files_named(words)), **report)
+    settings = {"interval_s": interval_s, "profiling": not no_profiling, "overwrite": force}
+    supervise_in_fresh_interpreter(words, RunOptions(output, settings, report, checked.status_without_result))

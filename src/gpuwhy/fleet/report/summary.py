@@ -28,8 +28,6 @@ _PERIOD_HOURS = (1, 2, 3, 6, 12, 24, 48, 168)
 
 @dataclass(frozen=True)
 class Presentation:
-    source: str
-    window: Window
     prices: Prices
     top: int  # jobs and GPUs to list
 
@@ -38,7 +36,7 @@ class Presentation:
             raise GpuwhyError(f"--top must be 1 or more, not {self.top}.")
 
 
-def summarize(tally: Tally, query: Query, shown: Presentation) -> FleetDiagnosis:
+def summarize(tally: Tally, source: str, window: Window, query: Query, shown: Presentation) -> FleetDiagnosis:
     rows, gpus = tally.tables["groups"], tally.tables["gpus"]
     meter = Meter(shown.prices, has_clocks="sm_clock_mhz" in tally.counted("field"))
     totals = summed_by(rows.select("gpus", *AMOUNTS, everything=True), ["everything"]).row(0, named=True)
@@ -49,7 +47,7 @@ def summarize(tally: Tally, query: Query, shown: Presentation) -> FleetDiagnosis
     fleet = FleetDiagnosis(
         verdict="",
         complete=not tally.failures,
-        source=shown.source,
+        source=source,
         simulated=tally.counts["hosts", "simulated"] > 0,
         by=by,
         start_unix_s=start_s,
@@ -70,7 +68,7 @@ def summarize(tally: Tally, query: Query, shown: Presentation) -> FleetDiagnosis
         failures=tuple(sorted(set(tally.failures), key=lambda failure: (failure.source, failure.message))),
         notes=(),
     )
-    notes = notes_on(fleet, tally, shown.window)
+    notes = notes_on(fleet, tally, window)
     return replace(fleet, verdict=headline(fleet), findings=findings_on(fleet, tally), notes=notes)
 
 

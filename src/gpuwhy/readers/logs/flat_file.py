@@ -1,14 +1,17 @@
 """The flat table as a file: CSV, gzipped CSV or Parquet."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.output_file import File
 from gpuwhy.readers.logs.flat_table import has_flat_columns, to_flat_table, without_formulas
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.read import files_in, read_paths
 from gpuwhy.readers.source import PARQUET, Source
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -41,7 +44,21 @@ def is_flat_table(path: Path) -> bool:
         return False
 
 
-def has_samples_beyond(earlier: Telemetry, later: Telemetry) -> bool:
+def read_around(target: Path, paths: Sequence[File], options: ReadOptions) -> Telemetry:
+    """An earlier output in a folder of logs is not read, and is replaced only if the logs hold all that it does."""
+    in_folders = [file for path in paths for file in files_in(Path(path))] if target.is_file() else []
+    earlier = [file for file in in_folders if file.samefile(target)]
+    if not earlier:
+        return read_paths(paths, options)
+    telemetry = read_paths(paths, options, leaving_out=earlier) if earlier != in_folders else None
+    if telemetry is None or (
+        target.stat().st_size and _has_samples_beyond(read_paths([target], ReadOptions()), telemetry)
+    ):
+        raise GpuwhyError(f"{target} is also an input, with samples that the other files lack. Give another name.")
+    return telemetry
+
+
+def _has_samples_beyond(earlier: Telemetry, later: Telemetry) -> bool:
     """Whether writing `later` over `earlier` would lose a sample."""
     old, new = _sample_rows(earlier), _sample_rows(later)
     return not {*old.columns} <= {*new.columns} or old.join(new, old.columns, "anti", nulls_equal=True).height > 0

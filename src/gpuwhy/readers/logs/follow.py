@@ -4,6 +4,7 @@ import os
 import re
 import select
 import stat
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -166,3 +167,16 @@ def _since(telemetry: Telemetry, start_s: float) -> Telemetry:
         table = table.filter(is_recent.shift(-1).fill_null(True) if name == "marks" else is_recent)
         tables[name] = table.filter(pl.col("gpu").is_in(present)).with_columns(renumbered) if "gpu" in table else table
     return replace(telemetry, gpus=tuple(telemetry.gpus[position] for position in present), **tables)  # type: ignore[arg-type]
+
+
+def follower_of(source: str) -> Follower:
+    """Of a path, or of standard input for "-"."""
+    if source == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise GpuwhyError("Nothing is piped in. Try: dcgmi dmon -e 203,204,155,100 | gpuwhy watch -")
+        return Follower(os.dup(sys.stdin.fileno()), "standard input")
+    path = Path(source)
+    if not path.exists() or path.is_dir():
+        cause = "is a folder" if path.is_dir() else "does not exist"
+        raise GpuwhyError(f"{path} {cause}. Name a log that is being written, or none to watch this machine.")
+    return Follower(os.open(path, os.O_RDONLY), str(path), path)

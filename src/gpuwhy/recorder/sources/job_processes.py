@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from gpuwhy.recorder import mailbox as marks
+from gpuwhy.recorder.mailbox import mailboxes
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the Linux kernel
 _MOST_REMEMBERED = 4096
@@ -91,7 +91,7 @@ class Job:
             return True
         # What srun or a daemon started for the job is no descendant, but has inherited the job's environment.
         with suppress(psutil.AccessDenied):
-            if self._mailbox in marks.mailboxes(process.environ()):
+            if self._mailbox in mailboxes(process.environ()):
                 self._adopted.add(process)
                 return True
         return False

@@ -4,7 +4,7 @@ from gpuwhy.fleet.accounting.uses import WASTE
 from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import FleetDiagnosis, Period
 from gpuwhy.render.html.page import Page
-from gpuwhy.render.wording import fleet as fleet_words
+from gpuwhy.render.wording import fleet
 
 MOST_ROWS = 200  # of a table; JSON and CSV have all
 _TONES = {"power_wall": "wall", "model_loaded": "accent"}
@@ -13,10 +13,10 @@ _TONES = {"power_wall": "wall", "model_loaded": "accent"}
 def render(result: FleetDiagnosis) -> Page:
     context = {
         "fleet": result,
-        "words": fleet_words,
+        "words": fleet,
         "unit": unit_of(result).name,
-        "time": fleet_words.time_amounts(result),
-        "tones": {use: _TONES.get(use, use) for use in fleet_words.USES},
+        "time": fleet.time_amounts(result),
+        "tones": {use: _TONES.get(use, use) for use in fleet.USES},
         "waste": WASTE,
         "periods": _with_gaps(result.timeline),
         "tallest": max((sum(period.gpu_hours.values()) for period in result.timeline), default=0),

@@ -1,0 +1,125 @@
+"""One recording from its start to its end: of a block of Python, a command, or whatever runs on the machine."""
+
+import os
+import signal
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.output_file import RECORDING, cannot_write, check_output
+from gpuwhy.recorder.mailbox import announced
+from gpuwhy.recorder.process import RecorderProcess
+from gpuwhy.recorder.run_command import check_runnable, files_named, run_command
+from gpuwhy.recorder.settings import Settings
+
+# These need the GPU's performance counters for themselves.
+_PROFILERS = ("ncu", "nsys", "nvprof", "nv-nsight-cu-cli")
+
+
+class Session:
+    """A recording beside a job. Without a `path` it is a temporary file, which lasts as long as this object."""
+
+    def __init__(self, path: Path | None, warn: Callable[[str], None]) -> None:
+        self.path, self._warn = path, warn
+        self.file: Path | None = None  # once something is recorded
+        self.failure: str | None = None  # why the recording is missing or cut short
+        self.finished = False
+        self._remove_scratch: weakref.finalize[..., Session] | None = None
+
+    def record_command(self, command: Sequence[str], settings: Settings) -> int:
+        """The command's status, which is negative if a signal ended it."""
+        check_runnable(command[0])
+        program = Path(command[0]).name
+        settings = replace(settings, program=program, profiling=settings.profiling and program not in _PROFILERS)
+        with self.recording(settings, inputs=[*files_named(command), "-"]) as recorder:
+            return run_command(command, recorder.follow if recorder else lambda _pid: None)
+
+    @contextmanager
+    def recording(self, settings: Settings, inputs: Sequence[str]) -> Iterator[RecorderProcess | None]:
+        """Only a bad path raises. Whatever else goes wrong is a warning, and the block runs."""
+        owner = os.getpid()
+        recorder = self._start(settings, inputs)
+        if recorder is None:
+            self._warn(f"Running without a recording. {self.failure}")
+            yield None
+            return
+        try:
+            with announced(recorder.mailbox):
+                yield recorder
+        finally:
+            if os.getpid() == owner:  # a fork that leaves the block must not end its parent's recording
+                recorder.stop()
+                self.failure, self.finished = recorder.failure, True
+                if self.failure:
+                    self._warn(self.failure)
+
+    def keep(self) -> None:
+        """Leave a temporary recording on disk."""
+        if self._remove_scratch:
+            self._remove_scratch.detach()
+
+    def discard(self) -> None:
+        """Remove a temporary recording now."""
+        if self._remove_scratch:
+            self._remove_scratch()
+
+    def _start(self, settings: Settings, inputs: Sequence[str]) -> RecorderProcess | None:
+        try:
+            path = self.path or self._scratch_file()
+        except OSError as error:
+            self.failure = f"No temporary file could be made ({error}). Set TMPDIR, or give the recording a path."
+            return None
+        with _opened(path, inputs, force=settings.overwrite or self.path is None) as descriptor:
+            recorder = RecorderProcess(descriptor, settings)
+        self.failure, self.file = recorder.failure, path.absolute() if recorder.started else None
+        return recorder if recorder.started else None
+
+    def _scratch_file(self) -> Path:
+        descriptor, name = tempfile.mkstemp(prefix="gpuwhy-", suffix=".gpuwhy")
+        os.close(descriptor)
+        self._remove_scratch = weakref.finalize(self, _remove_own, Path(name), os.getpid())
+        return Path(name)
+
+
+def record_machine(path: Path | None, settings: Settings, on_start: Callable[[], None]) -> None:
+    """Record in this process, to standard output if there is no path, until a signal, the duration or the job's end."""
+    import psutil
+
+    from gpuwhy.recorder.sampler import Sampler
+
+    if settings.job_pid is not None and not (0 < settings.job_pid < 2**31 and psutil.pid_exists(settings.job_pid)):
+        raise GpuwhyError(f"No process has the id {settings.job_pid}. Look it up with ps or nvidia-smi.")
+    with _opened(path, (), force=settings.overwrite) if path else nullcontext(sys.stdout.fileno()) as descriptor:
+        sampler = Sampler(descriptor, settings)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # scripts stop it with kill -INT
+                signal.signal(number, lambda *_: sampler.stop_soon())
+        sampler.run(on_start)
+
+
+@contextmanager
+def _opened(path: Path, inputs: Sequence[str], *, force: bool) -> Iterator[int]:
+    """Before anything starts, so that a bad path costs nothing. The sampler empties the file, once it can record."""
+    is_new, real = not path.exists(), Path(os.path.realpath(path))
+    check_output(path, RECORDING, () if is_new else inputs, force=force)  # a job may name its recording-to-be
+    try:
+        descriptor = os.open(real, os.O_WRONLY | os.O_APPEND | (os.O_CREAT | os.O_EXCL if is_new else 0), 0o666)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    try:
+        yield descriptor
+    finally:
+        if is_new and not os.fstat(descriptor).st_size:  # it would only be in the way of the next try
+            real.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def _remove_own(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(OSError):
+            path.unlink()
