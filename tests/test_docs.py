@@ -25,6 +25,9 @@ def blocks(page, language):
 
 
 def is_at_hand(need):
+    assert need in ("gpu", "server", "torch", "optuna", "distributed"), (
+        "a misspelt need would skip its example for good"
+    )
     return need not in ("gpu", "server") and importlib.util.find_spec(need) is not None
 
 
@@ -48,26 +51,35 @@ def unknown_words(line):
     return [word for word in words if re.match(r"--?[a-z]", word) and word.partition("=")[0] not in known]
 
 
+def command_lines(page):
+    text = page.read_text().replace("\\\n", " ")
+    code = "\n".join(code for _, _, code in BLOCK.findall(text))
+    in_blocks = re.findall(r"(?:^\s*|\$ |\| |`)gpuwhy ([a-z]+ [^`\n]*)", code, re.MULTILINE)
+    return in_blocks + re.findall(r"`gpuwhy ([a-z]+[^`\n]*)`", text)
+
+
+def links(page):
+    return re.findall(r'(?:\]\(|src="|srcset=")(?!https?:|#)([^)"#]+)', page.read_text())
+
+
+def test_the_checks_see_what_they_look_for():
+    assert {line.split()[0] for page in PAGES for line in command_lines(page)} == set(COMMANDS)
+    assert unknown_words("diagnose gpu.csv --device=T4 --jsno | less -S") == ["--jsno"]
+    assert sum(len(blocks(page, "python")) for page in PAGES) > 5
+
+
 @pages
 def test_command_lines_use_real_commands_and_options(page):
-    text = page.read_text().replace("\\\n", " ")
-    lines = re.findall(
-        r"(?:^\s*|\$ |\| |`)gpuwhy ([a-z]+ [^`\n]*)",
-        "\n".join(code for _, _, code in BLOCK.findall(text)),
-        re.MULTILINE,
-    )
-    lines += re.findall(r"`gpuwhy ([a-z]+[^`\n]*)`", text)
-    assert {line: unknown_words(line) for line in lines if unknown_words(line)} == {}
+    assert {line: unknown_words(line) for line in command_lines(page) if unknown_words(line)} == {}
 
 
 @pages
 def test_links_lead_somewhere(page):
-    targets = re.findall(r'(?:\]\(|src="|srcset=")(?!https?:|#)([^)"#]+)', page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [target for target in links(page) if not (page.parent / target).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert {link for link in links(PAGES[0]) if link.endswith(".md")} >= {f"docs/{page.name}" for page in PAGES[1:]}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -37,6 +37,8 @@ def test_a_log_matches_by_whole_names_only(name):
 
 def test_the_catalogue_agrees_with_its_source(shared_data):
     with (shared_data.parent / "facts" / "devices.tsv").open() as file:
-        for row in csv.DictReader(file, delimiter="\t"):
-            device = device_in_log(row["driver_name"])
-            assert (device.fp32_tflops, device.power_limit_w) == (float(row["fp32_tflops"]), float(row["tdp_w"]))
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert len(rows) > 10
+    for row in rows:
+        device = device_in_log(row["driver_name"])
+        assert (device.fp32_tflops, device.power_limit_w) == (float(row["fp32_tflops"]), float(row["tdp_w"]))

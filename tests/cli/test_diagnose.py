@@ -67,6 +67,7 @@ def test_250_gpus_are_grouped_at_80_columns(tmp_path):
 def test_a_wrapped_command_pastes_into_a_shell_whole(tmp_path):
     diagnosis = gpuwhy.diagnose(write_log(tmp_path / "log.csv", rows(9, gpu_util_pct=100)))
     assert diagnosis.findings[0].command in str(diagnosis).replace("\\\n", "")
+    assert max(map(len, str(diagnosis).splitlines())) <= 80 < len(diagnosis.findings[0].command)
 
 
 def test_text_from_a_log_stays_text(tmp_path):
@@ -80,7 +81,7 @@ def test_text_from_a_log_stays_text(tmp_path):
     ("options", "cause"),
     [
         (("--device", "T400"), "gpuwhy devices"),
-        (("--alpha", "2"), "alpha"),
+        (("--alpha", "2"), "from 0 to 1"),
         (("--power-limit", "0"), "power limit"),
         (("--tflops", "3", "--precision", "int3"), "fp32, tf32"),
     ],

@@ -1,8 +1,13 @@
 """What users' programs depend on stays, is documented, and matches its schema."""
 
+import ast
+import inspect
 import json
+import pkgutil
+import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -29,8 +34,9 @@ def test_the_schema_is_current():
 
 @pytest.mark.parametrize("name", gpuwhy.__all__)
 def test_each_public_name_is_documented(name):
-    assert getattr(gpuwhy, name).__doc__
-    assert f"`{name}" in (pin_interface.ROOT / "docs" / "python-api.md").read_text()
+    (definition,) = ast.parse(inspect.getsource(getattr(gpuwhy, name))).body
+    assert ast.get_docstring(definition)  # from the source, since a dataclass without one makes up a __doc__
+    assert re.search(rf"`{name}\b", (pin_interface.ROOT / "docs" / "python-api.md").read_text())
 
 
 def test_ipython_shows_the_text_of_a_result():
@@ -40,6 +46,7 @@ def test_ipython_shows_the_text_of_a_result():
 def test_a_prediction_is_not_sent_to_a_logger():
     telemetry = gpuwhy.predict(LAYER, device="T4").to_telemetry()
     assert "nvidia-smi --query" not in str(gpuwhy.diagnose(telemetry))
+    assert "nvidia-smi --query" in str(gpuwhy.diagnose(replace(telemetry, simulated=False, format="nvidia-smi CSV")))
 
 
 def test_importing_the_package_loads_nothing():
@@ -65,3 +72,8 @@ def test_output_matches_the_schema(cli, tmp_path, arguments):
     output = cli.json(*arguments, cwd=tmp_path)
     jsonschema.validate(output, {"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{arguments[0]}"})
     assert output.keys() == SCHEMA["$defs"][arguments[0]]["properties"].keys()
+
+
+def test_no_module_takes_a_public_name():
+    """Importing it would hide the function."""
+    assert {module.name for module in pkgutil.iter_modules(gpuwhy.__path__)} & set(gpuwhy.__all__) == set()

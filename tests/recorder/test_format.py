@@ -46,9 +46,9 @@ def test_cut_anywhere_it_gives_every_whole_poll_and_no_other(size):
 @given(st.integers(0, len(CONTENT) - 1), st.sampled_from([b"", b"\t", b"\n", b"-", b"e99", b"\xff", b"nan", b'"']))
 def test_damage_gives_a_diagnosis_or_a_message(position, junk):
     try:
-        assert gpuwhy.diagnose(read_bytes(CONTENT[:position] + junk + CONTENT[position + 1 :], "it")).gpus
+        assert gpuwhy.diagnose(read_bytes(CONTENT[:position] + junk + CONTENT[position + 1 :], "run.gpuwhy")).gpus
     except gpuwhy.GpuwhyError as error:
-        assert str(error).startswith("it")  # noqa: PT017
+        assert str(error).startswith("run.gpuwhy: ")  # noqa: PT017
 
 
 @pytest.mark.parametrize("saved", [gzip.compress(CONTENT), CONTENT.replace(b"\n", b"\r\n"), b"a title\n" + CONTENT])

@@ -23,8 +23,9 @@ class FakeTime:
 @given(st.lists(st.floats(0, 0.45), min_size=1, max_size=50))
 def test_deadlines_never_drift_and_every_one_is_kept_or_counted(costs_s):
     time, accounted = FakeTime(), 0
-    for cost_s, late in zip(costs_s, deadlines(0.1, time, clock=lambda: time.now_s), strict=False):
-        accounted += 1 + late
+    schedule = deadlines(0.1, time, clock=lambda: time.now_s)
+    for cost_s in costs_s:
+        accounted += 1 + next(schedule)
         assert time.now_s == pytest.approx(accounted * 0.1, abs=0.0501)
         time.now_s += cost_s
 

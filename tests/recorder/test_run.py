@@ -54,7 +54,11 @@ def test_recording_holds_no_arguments_and_no_environment(cli, machine, tmp_path)
 def test_a_command_that_cannot_start_gives_the_shells_status_and_spares_the_file(cli, machine, tmp_path):
     (plain := tmp_path / "plain").write_text("echo hello\n")
     (kept := tmp_path / "kept").write_text("earlier")
-    for program, status, words in (("no-such-program", 127, "not found"), (plain, 126, "denied"), (tmp_path, 126, "")):
+    for program, status, words in (
+        ("no-such-program", 127, "not found"),
+        (plain, 126, "denied"),
+        (tmp_path, 126, "denied"),
+    ):
         done = cli("run", "--force", "-o", kept, "--", program, env=machine(BUSY))
         assert (done.returncode, kept.read_text()) == (status, "earlier")
         assert words in done.stderr
@@ -161,7 +165,7 @@ def test_a_crash_in_the_driver_spares_the_job_and_the_readings(cli, machine):
 
 def test_losing_the_last_gpu_ends_record_with_the_cause(cli, machine, tmp_path):
     environment = machine(BUSY | {"lost": {0: 0, 1: 1}})
-    assert "GPU" in cli.refusal("record", "-o", tmp_path / "node", env=environment)
+    assert "every GPU was lost" in cli.refusal("record", "-o", tmp_path / "node", env=environment)
     assert "gpu_lost" in [note.code for note in gpuwhy.read(tmp_path / "node").notes]
 
 

@@ -66,7 +66,7 @@ def test_a_small_terminal_gets_a_line_a_gpu_and_ctrl_c_ends_it(start, machine):
             shown += chunk
     assert (watch.wait(60), watch.stderr.read()) == (0, "")
     assert b"verdict" in shown
-    assert b"\x1b[?25h" in shown  # the cursor is back
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")  # the cursor is back
 
 
 def test_a_growing_file_gives_the_verdict_of_now(start, tmp_path):

@@ -92,23 +92,40 @@ def test_a_gap_is_left_open_and_a_slow_field_is_not():
     assert line_of(diagnosis, "Temperature")["values"].count(None) == 1
 
 
-@pytest.mark.parametrize("only", ["gpu_util_pct", "power_w", "clock_events", "mem_util_pct"])
+def shown_text(result, section=None):
+    page = gpuwhy.to_html(result)
+    part = re.search(rf'<section id="{section}".*?</section>', page, re.DOTALL)[0] if section else page
+    return unescape(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", part, flags=re.DOTALL))
+
+
+SAID_WITHOUT = {
+    "gpu_util_pct": "No activity is logged",
+    "power_w": "Power is not logged",
+    "clock_events": "reasons for a low clock are not logged",
+    "mem_util_pct": "No memory activity is logged",
+}
+
+
+@pytest.mark.parametrize("only", SAID_WITHOUT)
 @pytest.mark.parametrize(("gpus", "seconds"), [(1, 1), (3, 30)])
-def test_any_one_field_makes_a_report(only, gpus, seconds):
+def test_any_one_field_makes_a_report_that_names_what_is_missing(only, gpus, seconds):
     others = [field for field in vars(Stretch(1)) if field not in ("seconds", only)]
     diagnosis = gpuwhy.diagnose(telemetry(*[[Stretch(seconds)]] * gpus, name=None, without=others), price_per_kwh=1)
+    unknowns = shown_text(diagnosis, "unknowns")
+    assert {field for field, words in SAID_WITHOUT.items() if words not in unknowns} == {only}
     for result in (diagnosis, gpuwhy.compare(diagnosis, telemetry([Stretch(9)]))):
-        text = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", gpuwhy.to_html(result), flags=re.DOTALL)
-        assert "is logged" in text or "not logged" in text
-        assert not re.search(r"\b(nan|None|inf)\b(?! stands)", text + gpuwhy.to_markdown(result))
+        assert result.verdict in shown_text(result)
+        assert not re.search(r"\b(nan|None|inf)\b(?! stands)", shown_text(result) + gpuwhy.to_markdown(result))
 
 
 def test_a_trace_has_its_kernels_and_gaps(tmp_path):
     program = Program()
     for at in range(20):
         program.kernel(GEMM, 1000 + 5000 * at, 2000)
-    page = gpuwhy.to_html(gpuwhy.diagnose(program.write(tmp_path / "trace.json")))
-    assert all(words in page for words in ("Top kernels", "Host busy elsewhere", GEMM, "The clock is not logged"))
+    diagnosis = gpuwhy.diagnose(program.write(tmp_path / "trace.json"))
+    assert GEMM in shown_text(diagnosis, "kernels")
+    assert re.search(r"Host busy elsewhere\D*59%\s+57 ms", shown_text(diagnosis, "gaps"))  # 19 gaps of 3 ms
+    assert "The clock is not logged" in shown_text(diagnosis, "unknowns")
 
 
 def test_a_prediction_lays_its_kernels_beside_the_plain_sum():
@@ -144,7 +161,7 @@ def test_markdown_has_the_verdict_the_gpus_and_the_advice():
     page = rendered(diagnosis)
     assert page.startswith(f"<h3>{diagnosis.verdict}</h3>")
     assert page.count("<tr>") == 3
-    assert page.count("<em>Try:</em>") == len(diagnosis.findings)
+    assert page.count("<em>Try:</em>") == len(diagnosis.findings) > 0
     assert "200.00" in page
 
 

@@ -88,6 +88,8 @@ class FitErrors:
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration(Result):
+    """What the experiments showed of a GPU's clock governor, and the profile that was fitted to them."""
+
     kind: ClassVar[str] = "calibration"
 
     device: str
@@ -154,6 +156,8 @@ class GpuClocks:
 
 @dataclass(frozen=True, kw_only=True)
 class KernelClocks(Result):
+    """Each kernel's own clock, recovered from a trace and a recording of the same run."""
+
     kind: ClassVar[str] = "kernel_clocks"
 
     gpus: tuple[GpuClocks, ...]
