@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -212,6 +213,17 @@ class Source:
 
 def name_of(path: str | os.PathLike[str]) -> str:
     return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts the file's name before a refusal from code that knows only its rows."""
+    try:
+        yield
+    except GpuwhyError as error:
+        if str(error).startswith(f"{name}: "):
+            raise
+        raise GpuwhyError(f"{name}: {error}") from None
 
 
 def refuse_if_over(count: int, most: int, things: str, advice: str = "Export fewer series.") -> None:

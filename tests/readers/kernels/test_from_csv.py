@@ -1,5 +1,6 @@
 import csv
 import gzip
+import re
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from gpuwhy import GpuwhyError
+from gpuwhy.model.kernels import KERNEL_COLUMNS
 from gpuwhy.readers.kernels.from_csv import read_kernel_table, write_kernel_table
 from tests.simulator.tables import kernels
 
@@ -53,11 +55,16 @@ def test_tables_read_the_same_however_they_were_saved(content, tmp_path):
         ("op,m,n\nmatmul,8,8\n", "row 1.*column k.*too little"),
         ("name,op\na,softmax\n", "row 1.*too little.*bytes"),
         ("op,bytes\nidle,8\n", "row 1.*column latency_ms"),
-        ("latency_ms\nfast\n", "row 1.*'fast' is not a number"),
-        ("latency_ms\ninf\n", "row 1.*not a number"),
+        ("latency_ms\n2\nfast\n", "row 2.*'fast' is not a number"),
+        ("latency_ms\n2\ninf\n", "row 2.*not a number"),
         ("latency_ms,repeat\n1,2.5\n", "column repeat.*whole number"),
         ("latency_ms,compute_share\n1,80\n", "column compute_share.*0 to 1"),
-        ('name,latency_ms\na,"1,250"\n', "decimal comma or a thousands separator"),
+        ('name,latency_ms\na,"1,250"\n', "decimal mark or a thousands separator"),
+        ("m,n,k\n4.000,1.000,2.000\n", "row 1.*column m: '4.000' may have a decimal mark or a thousands"),
+        ("m;n;k\n4,000;1,000;2,000\n", "row 1.*column m: '4,000' may have"),
+        ("m;n;k;latency_ms\n4.000;1.000;2.000;0.25\n", "row 1.*column m: '4.000' may have"),
+        ("name;latency_ms\na;0,5\nb;0.25\nc;1.125\n", "row 3.*'1.125' may have"),
+        ('name,latency_ms\na,"1,2.5"\n', "is not a number"),
         ("name,latency_ms\na,1,5\n", "line 2 has more cells"),
         ("name,after,latency_ms\na,b,1\n", "column after: no row is named 'b'"),
         ("name,latency_ms\n", "no kernels"),
@@ -67,6 +74,30 @@ def test_tables_read_the_same_however_they_were_saved(content, tmp_path):
 def test_a_bad_table_is_refused_naming_the_row_and_column(content, message, tmp_path):
     with pytest.raises(GpuwhyError, match=f"table.csv: .*{message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ("m;n;k\n4.000;1.000;2.000\n", (4000, 1000, 2000)),
+        ('m,n,k\n"4,000","1,000","2,000"\n', (4000, 1000, 2000)),
+        ("m\tn\tk\n4.096\t1.000\t2 000\n", (4096, 1000, 2000)),
+        ("m,n,k,latency_ms\n512.000,8.000,4096.000,1.125\n", (512, 8, 4096, 1.125)),
+        ("bytes;latency_ms\n33.554.432;1,125\n", (33554432, 1.125)),
+        ("latency_ms;clock_mhz\n1,125;1.590\n", (1.125, 1590)),
+        ("latency_ms,clock_mhz\n1.125,885.125\n", (1.125, 885.125)),
+        ("latency_ms;compute_share\n1 234,5;12,5 %\n", (1234.5, 0.125)),
+        ("latency_ms,compute_share\n.5,.25\n", (0.5, 0.25)),
+    ],
+)
+def test_digit_groups_are_told_from_decimals(tmp_path, content, row):
+    names = re.findall(r"\w+", content.partition("\n")[0])
+    assert read(tmp_path, content).select(names).rows() == [row]
+
+
+def test_a_sparse_table_with_every_column_is_read(tmp_path):
+    row = ",".join("1.5" if name == "latency_ms" else "" for name in KERNEL_COLUMNS)
+    assert read(tmp_path, "\n".join([",".join(KERNEL_COLUMNS), *[row] * 80]))["latency_ms"].to_list() == [1.5] * 80
 
 
 def test_dependencies_may_be_listed_in_the_usual_ways(tmp_path):

@@ -10,9 +10,10 @@ import polars as pl
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers.logs import flat_table
 from gpuwhy.readers.logs.formats import parquet
+from gpuwhy.readers.logs.normalize.one_log import normalize
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
-from gpuwhy.readers.logs.read import read_log, timed_log_of
+from gpuwhy.readers.logs.read import read_log
 from gpuwhy.readers.logs.timed_log import TimedLog
 from gpuwhy.readers.logs.values.column_names import column_named
 from gpuwhy.readers.source import HEAD_BYTES, Source
@@ -71,7 +72,7 @@ def read_cut(path: Path, cut: Cut, name: str, options: ReadOptions) -> TimedLog:
         raise GpuwhyError(f"{name}: some of its rows are damaged ({cause}). Copy or write it again.") from error
     raw = rows_of_frame(rows, name, options)
     raw.format = raw.format or parquet.NAME
-    return timed_log_of(raw, name, options)
+    return normalize(raw, name, options)
 
 
 def _scan(path: Path) -> pl.LazyFrame:

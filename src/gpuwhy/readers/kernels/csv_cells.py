@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault
+from gpuwhy.readers.logs.values.numbers import Spelling, decimal_marks, plain_number
 
 _NO_DEPENDENCIES = "(none)"
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-")
@@ -12,13 +13,8 @@ _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-")
 _NEEDS_GUARD = r"(?s)^([=+\-@'#\s].*|.*\s)$"
 _GUARDED = r"(?s)^'([=+\-@'#\s].*|.*\s)$"
 _SPELLINGS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "half": "fp16", "bfloat16": "bf16"}
-_SMALL_COLUMNS = (
-    "latency_ms",
-    "compute_share",
-    "skipped_share",
-    "power_w",
-)  # where 1,234 may well be a little over one
-_EITHER_READING = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_WHOLE_COLUMNS = ("repeat", "batch", "m", "n", "k", "flops", "bytes")
+_GROUPED = r"^[+-]?[1-9]\d{0,2}([%s]\d{3})%s$"  # with the marks, and how many groups
 
 
 class BadCellError(Exception):
@@ -26,12 +22,11 @@ class BadCellError(Exception):
         self.fault = Fault(row, column, problem)
 
 
-def typed_table(cells: pl.DataFrame) -> pl.DataFrame:
+def typed_table(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
     """Every column of KERNEL_COLUMNS, from those that `cells` has as text."""
-    numeric = [name for name in cells.columns if KERNEL_COLUMNS.get(name) in (pl.Int64, pl.Float64)]
-    bare = {name: _bare_number(cells[name]) for name in numeric}
-    mark = _decimal_mark(list(bare.values()))
-    columns = {name: _numbers(text, mark, cells[name]) for name, text in bare.items()}
+    numeric = [_bare_number(text) for text in cells if KERNEL_COLUMNS.get(text.name) in (pl.Int64, pl.Float64)]
+    marks = {mark for text in numeric for mark in _decimal_marks(text, separator)}
+    columns = {text.name: _numbers(text, marks, cells[text.name]) for text in numeric}
     columns |= {name: _label(cells[name]) for name in ("name", "task") if name in cells.columns}
     columns |= {name: _keyword(cells[name]) for name in ("op", "dtype", "timed") if name in cells.columns}
     if "after" in cells.columns:
@@ -60,48 +55,36 @@ def _keyword(text: pl.Series) -> pl.Series:
 
 
 def _bare_number(text: pl.Series) -> pl.Series:
-    """Without spaces or apostrophes between thousands, and null where missing."""
-    text = text.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-")
-    grouped = text.str.contains(r"^[+-]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d*)?$")
-    return text.str.replace_all(r"[\s'\u2019]", "").zip_with(grouped, text).replace(dict.fromkeys(_MISSING))
+    return text.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-").replace(dict.fromkeys(_MISSING))
 
 
-def _decimal_mark(columns: list[pl.Series]) -> str | None:
-    """The mark that the file's numbers show beyond doubt, if only one does."""
-    shown = set()
-    for text in columns:
-        telling = text.filter(~text.str.contains(_EITHER_READING))
-        for mark, other in (".,", ",."):
-            if telling.str.contains(
-                rf"^[^{mark}]*[{mark}]\d+(e[+-]?\d+)?%?$|^\d{{1,3}}([{other}]\d{{3}}){{2,}}$"
-            ).any():
-                shown.add(mark)
-    return shown.pop() if len(shown) == 1 else None
+def _decimal_marks(text: pl.Series, separator: str) -> set[str]:
+    """As in a log. And since a size of 4.096 has no fraction, its point groups digits, and the comma is decimal."""
+    marked = text.filter(text.str.contains("[.,]")).unique()
+    marks = decimal_marks(marked.str.replace_all("['\u2019 ]", ""))
+    if text.name == "clock_mhz":  # 885.125 may be a fitted clock, but none is 1.590
+        marked = marked.filter(marked.str.len_chars() == len("1.590"))
+    elif text.name not in _WHOLE_COLUMNS:
+        return marks
+    # 4.000 may also be 4 with three decimals, but not where the separator says that decimals follow a comma.
+    marked = marked.filter(~marked.str.contains(r"^\d+,000$" if separator == ";" else r"^\d+\.000$"))
+    return marks | {other for mark, other in (".,", ",.") if marked.str.contains(_GROUPED % (mark, "+")).any()}
 
 
-def _numbers(text: pl.Series, file_mark: str | None, written: pl.Series) -> pl.Series:
+def _numbers(text: pl.Series, marks: set[str], written: pl.Series) -> pl.Series:
+    """`marks` are the decimal marks that the table shows. Unless there is just one, 1,234 is not guessed at."""
     name = text.name
-    mark = file_mark or _decimal_mark([text])
-    if mark is None and name in _SMALL_COLUMNS:
-        doubtful = text.str.contains(_EITHER_READING) & text.str.contains(",")
-        _refuse(doubtful, written, "may have a decimal comma or a thousands separator. Write it with a decimal point")
-    elif mark is None and not text.str.ends_with(".000").any():
-        text = text.str.replace(r"^([1-9]\d{0,2})[.,](\d{3})$", "$1$2")
-    thousands = "." if mark == "," else ","
-    grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([^{thousands}\d]\d*)?$")
-    text = text.str.replace_all(thousands, "", literal=True).zip_with(grouped, text).str.replace(",", ".", literal=True)
-    numbers = text.cast(pl.Float64, strict=False)
-    if name.endswith("_share"):
-        numbers = numbers.fill_null(text.str.extract(r"^(.*?)\s*%$").cast(pl.Float64, strict=False) / 100)
-    _refuse(
-        text.is_not_null() & ~numbers.is_finite().fill_null(False),
-        written,
-        "is not a number. Give a plain number, without a unit",
-    )
+    if len(marks) != 1:
+        is_doubtful = text.str.contains(_GROUPED % (".," if marks or name in _WHOLE_COLUMNS else ",", ""))
+        advice = "Write numbers with a decimal point and no thousands separator, as in 1500 or 1.5"
+        _refuse(is_doubtful, written, f"may have a decimal mark or a thousands separator. {advice}")
+    digits = pl.col(name).str.strip_suffix("%" if name.endswith("_share") else "").str.strip_chars()
+    number = plain_number(digits, Spelling("," if marks == {","} else "."), is_whole=False)
+    numbers = text.to_frame().select(number / pl.when(pl.col(name).str.ends_with("%")).then(100).otherwise(1))[name]
+    is_bad = text.is_not_null() & ~numbers.is_finite().fill_null(False)
+    _refuse(is_bad, written, "is not a number. Give a plain number, without a unit")
     if KERNEL_COLUMNS[name] == pl.Int64:
-        _refuse(
-            (numbers != numbers.round()) | (numbers.abs() > 2**53), written, "is not a usable whole number. Give one"
-        )
+        _refuse((numbers % 1 != 0) | (numbers.abs() > 2**53), written, "is not a usable whole number. Give one")
     return numbers
 
 

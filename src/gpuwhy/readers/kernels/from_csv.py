@@ -2,9 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -14,33 +13,29 @@ from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
 from gpuwhy.model.result import Note
 from gpuwhy.output_file import File, Kind, starts_like, write_output
 from gpuwhy.readers.kernels.csv_cells import BadCellError, as_cells, typed_table
-from gpuwhy.readers.logs.parse.csv_header import snake_case
+from gpuwhy.readers.logs.parse.csv_header import Header, find_header, snake_case
 from gpuwhy.readers.sniff import refuse_if_unusable
-from gpuwhy.readers.source import Source
+from gpuwhy.readers.source import Source, naming
 
 _MEASURED_ON = "measured_on"
 _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
-_DELIMITERS = ",;\t|"
 _TOTAL_LABELS = ("total", "totals", "grand_total")
 _TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
-_ROWS_AT_ONCE = 50_000
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
 
 
 def read_kernel_table(path: str | Path) -> Kernels:
     refuse_if_unusable(source := Source.open(Path(path)))
-    text = source.text().decode()
-    try:
-        cells, notes = _without_total(_cells(text))
-        table = _checked(cells)
-    except GpuwhyError as error:
-        raise GpuwhyError(f"{path}: {error}") from None
-    except csv.Error as error:
-        raise GpuwhyError(f"{path}: not a kernel table ({error}). {_EXAMPLE}") from None
-    devices = _devices_named(cells)
+    with naming(source.name):
+        header = find_header(source, _known_columns)
+        if header is None:
+            raise GpuwhyError(f"no header with a kernel table's columns and numbers under it was found. {_EXAMPLE}")
+        cells, notes = _without_total(_cells(source, header))
+        table = _checked(cells, header.separator)
+    devices = {name.strip().removeprefix("'") for name in cells.get_column(_MEASURED_ON, default=())} - {""}
     if len(devices) > 1:
-        raise GpuwhyError(f"{path}: column {_MEASURED_ON} names {len(devices)} GPUs. Give each GPU a table of its own.")
-    return Kernels(table, source=str(path), measured_on=next(iter(devices), None), notes=notes)
+        raise source.refusal(f"column {_MEASURED_ON} names {len(devices)} GPUs. Give each GPU a table of its own.")
+    return Kernels(table, source=source.name, measured_on=next(iter(devices), None), notes=notes)
 
 
 def is_written_table(path: Path, first_columns: bytes = b"name,repeat,") -> bool:
@@ -68,69 +63,50 @@ def _as_csv(kernels: Kernels) -> bytes:
     return as_cells(table.select(used)).write_csv().encode()
 
 
-def _devices_named(cells: pl.DataFrame) -> list[str]:
-    if _MEASURED_ON not in cells.columns:
-        return []
-    return sorted({name.strip().removeprefix("'") for name in cells[_MEASURED_ON].unique()} - {""})
+def _known_columns(header: Sequence[str]) -> int:
+    """A title may well have one word that is also a column's name."""
+    known = [name for name in map(snake_case, header) if name in _COLUMNS]
+    return len(known) if len(known) > 1 or {"name", "op", "latency_ms", "flops", "bytes"} & {*known} else 0
 
 
-def _find_header(lines: io.StringIO) -> tuple[list[str], str, int]:
-    """The header's cells, the delimiter and the line number; `lines` is left just past it."""
-    for number, line in enumerate(islice(iter(lines.readline, ""), 50), start=1):
-        splits = {d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS}
-        known = {d: sum(snake_case(cell) in _COLUMNS for cell in cells) for d, cells in splits.items()}
-        delimiter = max(known, key=known.__getitem__)
-        named = [snake_case(cell) for cell in splits[delimiter] if cell.strip()]
-        is_title = line.lstrip().startswith("#") or (
-            known[delimiter] == 1 and not {"name", "op", "latency_ms", "flops", "bytes"} & {*named}
-        )
-        if known[delimiter] and not is_title:
-            return splits[delimiter], delimiter, number
-    raise GpuwhyError(f"no header with a kernel table's columns was found. {_EXAMPLE}")
-
-
-def _cells(text: str) -> pl.DataFrame:
+def _cells(source: Source, header: Header) -> pl.DataFrame:
     """Every cell as text, under its column's name, with its `line`."""
-    lines = io.StringIO(text.rstrip("\x1a\0"), newline="")
-    header, delimiter, header_line = _find_header(lines)
-    names = [snake_case(cell) for cell in header]
-    for cell, name in zip(header, names, strict=True):
-        if cell.strip() and name not in _COLUMNS and not name.startswith("unnamed"):
-            is_a_time = _TIME_WORDS & {*name.split("_")}
-            close = ["latency_ms"] if is_a_time else get_close_matches(name, _COLUMNS, n=1)
+    header_line = source.head.count("\n", 0, header.start) + 1
+    names = list(map(snake_case, header.names))
+    for cell, name in zip(header.names, names, strict=True):
+        if cell and name not in _COLUMNS and not name.startswith("unnamed"):
+            close = ["latency_ms"] if _TIME_WORDS & {*name.split("_")} else get_close_matches(name, _COLUMNS, n=1)
             guess = f"Did you mean {close[0]}? " if close else ""
             raise GpuwhyError(
-                f"line {header_line}: unknown column {cell.strip()[:60]!r}. {guess}Columns are: {', '.join(_COLUMNS)}."
+                f"line {header_line}: unknown column {cell[:60]!r}. {guess}Columns are: {', '.join(_COLUMNS)}."
             )
         if name and names.count(name) > 1:
             raise GpuwhyError(f"line {header_line}: column {name} appears twice. Remove one.")
-    rows = _rows(lines, delimiter, header, header_line)
-    parts = []
-    while part := list(islice(rows, _ROWS_AT_ONCE)):
-        numbers, cells = zip(*part, strict=True)
-        columns = dict(zip(names, zip(*cells, strict=True), strict=True))
-        parts.append(pl.DataFrame({"line": numbers} | {name: columns[name] for name in names if name in _COLUMNS}))
-    if not parts:
+    text = source.text().decode().rstrip("\x1a")
+    schema = {"line": pl.Int64} | {name if name in _COLUMNS else str(at): pl.String for at, name in enumerate(names)}
+    try:
+        cells = pl.DataFrame(_rows(text, header), schema, orient="row")
+    except csv.Error as error:
+        raise GpuwhyError(f"not a kernel table ({error}). {_EXAMPLE}") from None
+    if cells.is_empty():
         raise GpuwhyError("the table has a header but no kernels. Add a row for each kernel.")
-    return pl.concat(parts)
+    return cells
 
 
-def _rows(lines: io.StringIO, delimiter: str, header: list[str], header_line: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
-    named = max(position for position, cell in enumerate(header, start=1) if cell.strip())
+def _rows(text: str, header: Header) -> Iterator[list[object]]:
+    """Unlike a log's, a row that does not fit is refused and not skipped: each kernel counts."""
+    reader = csv.reader(io.StringIO(text[header.end :]), delimiter=header.separator, skipinitialspace=True)
+    lines_above, width = text.count("\n", 0, header.end), len(header.names)
+    named = max(position for position, name in enumerate(header.names, start=1) if name)
     for cells in reader:
-        line = header_line + reader.line_num
-        if (
-            not "".join(cells).strip()
-            or cells == header
-            or (cells[0].startswith("#") and not "".join(cells[1:]).strip())
-        ):
+        is_blank = not "".join(cells[1:] if cells and cells[0].startswith("#") else cells).strip()
+        if is_blank or tuple(map(str.strip, cells)) == header.names:
             continue
+        line = lines_above + reader.line_num
         if "".join(cells[named:]).strip():
-            raise GpuwhyError(
-                f"line {line} has more cells than the header. Put quotes around a cell that holds {delimiter!r}."
-            )
-        yield line, (cells + [""] * len(header))[: len(header)]
+            advice = f"Put quotes around a cell that holds {header.separator!r}."
+            raise GpuwhyError(f"line {line} has more cells than the header. {advice}")
+        yield [line, *cells[:width], *[""] * (width - len(cells))]
 
 
 def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]:
@@ -141,10 +117,10 @@ def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]
     return cells, ()
 
 
-def _checked(cells: pl.DataFrame) -> pl.DataFrame:
+def _checked(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
     fault: Fault | None
     try:
-        table = typed_table(cells)
+        table = typed_table(cells, separator)
         fault = first_fault(table)
     except BadCellError as error:
         fault = error.fault

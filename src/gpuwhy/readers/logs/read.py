@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
@@ -16,14 +14,14 @@ from gpuwhy.model.words import counted, listed
 from gpuwhy.readers import sniff
 from gpuwhy.readers.logs.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon
 from gpuwhy.readers.logs.normalize.match_gpus import listing_order
-from gpuwhy.readers.logs.normalize.one_log import assemble
+from gpuwhy.readers.logs.normalize.one_log import normalize
 from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse import task_prefix
 from gpuwhy.readers.logs.parse.time_prefix import without_stamp_prefix
 from gpuwhy.readers.logs.raw_log import RawLog
 from gpuwhy.readers.logs.timed_log import Identity, TimedLog
-from gpuwhy.readers.source import STANDARD_INPUT, Source, name_of
+from gpuwhy.readers.source import STANDARD_INPUT, Source, name_of, naming
 
 _MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
 _SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
@@ -72,11 +70,6 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def read_log(log: Source, options: ReadOptions) -> TimedLog:
-    return timed_log_of(read_raw(log, options), log.name, options)
-
-
-def read_raw(log: Source, options: ReadOptions) -> RawLog:
-    """The first step: one log's rows, as its format gives them."""
     log.may_break_off = True  # its writer may have been stopped, or may still be at work
     sniff.refuse_if_no_log(log)
     label = task_prefix.usual_label(log)
@@ -87,7 +80,7 @@ def read_raw(log: Source, options: ReadOptions) -> RawLog:
     raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
     if log.breaks_off:
         raw.notes.append(Note("skipped_lines", "The compressed file breaks off; the rest is lost."))
-    return raw
+    return normalize(raw, log.name, options)
 
 
 def _read_by_label(log: Source, options: ReadOptions) -> RawLog | None:
@@ -113,35 +106,9 @@ def _read_in_own_format(log: Source, options: ReadOptions) -> RawLog:
     if found is None and not (log.head.strip() and (options.columns or options.column_map)):
         raise sniff.unknown_format(log)
     found = found or any_csv
-    with _naming(log.name):
+    with naming(log.name):
         raw = found.read(log, options)
     raw.format = raw.format or found.NAME
     if raw.samples.is_empty():
         sniff.refuse_if_failed(log)
     return raw
-
-
-def timed_log_of(raw: RawLog, name: str, options: ReadOptions) -> TimedLog:
-    """The second step: a raw log, which it empties, with its GPUs and times found."""
-    with _naming(name):
-        part = assemble(raw, name, options)
-    if part is None or not _has_readings(part):
-        raise GpuwhyError(f"{name}: it starts as {raw.format} but has no samples with a reading. {sniff.RECORD_ADVICE}")
-    return part
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    """Puts the file's name before a refusal from code that knows only its rows."""
-    try:
-        yield
-    except GpuwhyError as error:
-        if str(error).startswith(f"{name}: "):
-            raise
-        raise GpuwhyError(f"{name}: {error}") from None
-
-
-def _has_readings(part: TimedLog) -> bool:
-    """A GPU that answered "N/A" to everything was still polled; its diagnosis says what to record."""
-    tables = [part.tables[name] for name in ("samples", "instances") if name in part.tables]
-    return "processes" in part.tables or any(name in FIELDS for table in tables for name in table.columns)

@@ -14,10 +14,10 @@ import numpy as np
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import listed
+from gpuwhy.readers.logs.normalize.one_log import normalize
 from gpuwhy.readers.logs.normalize.polls import Floats
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.labelled_series import is_read, rows_of_arrays
-from gpuwhy.readers.logs.read import timed_log_of
 from gpuwhy.readers.logs.timed_log import TimedLog
 from gpuwhy.readers.prometheus.matchers import Matcher, alternatives, selector, spellings_among
 from gpuwhy.readers.prometheus.server import Server, TooLargeError
@@ -128,7 +128,7 @@ def _logs_of(series: list[Sampled], history: History, options: ReadOptions) -> I
     for found in by_scrape.values():
         raw = rows_of_arrays(found, options)
         raw.format = FORMAT
-        yield timed_log_of(raw, history.address, options)
+        yield normalize(raw, history.address, options)
 
 
 def _slices(server: Server, text: str, window: Window) -> Iterator[list[Sampled]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import count
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from gpuwhy.model.trace import Trace, conformed
 from gpuwhy.model.words import counted
 from gpuwhy.readers.source import Source
 from gpuwhy.readers.traces.chrome_json import PROFILE_AGAIN, Arguments, ChromeTrace, Event
-from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
-from gpuwhy.readers.traces.shapes import is_costed
+from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, link_launches
+from gpuwhy.readers.traces.shapes import RecordedInputs, is_costed
 
 # Categories, new and old. `gpu_user_annotation` and `cuda_sync` lie on the GPU's rows but are not work.
 _WORK = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "fill"}
@@ -26,11 +27,6 @@ _YEAR_2000_UNIX_NS = 946_684_800 * 10**9  # an earlier time counts from a boot o
 _MOST_LOOSE_EVENTS = 100_000
 _HOUR_US = 3600 * 10**6
 _LONGEST_US = 1e15  # keeps nanoseconds within 64 bits
-
-
-class _Numbering(dict[Any, int]):
-    def __missing__(self, key: Any) -> int:
-        return self.setdefault(key, len(self))
 
 
 class _Ids(dict[int | str, int]):
@@ -48,7 +44,7 @@ class _Collector:
         self.origin_us: int | None = None
         self.work = [pl.DataFrame(schema=WORK_RECORDS)]
         self.host = [pl.DataFrame(schema=HOST_RECORDS)]
-        self.inputs = _Numbering()
+        self.inputs: dict[RecordedInputs, int] = defaultdict(count().__next__)  # numbered as they come
         self.untimed = 0
         self._ids = _Ids()
         self._columns: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))  # by kind
@@ -156,4 +152,4 @@ def read_kineto(source: Source) -> Trace:
     if skipped := file.skipped_events + collector.untimed:
         message = f"{Path(source.name).name}: left out {counted(skipped, 'event')} with broken JSON or no valid time."
         notes.append(Note("skipped_events", message))
-    return Trace(assemble(records, source.name), source.name, "PyTorch profiler trace", tuple(notes))
+    return Trace(link_launches(records, source.name), source.name, "PyTorch profiler trace", tuple(notes))

@@ -53,7 +53,7 @@ class Records:
     rank: int | None = None
 
 
-def assemble(records: Records, source: str) -> tuple[TracedGpu, ...]:
+def link_launches(records: Records, source: str) -> tuple[TracedGpu, ...]:
     work = _with_launches(names.classified(records.work), records.host).sort("start_ns", maintain_order=True)
     work = with_shapes(work, records.inputs)
     # A copy to pageable memory returns only when it is done, whatever its name says.

@@ -10,7 +10,7 @@ import polars as pl
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.trace import Trace, conformed
 from gpuwhy.readers.source import Source
-from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, assemble
+from gpuwhy.readers.traces.link_launches import HOST_RECORDS, WORK_RECORDS, GpuFacts, Records, link_launches
 
 NSYS_AGAIN = "Profile again with `nsys profile --trace=cuda,nvtx --export=sqlite COMMAND` and pass the .sqlite file."
 _KERNELS, _COPIES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_MEMCPY"
@@ -54,7 +54,7 @@ def read_nsys_sqlite(source: Source) -> Trace:
             f"the database is truncated or damaged ({error}). "
             f"Export it again with `nsys export --type sqlite REPORT.nsys-rep`. If that fails too: {NSYS_AGAIN}"
         ) from error
-    return Trace(assemble(records, source.name), source.name, "Nsight Systems SQLite")
+    return Trace(link_launches(records, source.name), source.name, "Nsight Systems SQLite")
 
 
 def _connect(source: Source) -> sqlite3.Connection:
@@ -92,16 +92,12 @@ def _correlation(global_id: str) -> pl.Expr:
     return _process(global_id) * (1 << 32) + pl.col("correlationId")
 
 
-def _fitted(rows: pl.DataFrame, schema: dict[str, Any], **columns: pl.Expr) -> pl.DataFrame:
-    return conformed(rows.with_columns(**columns), schema)
-
-
 def _work(export: _Export, strings: pl.DataFrame) -> pl.DataFrame:
     def records(table: str, kind: str, name: pl.Expr, *numbers: str, **columns: pl.Expr) -> pl.DataFrame:
         rows = export.timed(table, "deviceId", "streamId", "correlationId", "globalPid", "bytes", *numbers)
         place = {"device": pl.col("deviceId").fill_null(0), "stream": pl.col("streamId")}
         named = {"kind": pl.lit(kind), "name": name, "correlation": _correlation("globalPid")}
-        return _fitted(rows, WORK_RECORDS, **place, **named, **columns)
+        return conformed(rows.with_columns(**place, **named, **columns), WORK_RECORDS)
 
     kernel = pl.coalesce(_text("demangledName", strings), _text("shortName", strings), pl.lit("unnamed kernel"))
     blocks = pl.col("gridX") * pl.col("gridY") * pl.col("gridZ")
@@ -124,11 +120,9 @@ def _host(export: _Export, strings: pl.DataFrame) -> pl.DataFrame:
     ranges = export.timed(_RANGES, "globalTid", "textId", text=pl.String)
     label = pl.coalesce("text", _text("textId", strings)).str.replace(r", (seq|op_id) = .*", "")  # from emit_nvtx
     kind = pl.when(label.str.contains(r"^\w+::")).then(pl.lit("operator")).otherwise(pl.lit("annotation"))
-    parts = [
-        _fitted(calls, HOST_RECORDS, **place, name=call, kind=pl.lit("call"), correlation=_correlation("globalTid")),
-        _fitted(ranges, HOST_RECORDS, **place, name=label, kind=kind),
-    ]
-    return pl.concat(parts)
+    calls = calls.with_columns(name=call, kind=pl.lit("call"), correlation=_correlation("globalTid"))
+    ranges = ranges.with_columns(name=label, kind=kind)
+    return pl.concat(conformed(rows.with_columns(**place), HOST_RECORDS) for rows in (calls, ranges))
 
 
 def _gpus(export: _Export) -> dict[int, GpuFacts]:

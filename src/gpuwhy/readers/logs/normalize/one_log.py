@@ -1,8 +1,9 @@
-"""Makes a raw log into a part: finds its GPUs and times, and sorts its rows into Telemetry's tables."""
+"""Makes a raw log a timed one: finds its GPUs and times, and sorts its rows into Telemetry's tables."""
 
 import polars as pl
 
 from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import FIELDS, INSTANCE_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import PROCESS_COLUMNS
@@ -15,6 +16,8 @@ from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.raw_log import LABEL, MARK, REASON, RawLog
 from gpuwhy.readers.logs.timed_log import Clock, TimedLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S
+from gpuwhy.readers.sniff import RECORD_ADVICE
+from gpuwhy.readers.source import naming
 
 ASSUMED_INTERVAL_S = 1.0  # the default of dcgmi dmon, nvidia-smi dmon and tegrastats
 _POLL_KEYS = ["gpu", "time_s"]
@@ -22,8 +25,22 @@ _PROCESS_NAMES = {"process_name": "name", "process_util_pct": "gpu_util_pct", "p
 _MOST_MARKS = 10_000  # a column that changes more often is no phase
 
 
-def assemble(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
-    """None if no row is left. Takes the rows out of `raw`, so that a large log is not held twice."""
+def normalize(raw: RawLog, name: str, options: ReadOptions) -> TimedLog:
+    """Takes the rows out of `raw`, so that a large log is not held twice."""
+    with naming(name):
+        log = _timed(raw, name, options)
+        if log is None or not _has_readings(log):
+            raise GpuwhyError(f"it starts as {raw.format} but has no samples with a reading. {RECORD_ADVICE}")
+    return log
+
+
+def _has_readings(log: TimedLog) -> bool:
+    """A GPU that answered "N/A" to everything was still polled; its diagnosis says what to record."""
+    tables = [log.tables[name] for name in ("samples", "instances") if name in log.tables]
+    return "processes" in log.tables or any(name in FIELDS for table in tables for name in table.columns)
+
+
+def _timed(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
     (rows, is_local), raw.samples = with_seconds(raw, options), pl.DataFrame()
     if rows.is_empty():
         return None

@@ -14,7 +14,7 @@ SEPARATORS = ",;\t|"
 QUOTED = r'"[^"]*"'
 SAMPLE_LINES = 40
 _TITLE_LINES = 60  # how far down a header is looked for
-_NUMBER_CELL = r'[\s"(=\[]*[-+]?\d|\s*"?\[?N/A'
+_NUMBER_CELL = r'[\s"(=\[]*[-+]?[.,]?\d|\s*"?\[?N/A'
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _candidates(head: str) -> list[Header]:
 def _is_row(cells: Sequence[str]) -> bool:
     numbers = sum(re.match(_NUMBER_CELL, cell) is not None for cell in cells[:50])
     # Grafana may call its series 0, 1 and 2.
-    return numbers > 0 and not re.fullmatch(r"(?i)time(stamp)?|date", cells[0]) and (numbers * 12 >= len(cells[:50]))
+    return numbers * 12 >= sum(map(bool, cells[:50])) > 0 and not re.fullmatch(r"(?i)time(stamp)?|date", cells[0])
 
 
 def _fits(header: Header, line: str, cells: Sequence[str]) -> bool:

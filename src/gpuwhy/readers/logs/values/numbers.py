@@ -1,6 +1,7 @@
 """Turns columns of text into numbers, whatever their units, digit groups and spellings of "no value"."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -29,14 +30,34 @@ class Spelling:
 
 
 def spelling_of(cells: list[str], separator: str) -> Spelling:
+    marks = decimal_marks(cells)
+    return Spelling("," if "," in marks else "." if separator != "," and marks else None, separator == ";")
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that a cell shows beyond doubt to be decimal, as 0,5 and 1,234.5 do and 1,234 does not."""
+
     def shows(mark: str) -> bool:
         other = "," if mark == "." else r"\."
         undoubted = rf"0[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})|\d{{4,}}[{mark}]\d+|\d+(?:{other}\d{{3}})+[{mark}]\d+"
         return re.search(rf"(?m)^ *-?(?:{undoubted})(?:[eE][-+]?\d+)?[^\d\n]*$", text) is not None
 
     text = "\n".join(cells)
-    has_comma = "," in text and shows(",")
-    return Spelling("," if has_comma else "." if separator != "," and shows(".") else None, separator == ";")
+    return {mark for mark in ",." if mark in text and shows(mark)}
+
+
+def plain_number(digits: pl.Expr, spelling: Spelling, *, is_whole: bool) -> pl.Expr:
+    """A number with any decimal mark and digit groups. `is_whole` says that the quantity seldom has a fraction."""
+    digits = digits.str.replace_all("['\u2019 ](\\d{3})", "${1}")
+    for mark, other in (",.", ".,"):
+        # "1,590" is a clock, but "61,500" is a power, unless other cells have shown the decimal mark.
+        may_group = is_whole and (mark == "," or spelling.is_continental)
+        groups = "+" if (spelling.decimal_mark != mark if spelling.decimal_mark else may_group) else "{2,}"
+        is_grouped = digits.str.contains(
+            rf"^[-+]?[1-9]\d{{0,2}}(?:([{mark}]\d{{3}}){groups}$|([{mark}]\d{{2,3}})+[{other}])"
+        )
+        digits = pl.when(is_grouped).then(digits.str.replace_all(mark, "", literal=True)).otherwise(digits)
+    return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def quick_number(cells: pl.Expr, column: Column, example: str | None, spelling: Spelling) -> pl.Expr:
@@ -92,25 +113,10 @@ def careful_numbers(cells: pl.Series, column: Column, spelling: Spelling) -> tup
     return numbers, int(cells.is_in(unreadable.implode()).sum()) if len(unreadable) else 0
 
 
-def numbers(cells: pl.Series, column: Column) -> pl.Series:
-    """The numbers in the cells of a format that programs write, where the decimal mark is a point."""
-    return careful_numbers(cells, column, Spelling("."))[0].alias(column.target)
-
-
 def _number_with_unit(column: Column, spelling: Spelling) -> pl.Expr:
-    digits = pl.col("number").str.replace_all(r"[' ](\d{3})", "${1}")
     is_whole = column.target in FIELDS and (FIELDS[column.target].unit or "s") in _WHOLE_NUMBER_UNITS
     is_whole = (is_whole or column.unit in ("mw", "uw")) and factors_for(column.target).get(column.unit or "", 1) <= 1
-    for mark in ",.":
-        # "1,590" is a clock, but "61,500" is a power, unless other cells have shown the decimal mark.
-        may_group = is_whole and (mark == "," or spelling.is_continental)
-        groups = "+" if (spelling.decimal_mark != mark if spelling.decimal_mark else may_group) else "{2,}"
-        other = "." if mark == "," else ","
-        is_grouped = digits.str.contains(
-            rf"^[-+]?[1-9]\d{{0,2}}(?:([{mark}]\d{{3}}){groups}$|[{mark}][\d{mark}]+[{other}])"
-        )
-        digits = pl.when(is_grouped).then(digits.str.replace_all(mark, "", literal=True)).otherwise(digits)
-    number = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    number = plain_number(pl.col("number"), spelling, is_whole=is_whole)
     unit = pl.col("unit").str.to_lowercase().str.replace_all("µ", "u").str.replace_all(r"[^!-~]", "")
     factors = factors_for(column.target) or {"x": 1}
     factor = unit.replace_strict({key: float(value) for key, value in factors.items()}, default=None)

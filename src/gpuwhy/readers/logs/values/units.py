@@ -1,5 +1,7 @@
 """The units that logs use, as factors to the unit of each field."""
 
+import re
+
 from gpuwhy.model.fields import FIELDS
 
 _BYTES = {"b": 1, "byte": 1, "bytes": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -19,9 +21,8 @@ FACTORS: dict[str, dict[str, float]] = {
     "c": _table(c_degc_celsius_deg_degrees_celsiusdegree=1, f_degf_fahrenheit=5 / 9),
     "mib": {unit: size / 2**20 for unit, size in _SIZES.items()},
     "bytes_s": {unit + per: size for unit, size in _RATES.items() for per in ("/s", "s", "persec", "pers", "")},
-    "s": _table(
-        s_sec_secs_second_seconds=1, ms_millis_milliseconds=1e-3, us=1e-6, ns=1e-9, min_minutes=60, h_hours=3600
-    ),
+    "s": _table(s_sec_secs_second_seconds=1, ms_msec_millis_milliseconds=1e-3, us_usec=1e-6, ns_nsec=1e-9)
+    | _table(min_minutes=60, h_hours=3600),
 }
 ALL_UNITS = frozenset(unit for table in FACTORS.values() for unit in table)
 FAHRENHEIT_OFFSET_C = -32 * 5 / 9
@@ -35,4 +36,4 @@ def factors_for(target: str) -> dict[str, float]:
 
 def plain_unit(unit: str) -> str:
     """A unit as the tables spell it: lower case, with no degree sign, however that was mangled."""
-    return "".join(sign for sign in unit.lower().replace("µ", "u") if sign.isascii() and not sign.isspace())
+    return re.sub("[^!-~]", "", re.sub("[\u00b5\u03bc]", "u", unit.lower()))
