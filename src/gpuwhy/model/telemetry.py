@@ -19,7 +19,16 @@ PROCESS_COLUMNS: dict[str, Any] = {
     "in_job": pl.Boolean,  # null where no job is known, or its process ids cannot be matched
 }
 OWNER_KEYS: dict[str, Any] = {**SAMPLE_KEYS, "instance": pl.String}
-MARK_COLUMNS: dict[str, Any] = {"time_s": pl.Float64, "name": pl.String}
+# Telemetry's tables, with the columns that each always has.
+TABLES: dict[str, dict[str, Any]] = {
+    "samples": SAMPLE_KEYS,
+    "instances": INSTANCE_KEYS,
+    "processes": PROCESS_COLUMNS,
+    "owners": OWNER_KEYS,
+    "host": {"time_s": pl.Float64},
+    "marks": {"time_s": pl.Float64, "name": pl.String},
+}
+GPU_TABLES = tuple(name for name, columns in TABLES.items() if "gpu" in columns)
 
 
 @dataclass(frozen=True)
@@ -49,8 +58,8 @@ class Telemetry:
     # One row per poll and workload that held the GPU, with a text column for each label (pod, namespace, hpc_job).
     owners: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=OWNER_KEYS))
     # The recorded job's CPU and I/O: `time_s` and a Float64 column for each reading.
-    host: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"time_s": pl.Float64}))
-    marks: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=MARK_COLUMNS))
+    host: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=TABLES["host"]))
+    marks: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=TABLES["marks"]))
     notes: tuple[Note, ...] = ()
     source: str | None = None  # the files or server, for messages
     format: str | None = None

@@ -7,7 +7,7 @@ import gpuwhy
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.readers import source as log
 from gpuwhy.readers.logs.normalize import row_times as timeline
-from gpuwhy.readers.logs.values import repeated_numbers
+from gpuwhy.readers.logs.parse import wide_table
 from tests.readers.logs import samples
 from tests.readers.logs.checks import assert_is_clean, assert_is_the_run, notes, values
 from tests.readers.logs.samples import DCGMI, ROWS, SMI_CSV, START_S, WHOLE_RUN, braces, labels, lines, polls, stamp
@@ -24,7 +24,7 @@ def test_every_format_gives_the_same_run(read, name):
 @pytest.mark.parametrize("name", WHOLE_RUN)
 def test_blocks_may_end_anywhere(read, monkeypatch, name):
     monkeypatch.setattr(log, "BLOCK_BYTES", 150)
-    monkeypatch.setattr(repeated_numbers, "LEAST_CELLS", 1)
+    monkeypatch.setattr(wide_table, "LEAST_MEMO_CELLS", 1)
     assert_is_the_run(read(WHOLE_RUN[name]))
 
 
@@ -294,7 +294,7 @@ def test_a_loop_that_clears_the_screen_is_still_read(read):
 
 def test_a_large_log_is_read_in_parallel(read, monkeypatch):
     monkeypatch.setattr(log, "BLOCK_BYTES", 150)
-    monkeypatch.setattr(repeated_numbers, "LEAST_CELLS", 1)
+    monkeypatch.setattr(wide_table, "LEAST_MEMO_CELLS", 1)
     monkeypatch.setattr(timeline, "_LARGE_ROWS", 1)
     assert_is_the_run(read(SMI_CSV))
 

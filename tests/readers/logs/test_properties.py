@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import gpuwhy
 from gpuwhy.readers import source as log
 from gpuwhy.readers.logs.normalize.polls import polls_between_repeats, previous_occurrence
+from gpuwhy.readers.logs.parse import wide_table
 from gpuwhy.readers.logs.read import read_bytes
-from gpuwhy.readers.logs.values import repeated_numbers
 from tests.readers.logs.checks import assert_is_clean
 from tests.readers.logs.samples import EVERY_FORMAT
 
@@ -82,6 +82,6 @@ def test_polls_match_a_plain_loop(codes):
 def test_remembered_cells_read_as_parsed_ones(cells):
     content = ("gpu,power\n0,1 W\n" + "".join(f"0,{cell}\n" for cell in cells)).encode()
     parsed = read_bytes(content)
-    with patch.object(repeated_numbers, "LEAST_CELLS", 1), patch.object(log, "BLOCK_BYTES", 60):
+    with patch.object(wide_table, "LEAST_MEMO_CELLS", 1), patch.object(log, "BLOCK_BYTES", 60):
         remembered = read_bytes(content)
     assert (remembered.samples.rows(), remembered.notes) == (parsed.samples.rows(), parsed.notes)

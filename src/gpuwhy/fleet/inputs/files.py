@@ -18,7 +18,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.timed_log import TimedLog
+from gpuwhy.readers.logs.stages import TimedLog
 from gpuwhy.readers.prometheus.window import Window
 
 PART_ROWS = 1_000_000  # a part is whole hosts up to this size, or one larger host

@@ -12,7 +12,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import counted
 from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import IDENTITY
+from gpuwhy.readers.logs.stages import IDENTITY
 from gpuwhy.readers.logs.values.column_names import column_named
 from gpuwhy.readers.prometheus.history import SCRAPE_LABELS, History, fetch_host
 from gpuwhy.readers.prometheus.matchers import Matcher

@@ -9,11 +9,10 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import polars as pl
 
-from gpuwhy.readers.logs.timed_log import TimedLog
+from gpuwhy.readers.logs.stages import TimedLog
 
 
 def put(path: Path, shards: Mapping[str, TimedLog]) -> None:
@@ -40,7 +39,8 @@ def take(path: Path, hosts: Collection[str]) -> dict[str, TimedLog] | None:
             for host, size in sizes.items():
                 if host in hosts:
                     file.seek(offset)
-                    shards[host] = _unpacked(file.read(size))
+                    shard, tables = pickle.load(file)
+                    shards[host] = replace(shard, tables={name: pl.read_ipc(rows) for name, rows in tables.items()})
                 offset += size
     except OSError:
         return None
@@ -50,8 +50,3 @@ def take(path: Path, hosts: Collection[str]) -> dict[str, TimedLog] | None:
 def _packed(shard: TimedLog) -> bytes:
     tables = {name: rows.write_ipc(None, compression="zstd").getvalue() for name, rows in shard.tables.items()}
     return pickle.dumps((replace(shard, tables={}), tables))
-
-
-def _unpacked(content: bytes) -> TimedLog:
-    shard, tables = pickle.loads(content)
-    return replace(cast(TimedLog, shard), tables={name: pl.read_ipc(rows) for name, rows in tables.items()})

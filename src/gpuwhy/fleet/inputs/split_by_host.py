@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from gpuwhy.fleet.inputs.split_file import Cut, cuts_of, read_cut
+from gpuwhy.fleet.inputs.split_file import Cut, cuts_of
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.telemetry import GPU_TABLES
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.read import files_in, read_log
-from gpuwhy.readers.logs.timed_log import GPU_TABLES, TimedLog
+from gpuwhy.readers.logs.stages import TimedLog
 from gpuwhy.readers.prometheus.window import Window
 from gpuwhy.readers.source import Source
 
@@ -40,9 +41,8 @@ class Piece:
 
     def read(self, options: ReadOptions, window: Window) -> dict[str | None, TimedLog]:
         """The rows inside the window, by host."""
-        if self.cut is None:
-            return by_host(_within(read_log(Source.open(self.path, self.name), options), window))
-        return by_host(_within(read_cut(self.path, self.cut, self.name, options), window))
+        log = self.cut(self.name, options) if self.cut else read_log(Source.open(self.path, self.name), options)
+        return by_host(_within(log, window))
 
 
 def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
@@ -60,19 +60,19 @@ def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
     ]
 
 
-def by_host(part: TimedLog) -> dict[str | None, TimedLog]:
+def by_host(log: TimedLog) -> dict[str | None, TimedLog]:
     members: dict[str | None, list[int]] = defaultdict(list)
     # A whole cluster in a table with no host column is split by GPU instead.
-    is_one_machine = sum(gpu.host is None for gpu in part.gpus) <= _MOST_GPUS_OF_HOST
-    for position, gpu in enumerate(part.gpus):
+    is_one_machine = sum(gpu.host is None for gpu in log.gpus) <= _MOST_GPUS_OF_HOST
+    for position, gpu in enumerate(log.gpus):
         members[gpu.host or (None if is_one_machine else gpu.uuid)].append(position)
-    shards = [replace(part, gpus=[part.gpus[at] for at in positions], tables={}) for positions in members.values()]
-    shard_of, place_of = np.zeros((2, len(part.gpus)), dtype=np.uint32)
+    shards = [replace(log, gpus=[log.gpus[at] for at in positions], tables={}) for positions in members.values()]
+    shard_of, place_of = np.zeros((2, len(log.gpus)), dtype=np.uint32)
     for number, positions in enumerate(members.values()):
         shard_of[positions], place_of[positions] = number, np.arange(len(positions))
     for name in GPU_TABLES:
-        if name in part.tables:
-            rows = part.tables.pop(name)
+        if name in log.tables:
+            rows = log.tables.pop(name)
             gpus = rows["gpu"].to_numpy()
             rows = rows.with_columns(pl.Series("gpu", place_of[gpus]), pl.Series("\0shard", shard_of[gpus]))
             for (number,), found in rows.partition_by("\0shard", as_dict=True, include_key=False).items():
@@ -107,10 +107,10 @@ def _machines(paths: Sequence[Path]) -> list[str]:
     return ["/".join(words[shared : -1 if ends_alike else None]) for words in split]
 
 
-def _within(part: TimedLog, window: Window) -> TimedLog:
+def _within(log: TimedLog, window: Window) -> TimedLog:
     if not window.is_bounded:
-        return part
-    if part.clock != "unix":
-        raise GpuwhyError(f"{part.name}: it has no dates, so --since and --until cannot be applied to it.")
+        return log
+    if log.clock != "unix":
+        raise GpuwhyError(f"{log.name}: it has no dates, so --since and --until cannot be applied to it.")
     is_inside = pl.col("time_s").is_between(window.since_s, window.until_s)
-    return replace(part, tables={name: rows.filter(is_inside) for name, rows in part.tables.items()})
+    return replace(log, tables={name: rows.filter(is_inside) for name, rows in log.tables.items()})

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gpuwhy.readers.logs.timed_log import TimedLog
+from gpuwhy.readers.logs.stages import TimedLog
 
 _SAME_POLL_S = 0.5  # shards that come closer than this may hold halves or copies of one poll
 
@@ -23,17 +23,12 @@ def stacked(shards: Iterable[TimedLog]) -> Iterator[TimedLog]:
     for group in alike.values():
         runs: list[list[TimedLog]] = []
         end_s = 0.0
-        for shard in sorted(group, key=lambda shard: _span_s(shard)[0]):
-            if not runs or _span_s(shard)[0] <= end_s + _SAME_POLL_S:
+        for shard in sorted(group, key=TimedLog.span_s):
+            if not runs or shard.span_s()[0] <= end_s + _SAME_POLL_S:
                 runs.append([])
             runs[-1].append(shard)
-            end_s = _span_s(shard)[1]
+            end_s = shard.span_s()[1]
         yield from map(_concatenated, runs)
-
-
-def _span_s(shard: TimedLog) -> tuple[float, float]:
-    times_s = shard.tables["samples"]["time_s"].to_numpy()
-    return float(times_s.min()), float(times_s.max())
 
 
 def _concatenated(run: list[TimedLog]) -> TimedLog:

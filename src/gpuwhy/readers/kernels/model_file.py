@@ -1,10 +1,10 @@
 """Kernels from the function that `model.py:build` names."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from gpuwhy.model.errors import GpuwhyError, import_extra
@@ -20,7 +20,8 @@ def kernels_of_file(path: Path, function: str | None) -> Kernels:
     from gpuwhy.readers.kernels.pytorch.from_module import kernels_of_module
 
     source = f"{path}:{function}"
-    with _built(path, function) as result:
+    with redirect_stdout(sys.stderr), imported(path, "_gpuwhy_model") as user_module:  # prints would spoil --json
+        result = _built(path, user_module, function)
         if isinstance(result, Kernels):
             return replace(result, source=source)
         if not (isinstance(result, tuple | list) and len(result) > 1 and isinstance(result[0], torch.nn.Module)):
@@ -35,22 +36,15 @@ def kernels_of_file(path: Path, function: str | None) -> Kernels:
             raise GpuwhyError(f"{source}: {error}") from error
 
 
-@contextmanager
-def _built(path: Path, function: str) -> Iterator[Any]:
-    """What the function returns. Within the block the file's neighbours can be imported, as in a script."""
-    if not path.is_file():
-        raise GpuwhyError(f"{path}: no such file.")
-    # The model's prints would spoil --json.
-    with redirect_stdout(sys.stderr), imported(path, "_gpuwhy_model") as module:
-        if not callable(build := getattr(module, function, None)):
-            raise GpuwhyError(f"{path} has no function {function!r}. Name the one that builds the model: FILE.py:NAME")
-        try:
-            result = _without_weights(build)
-        except GpuwhyError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise GpuwhyError(f"{path}, {failure_in(error, str(path))}. Fix it so that {function}() runs.") from error
-        yield result
+def _built(path: Path, module: ModuleType, function: str) -> Any:
+    if not callable(build := getattr(module, function, None)):
+        raise GpuwhyError(f"{path} has no function {function!r}. Name the one that builds the model: FILE.py:NAME")
+    try:
+        return _without_weights(build)
+    except GpuwhyError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise GpuwhyError(f"{path}, {failure_in(error, str(path))}. Fix it so that {function}() runs.") from error
 
 
 def _without_weights(build: Any) -> Any:

@@ -15,6 +15,8 @@ from gpuwhy.model.errors import GpuwhyError
 @contextmanager
 def imported(path: Path, name: str) -> Iterator[ModuleType]:
     """Within the block the file's neighbours can be imported, as in a script."""
+    if not path.is_file():
+        raise GpuwhyError(f"{path}: no such file. Check the path.")
     module = sys.modules[name] = ModuleType(name)
     module.__file__, folder = str(path), str(path.resolve().parent)
     sys.path.insert(0, folder)

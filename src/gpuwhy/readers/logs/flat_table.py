@@ -9,7 +9,7 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS, Gpu, Telemetry
 from gpuwhy.readers.logs.normalize.polls import codes_of
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.times import parse_times
 
 VERSION = 1
@@ -71,7 +71,7 @@ def from_flat_table(table: pl.DataFrame) -> RawLog:
     about = dict(table.filter(pl.col("record") == "about").select("key", "text").iter_rows())
     if (version := about.get("version") or str(VERSION)).isdecimal() and int(version[:9]) > VERSION:
         raise GpuwhyError(f"a newer gpuwhy wrote it (table version {version}). Upgrade to read it.")
-    noted = table.filter(pl.col("record") == "note").select("key", "text").drop_nulls()
+    notes = [Note(*row) for row in table.filter(pl.col("record") == "note").select("key", "text").drop_nulls().rows()]
     timed = table.filter(pl.col("record").is_in(list(_TABLES)) & pl.col("time_s").is_finite())
     is_of_gpu = ~pl.col("record").is_in(["host", "mark"])
     of_gpus = timed.filter(is_of_gpu)
@@ -81,11 +81,7 @@ def from_flat_table(table: pl.DataFrame) -> RawLog:
     tables = {
         name: _own_rows(timed if record in ("host", "mark") else of_gpus, record) for record, name in _TABLES.items()
     }
-    raw = RawLog(
-        tables.pop("samples"), tuple(Gpu(*gpu) for gpu in gpus), notes=[Note(*note) for note in noted.iter_rows()]
-    )
-    for name, rows in tables.items():
-        setattr(raw, name, rows)
+    raw = RawLog(tables.pop("samples"), tuple(Gpu(*gpu) for gpu in gpus), tables, notes)
     for key in _ABOUT_NUMBERS:
         number = pl.Series([about.get(key)], dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)[0]
         setattr(raw, key, number if number is not None and 0 < number < 1e11 else None)

@@ -16,9 +16,10 @@ import polars as pl
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.recording import ROW_END, SEPARATOR, VERSION_KEY
 from gpuwhy.model.result import Note
-from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.model.telemetry import TABLES, Telemetry
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.read import read_bytes
+from gpuwhy.readers.logs.stages import with_only_gpus
 
 CHUNK_BYTES = 1 << 16
 MOST_KEPT_BYTES = 16 << 20  # half an hour of a recording of 8 GPUs
@@ -30,7 +31,6 @@ GIVE_UP_LINES = 500
 
 _RECORDING_END = re.compile(rf"(?:^|\n)end{SEPARATOR}[\d.]+{SEPARATOR}{ROW_END}\n".encode())
 _LASTING_NOTES = ("gpu_lost", "recorder_fault", "attribution_unavailable", "dcgm_unavailable", "gpu_order")
-_TABLES = ("samples", "instances", "processes", "owners", "host", "marks")
 
 
 class Follower:
@@ -160,13 +160,9 @@ def _since(telemetry: Telemetry, start_s: float) -> Telemetry:
     """The rows after a time, of the GPUs that have any. The mark in force at that time stays."""
     is_recent = pl.col("time_s") > start_s
     present = telemetry.samples.filter(is_recent)["gpu"].unique().sort().to_list()
-    renumbered = pl.col("gpu").replace_strict(present, range(len(present)), return_dtype=pl.UInt32)
-    tables = {}
-    for name in _TABLES:
-        table: pl.DataFrame = getattr(telemetry, name)
-        table = table.filter(is_recent.shift(-1).fill_null(True) if name == "marks" else is_recent)
-        tables[name] = table.filter(pl.col("gpu").is_in(present)).with_columns(renumbered) if "gpu" in table else table
-    return replace(telemetry, gpus=tuple(telemetry.gpus[position] for position in present), **tables)  # type: ignore[arg-type]
+    tables = {name: getattr(telemetry, name).filter(is_recent) for name in TABLES}
+    tables["marks"] = telemetry.marks.filter(is_recent.shift(-1).fill_null(True))
+    return replace(telemetry, gpus=tuple(telemetry.gpus[at] for at in present), **with_only_gpus(tables, present))  # type: ignore[arg-type]
 
 
 def follower_of(source: str) -> Follower:

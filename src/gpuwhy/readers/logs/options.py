@@ -1,13 +1,12 @@
 """What a user can tell the readers about a log that does not say it itself."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpuwhy.model.errors import GpuwhyError
 
 DATE_ORDERS = ("day-first", "month-first")
-_INTERVAL_RANGE_S = (1e-6, 1e7)
+_LEAST_INTERVAL_S, _MOST_INTERVAL_S = 1e-6, 1e7
 
 
 @dataclass(frozen=True)
@@ -19,13 +18,8 @@ class ReadOptions:
     gpu_count: int | None = None
 
     def __post_init__(self) -> None:
-        least_s, most_s = _INTERVAL_RANGE_S
-        if self.interval_s is not None and not (
-            math.isfinite(self.interval_s) and least_s <= self.interval_s <= most_s
-        ):
-            raise GpuwhyError(
-                f"--interval must be the seconds between polls, such as 0.1 or 30, not {self.interval_s}."
-            )
+        if self.interval_s is not None and not _LEAST_INTERVAL_S <= self.interval_s <= _MOST_INTERVAL_S:
+            raise GpuwhyError(f"--interval must be the seconds between polls, such as 0.1, not {self.interval_s}.")
         if self.date_order not in (None, *DATE_ORDERS):
             raise GpuwhyError(f"--date-order must be {' or '.join(DATE_ORDERS)}, not {self.date_order!r}.")
         if self.gpu_count is not None and self.gpu_count < 1:

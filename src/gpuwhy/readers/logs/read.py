@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import polars as pl
-
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
@@ -19,8 +17,7 @@ from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse import task_prefix
 from gpuwhy.readers.logs.parse.time_prefix import without_stamp_prefix
-from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.logs.timed_log import Identity, TimedLog
+from gpuwhy.readers.logs.stages import Identity, RawLog, TimedLog
 from gpuwhy.readers.source import STANDARD_INPUT, Source, name_of, naming
 
 _MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
@@ -31,19 +28,19 @@ def read_paths(
     paths: Sequence[str | os.PathLike[str]], options: ReadOptions, leaving_out: Sequence[Path] = ()
 ) -> Telemetry:
     """A file that is named must be readable. Other files in a folder are passed over, with a note."""
-    parts: list[TimedLog] = []
+    logs: list[TimedLog] = []
     refusals: list[tuple[str, str]] = []
     for given in dict.fromkeys(os.fspath(path) for path in paths):
         if given == STANDARD_INPUT or not Path(given).is_dir():
-            parts.append(read_log(Source.open(given), options))
+            logs.append(read_log(Source.open(given), options))
             continue
-        found = len(parts)
+        found = len(logs)
         for path in (path for path in files_in(Path(given)) if path not in leaving_out):
             try:
-                parts.append(read_log(Source.open(path), options))
+                logs.append(read_log(Source.open(path), options))
             except GpuwhyError as error:
                 refusals.append((str(path.relative_to(given)), str(error)))
-        if len(parts) == found:
+        if len(logs) == found:
             cause = f"For one, {refusals[-1][1]}" if refusals else f"It is empty. {sniff.RECORD_ADVICE}"
             raise GpuwhyError(f"{given}: this folder holds no GPU log. {cause}")
     notes = []
@@ -52,7 +49,7 @@ def read_paths(
         message = f"Passed over {counted(len(refusals), 'file')}: {names}. Give one alone to see why."
         notes.append(Note("skipped_files", message))
     report_progress("Checking the readings")
-    return to_telemetry(parts, listed([name_of(path) for path in paths], 3), notes)
+    return to_telemetry(logs, listed([name_of(path) for path in paths], 3), notes)
 
 
 def read_bytes(content: bytes, name: str = "standard input", options: ReadOptions | None = None) -> Telemetry:
@@ -90,7 +87,7 @@ def _read_by_label(log: Source, options: ReadOptions) -> RawLog | None:
         try:
             raw = _read_in_own_format(own, options)
         except GpuwhyError:
-            raw = RawLog(pl.DataFrame())
+            raw = RawLog()
         if raw.samples.height and not raw.gpus:
             raws.append((host, raw))
         else:
@@ -107,7 +104,10 @@ def _read_in_own_format(log: Source, options: ReadOptions) -> RawLog:
         raise sniff.unknown_format(log)
     found = found or any_csv
     with naming(log.name):
-        raw = found.read(log, options)
+        try:
+            raw = found.read(log, options)
+        except RecursionError:
+            raise GpuwhyError("it is nested deeper than any GPU log. Check that it is the right file.") from None
     raw.format = raw.format or found.NAME
     if raw.samples.is_empty():
         sniff.refuse_if_failed(log)

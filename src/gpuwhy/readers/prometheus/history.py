@@ -18,7 +18,7 @@ from gpuwhy.readers.logs.normalize.one_log import normalize
 from gpuwhy.readers.logs.normalize.polls import Floats
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.labelled_series import is_read, rows_of_arrays
-from gpuwhy.readers.logs.timed_log import TimedLog
+from gpuwhy.readers.logs.stages import TimedLog
 from gpuwhy.readers.prometheus.matchers import Matcher, alternatives, selector, spellings_among
 from gpuwhy.readers.prometheus.server import Server, TooLargeError
 from gpuwhy.readers.prometheus.window import Window
@@ -113,10 +113,10 @@ def fetch_host(server: Server, history: History, host: str, options: ReadOptions
     """All of a host's samples in the window, or an error."""
     of_host = replace(history, filters=(Matcher("host", "=", host), *history.filters))
     return [
-        part
+        log
         for text in of_host.selectors()
         for series in _slices(server, text, history.window)
-        for part in _logs_of(series, history, options)
+        for log in _logs_of(series, history, options)
     ]
 
 

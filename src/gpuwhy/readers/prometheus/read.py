@@ -15,7 +15,7 @@ MOST_HOSTS = 256  # all samples are held in memory at once, which a fleet's woul
 
 
 def read_server(url: str, window: Window, filters: tuple[Matcher, ...]) -> Telemetry:
-    parts = []
+    logs = []
     with Server(base_address(url)) as server:
         report_progress("Asking the server for its hosts")
         history, hosts = discover(server, window, filters)
@@ -24,7 +24,7 @@ def read_server(url: str, window: Window, filters: tuple[Matcher, ...]) -> Telem
             raise GpuwhyError(f"{server.address}: {len(hosts):,} hosts match, and the limit is {MOST_HOSTS}. {advice}")
         for done, host in enumerate(hosts):
             report_progress(f"Fetching {host}", done, len(hosts))
-            parts += fetch_host(server, history, host, ReadOptions())
-    if not parts:
+            logs += fetch_host(server, history, host, ReadOptions())
+    if not logs:
         raise history.nothing_found()
-    return to_telemetry(parts, " ".join(filter(None, (server.address, listed([str(one) for one in filters])))), [])
+    return to_telemetry(logs, " ".join(filter(None, (server.address, listed([str(one) for one in filters])))), [])

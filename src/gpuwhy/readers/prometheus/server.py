@@ -23,6 +23,7 @@ _MOST_REDIRECTS = 5
 _LONGEST_QUOTE = 300
 _PASSING_STATUSES = (408, 425, 429, 499, 500, 502, 503, 504)
 _TOO_LARGE = r"(?i)too many (samples|chunks|series|points)|too large|exceed(s|ed) (the )?(max|limit)|select more than"
+_WHERE_THE_API_IS = "Give the address under which /api/v1/query is served; for Mimir it ends in /prometheus."
 # Thanos and VictoriaMetrics otherwise answer with what they have when one of their stores is down.
 _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
 
@@ -88,10 +89,10 @@ class Server:
             except _PassingError as fault:
                 attempt += 1
                 if fault.is_timeout and can_shrink:
-                    raise TooLargeError(self._about(str(fault))) from None
+                    raise self._refusal(str(fault), TooLargeError) from None
                 if attempt == ATTEMPTS:
                     advice = "Check the address and the server's health, then run this again."
-                    raise GpuwhyError(self._about(f"{fault}, in {ATTEMPTS} attempts. {advice}")) from None
+                    raise self._refusal(f"{fault}, in {ATTEMPTS} attempts. {advice}") from None
                 backoff_s = FIRST_PAUSE_S * 2 ** (attempt - 1) * random.uniform(0.5, 1.0)
                 time.sleep(min(max(backoff_s, fault.pause_s), _LONGEST_PAUSE_S))
 
@@ -106,18 +107,16 @@ class Server:
             cause = _quoted(str(error) or type(error).__name__)
             if "CERTIFICATE_VERIFY_FAILED" in cause:
                 advice = "If it is your own authority's, name that certificate in SSL_CERT_FILE."
-                raise GpuwhyError(self._about(f"its certificate is not trusted ({cause}). {advice}")) from None
+                raise self._refusal(f"its certificate is not trusted ({cause}). {advice}") from None
             raise _PassingError(f"no answer ({cause})", is_timeout=isinstance(error, httpx.ReadTimeout)) from None
-        raise GpuwhyError(self._about("it redirects in a circle. Give the address of the API itself."))
+        raise self._refusal("it redirects in a circle. Give the address of the API itself.")
 
     def _redirected(self, url: httpx.URL, target: httpx.URL) -> httpx.URL:
         if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
             origin = _quoted(f"{target.scheme}://{target.netloc.decode()}")
-            raise GpuwhyError(
-                self._about(
-                    f"it redirects to {origin}, where gpuwhy does not follow. If the API is there, give that "
-                    f"address. If that is a login page: {credentials.HOW_TO_GIVE}."
-                )
+            raise self._refusal(
+                f"it redirects to {origin}, where gpuwhy does not follow. If the API is there, give that "
+                f"address. If that is a login page: {credentials.HOW_TO_GIVE}."
             )
         return target
 
@@ -126,7 +125,7 @@ class Server:
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) > MOST_REPLY_BYTES:
-                raise TooLargeError(self._about(f"its reply is over {MOST_REPLY_BYTES >> 20} MiB"))
+                raise self._refusal(f"its reply is over {MOST_REPLY_BYTES >> 20} MiB", TooLargeError)
         return body
 
     def _data_of(self, response: httpx.Response, body: bytearray, kind: type[Data]) -> Data:
@@ -145,31 +144,28 @@ class Server:
         try:
             return msgspec.json.decode(reply.data if reply else b"", type=kind)
         except (msgspec.MsgspecError, UnicodeError):
-            raise GpuwhyError(self._about(f"its reply is not that of Prometheus' API. {_WHERE_THE_API_IS}")) from None
+            raise self._refusal(f"its reply is not that of Prometheus' API. {_WHERE_THE_API_IS}") from None
 
     def _fault(self, response: httpx.Response, reply: _Reply | None, body: bytearray) -> Exception:
         status = response.status_code
         if status in (401, 403):
             was_sent = "Authorization" in self._client.headers
             cause = "it refused the credentials" if was_sent else "it wants credentials"
-            return GpuwhyError(self._about(f"{cause} (HTTP {status}). {credentials.HOW_TO_GIVE}, on any workers too."))
+            return self._refusal(f"{cause} (HTTP {status}). {credentials.HOW_TO_GIVE}, on any workers too.")
         if status in (404, 405):
-            return GpuwhyError(self._about(f"there is no Prometheus API here (HTTP {status}). {_WHERE_THE_API_IS}"))
+            return self._refusal(f"there is no Prometheus API here (HTTP {status}). {_WHERE_THE_API_IS}")
         words = reply.error if reply else "" if body.lstrip().startswith(b"<") else body.decode(errors="replace")
         cause = f"it answered HTTP {status}" + (f" ({_quoted(words)})" if words.strip() else "")
         if status in (413, 422) or (status != 429 and re.search(_TOO_LARGE, words)):
-            return TooLargeError(self._about(cause))
+            return self._refusal(cause, TooLargeError)
         if status in _PASSING_STATUSES:
             asked_s = response.headers.get("Retry-After", "")
             is_timeout = status == 504 or (reply is not None and reply.error_type == "timeout")
             return _PassingError(cause, pause_s=float(asked_s) if asked_s.isdecimal() else 0, is_timeout=is_timeout)
-        return GpuwhyError(self._about(f"{cause}. Check the --label filters and the window."))
+        return self._refusal(f"{cause}. Check the --label filters and the window.")
 
-    def _about(self, cause: str) -> str:
-        return f"{self.address}: {cause}"
-
-
-_WHERE_THE_API_IS = "Give the address under which /api/v1/query is served; for Mimir it ends in /prometheus."
+    def _refusal(self, cause: str, kind: type[GpuwhyError] = GpuwhyError) -> GpuwhyError:
+        return kind(f"{self.address}: {cause}")
 
 
 def _quoted(words: str) -> str:

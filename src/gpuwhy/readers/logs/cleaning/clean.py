@@ -10,17 +10,10 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.words import counted, duration, listed
-from gpuwhy.readers.logs.cleaning import glitches
 from gpuwhy.readers.logs.cleaning.contradictions import CHECKS, energy_that_is_no_counter
 from gpuwhy.readers.logs.cleaning.frozen import frozen_s
-from gpuwhy.readers.logs.cleaning.ranges import dropped_note
-from gpuwhy.readers.logs.cleaning.readings import Arrays, Flags, Readings
-
-_GLITCHES = {
-    "power_w": glitches.impossible_power,
-    "mem_used_mib": glitches.impossible_memory,
-    "energy_total_j": glitches.stray_energy,
-}
+from gpuwhy.readers.logs.cleaning.impossible import GLITCHES, dropped_note
+from gpuwhy.readers.logs.cleaning.readings import Flags, Readings, arrays_of
 
 
 class _Findings:
@@ -33,7 +26,10 @@ class _Findings:
     def check(self, gpu: int, readings: Readings) -> None:
         if found := energy_that_is_no_counter(readings):
             self.contradictions[found].append(gpu)
-        self.dropped.update({field: drop(readings) for field, drop in _GLITCHES.items()})
+        for field, find in GLITCHES.items():
+            if readings.has(field) and (is_glitch := find(readings)) is not None and is_glitch.any():
+                readings.distrust([field], is_glitch)
+                self.dropped[field] += int(is_glitch.sum())
         if (frozen := frozen_s(readings))[0]:
             self.frozen[gpu] = frozen
         for check in CHECKS:
@@ -51,7 +47,7 @@ class _Findings:
             labels = [_label(gpus[at], at) for at in dict.fromkeys(positions)]
             return f" (GPU {listed(labels, 4)})" if len(gpus) > 1 else ""
 
-        notes = [dropped_note(+self.dropped, "impossible for this GPU")] if +self.dropped else []
+        notes = [dropped_note(self.dropped, "impossible for this GPU")] if self.dropped else []
         if self.frozen:
             polls, total_s = (sum(values) for values in zip(*self.frozen.values(), strict=True))
             message = (
@@ -80,11 +76,12 @@ def checked(tables: dict[str, pl.DataFrame], gpus: Sequence[Gpu]) -> tuple[dict[
 
 def _checked(rows: pl.DataFrame, gpus: Sequence[Gpu], findings: _Findings) -> pl.DataFrame:
     keys = rows.select("gpu", "instance").to_struct() if "instance" in rows.columns else rows["gpu"]
-    table, positions, start = Arrays(rows), rows["gpu"].to_numpy(), 0
+    table, positions, start = arrays_of(rows), rows["gpu"].to_numpy(), 0
+    fields = [name for name in rows.columns if name in FIELDS]
     distrusted: dict[str, Flags] = {}
     for count in keys.rle().struct.field("len"):
         gpu, own_rows = int(positions[start]), slice(start, start + count)
-        readings = Readings(table, own_rows, gpus[gpu].name)
+        readings = Readings(table, fields, own_rows, gpus[gpu].name)
         findings.check(gpu, readings)
         for field, flags in readings.distrusted.items():
             if field not in distrusted:

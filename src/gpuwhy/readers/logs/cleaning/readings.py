@@ -1,48 +1,39 @@
 """One GPU's readings as arrays, for checks that compare fields and neighbouring polls."""
 
 import math
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from gpuwhy.model.devices import device_in_log
-from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.logs.normalize.polls import Floats
 
 Flags = NDArray[np.bool_]
 _device_named = lru_cache(maxsize=256)(device_in_log)
 
 
-class Arrays(dict[str, Floats]):
-    """A table's columns, each made an array when first asked for."""
-
-    def __init__(self, rows: pl.DataFrame) -> None:
-        self.fields = [name for name in rows.columns if name in FIELDS]
-        self._rows = rows
-
-    def __missing__(self, name: str) -> Floats:
-        is_logged = name in self.fields or name == "time_s"
-        self[name] = self._rows[name].to_numpy() if is_logged else np.broadcast_to(np.nan, self._rows.height)
-        return self[name]
+def arrays_of(rows: pl.DataFrame) -> Callable[[str], Floats]:
+    """A table's columns by name, each made an array when first asked for."""
+    return cache(lambda name: rows[name].to_numpy() if name in rows else np.broadcast_to(np.nan, rows.height))
 
 
 class Readings:
     """Missing is NaN here, so every comparison with it is false."""
 
-    def __init__(self, table: Arrays, rows: slice, name: str | None) -> None:
+    def __init__(self, table: Callable[[str], Floats], fields: list[str], rows: slice, name: str | None) -> None:
         self.name = name or ""
         self.count: int = rows.stop - rows.start
-        self.fields = table.fields
+        self.fields = fields
         self.distrusted: dict[str, Flags] = {}
         self._table, self._rows = table, rows
         self._changed: dict[str, Floats] = {}
         self._highest: dict[str, float] = {}
 
     def __getitem__(self, field: str) -> Floats:
-        return self._changed[field] if field in self._changed else self._table[field][self._rows]
+        return self._changed[field] if field in self._changed else self._table(field)[self._rows]
 
     def has(self, field: str) -> bool:
         return not math.isnan(self.highest(field))

@@ -10,7 +10,8 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.parse.csv_header import Header
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.source import Source
 
 
@@ -18,8 +19,8 @@ class Format(Protocol):
     NAME: str
     PRIORITY: int  # of formats that start on the same line, the highest is chosen; any CSV has 0
 
-    def locate(self, log: Source) -> int | None:
-        """Where in `log.head` this format's first line starts, or None. `log.find(pattern)` gives just that."""
+    def locate(self, log: Source) -> int | Header | None:
+        """Where in `log.head` this format's first line starts, or None. `log.find` and `find_header` give just that."""
 
     def read(self, log: Source, options: ReadOptions) -> RawLog:
         """The log's rows. Raises `log.refusal(cause)` if there is nothing to use."""
@@ -36,7 +37,8 @@ def format_of(log: Source) -> Format | None:
     """The format of the log's first data."""
     earliest: tuple[int, Format] | None = None
     for candidate in all_formats():
-        start = candidate.locate(log)
+        found = candidate.locate(log)
+        start = found.start if isinstance(found, Header) else found
         if start == 0:
             return candidate
         if start is not None and (earliest is None or start < earliest[0]):

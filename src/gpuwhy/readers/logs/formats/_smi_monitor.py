@@ -6,9 +6,8 @@ from collections import Counter
 import polars as pl
 
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.monitor_rows import MonitorTable
-from gpuwhy.readers.logs.parse.spaced_rows import sections, split_cells
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.parse.spaced_rows import MonitorTable, sections, split_cells
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, mapped
 from gpuwhy.readers.source import Source
 
@@ -26,9 +25,8 @@ def read_monitor(log: Source, pattern: str, own_names: dict[str, Column | None],
     for header, lines in sections(log, pattern, first_header[0].rstrip() if first_header else ""):
         names = header.lstrip("# ").lower().split()
         columns = mapped(names, [own_names.get(name, column_named(name)) for name in names], options.column_map)
-        table.ignore(names, columns)
         rows, others = _rows(lines, names)
-        table.add_lines(rows, {f"cell {position}": column for position, column in enumerate(columns) if column}, others)
+        table.add_lines(rows, {f"cell {at}": column for at, column in table.used(names, columns).items()}, others)
     raw = table.finish_lines(log, _CHATTER)
     if command := re.search(r"nvidia-smi [dp]mon\b.*\s(?:-d|--delay)[ =]?(\d{1,5})\b", log.head):
         raw.interval_s = int(command[1]) or None

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gpuwhy.readers.logs.parse.wide_table import WideTable
-from gpuwhy.readers.logs.raw_log import POLL, REASON, RawLog
+from gpuwhy.readers.logs.stages import POLL, REASON, RawLog
 from gpuwhy.readers.logs.values.column_names import Column
 
 # For each target, its paths in the text and in the XML, best first.
@@ -88,7 +88,7 @@ def rows_of_report(values: pl.DataFrame) -> RawLog:
     Entry 0 is the GPU itself; its MIG instances and processes have one each.
     """
     if values.is_empty():
-        return RawLog(pl.DataFrame())
+        return RawLog()
     cells = values.pivot("path", index=[POLL, "section", "entry"], values="value", aggregate_function="first")
     names = {path: str(position) for position, path in enumerate(cells.columns) if path in _COLUMNS}
     of_gpu = [names[path] for path in _OF_GPU if path in names]

@@ -5,9 +5,8 @@ from typing import Any
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
-from gpuwhy.readers.logs.parse.csv_rows import read_table
-from gpuwhy.readers.logs.parse.json_records import JSON_START, Record, flattened, read_json
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.parse.json_documents import JSON_START, Record, flattened, objects_in, read_csv_or_json
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named
 from gpuwhy.readers.source import Source
 
@@ -34,30 +33,20 @@ _OWN_NAMES = {
 }
 
 
-def locate(log: Source) -> int | None:
-    if any(f'"{key}":' in log.head for key in _TELLING) and '"gpu":' in log.head:
-        return log.find(JSON_START)
-    header = _header(log)
-    return header.start if header else None
+def locate(log: Source) -> int | Header | None:
+    if '"gpu":' in log.head:
+        return log.find(JSON_START) if any(f'"{key}":' in log.head for key in _TELLING) else None
+    return find_header(log, lambda names: {"gpu"} < {name.lower() for name in names} & {"gpu", *_TELLING})
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    header = None if '"gpu":' in log.head else _header(log)
-    raw = read_table(log, header, _columns, options) if header else read_json(log, _records, _columns, options)
+    raw = read_csv_or_json(log, locate(log), _records, _columns, options)
     raw.ignored_columns = []  # hundreds, none of them a field
     return raw
 
 
-def _header(log: Source) -> Header | None:
-    return find_header(log, lambda names: {"gpu"} < {name.lower() for name in names} & {"gpu", *_TELLING})
-
-
-def _records(document: Any) -> Iterator[Record]:
-    if isinstance(document, list):
-        for item in document:
-            yield from _records(item)
-    elif isinstance(document, dict):
-        yield from _records(document["gpu_data"]) if "gpu_data" in document else [flattened(document)]
+def _records(document: dict[str, Any]) -> Iterator[Record]:
+    return map(flattened, objects_in(document.get("gpu_data", document)))
 
 
 def _columns(names: Sequence[str]) -> list[Column | None]:

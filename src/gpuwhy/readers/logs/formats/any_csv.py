@@ -10,7 +10,7 @@ from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header, given_header, split_line
 from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.parse.time_prefix import column_of_times, with_times_carried_down
-from gpuwhy.readers.logs.raw_log import TIMES, RawLog
+from gpuwhy.readers.logs.stages import TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, key_of, mapped, name_columns
 from gpuwhy.readers.source import Source
 

@@ -5,7 +5,7 @@ import polars as pl
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import CellReader
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column
 from gpuwhy.readers.source import Source
 
@@ -13,15 +13,14 @@ NAME = "gpuwhy table"
 PRIORITY = 90
 
 
-def locate(log: Source) -> int | None:
-    header = _header(log)
-    return header.start if header else None
+def locate(log: Source) -> Header | None:
+    return find_header(log, lambda names: [name.lower() for name in names[:2]] == ["record", "time_s"])
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
     from gpuwhy.readers.logs.flat_table import from_flat_table, with_text_restored
 
-    header = _header(log)
+    header = locate(log)
     assert header is not None
     if len({name.lower() for name in header.names if name}) < sum(map(bool, header.names)):
         raise log.refusal("its header names a column twice. Convert the log again.")
@@ -34,11 +33,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         for names, _, cells in reader.blocks()
     ]
     if not frames:
-        return RawLog(pl.DataFrame())
+        return RawLog()
     raw = from_flat_table(pl.concat(frames, how="diagonal"))
     raw.skipped_lines += reader.skipped_lines
     return raw
-
-
-def _header(log: Source) -> Header | None:
-    return find_header(log, lambda names: [name.lower() for name in names[:2]] == ["record", "time_s"])

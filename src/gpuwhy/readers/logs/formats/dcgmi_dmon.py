@@ -6,9 +6,8 @@ import polars as pl
 
 from gpuwhy.model.result import Note
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.monitor_rows import MonitorTable
-from gpuwhy.readers.logs.parse.spaced_rows import sections, split_cells
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.parse.spaced_rows import MonitorTable, sections, split_cells
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, dcgm_tag, mapped
 from gpuwhy.readers.source import Source
 
@@ -34,9 +33,8 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     for header, lines in sections(log, _HEADER, _first_header(log, options)):
         tags = header.lstrip("# ").split()[1:]
         columns = mapped(tags, [column_named(tag) for tag in tags], options.column_map)
-        table.ignore(tags, columns)
         rows, others = _rows(lines, header, tags)
-        named = {str(position + 2): column for position, column in enumerate(columns) if column}
+        named = {str(int(at) + 2): column for at, column in table.used(tags, columns).items()}
         keys = {"1": Column("gpu_index", rank=-2), "0": Column("instance")}
         table.add_lines(rows.with_columns(pl.when(pl.col("0") != "").then("1").alias("0")), named | keys, others)
     raw = table.finish_lines(log, _CHATTER)

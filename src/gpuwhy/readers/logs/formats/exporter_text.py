@@ -9,7 +9,7 @@ from gpuwhy.readers.logs.normalize.polls import Integers, polls_within, previous
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.labelled_series import SeriesSet, labels_in
 from gpuwhy.readers.logs.parse.spaced_rows import with_stamp_lines
-from gpuwhy.readers.logs.raw_log import IDENTITY, POLL, RawLog
+from gpuwhy.readers.logs.stages import IDENTITY, POLL, RawLog
 from gpuwhy.readers.logs.values.times import STAMP
 from gpuwhy.readers.source import Source
 

@@ -8,7 +8,7 @@ from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import read_table
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
 from gpuwhy.readers.source import Source
 
@@ -28,13 +28,16 @@ _OWN_NAMES = {
 _PERF_CAP_BITS = {1: ClockEvent.SW_POWER_CAP, 2: ClockEvent.SW_THERMAL_SLOWDOWN, 16: ClockEvent.GPU_IDLE}
 
 
-def locate(log: Source) -> int | None:
-    header = _header(log)
-    return header.start if header else None
+def locate(log: Source) -> Header | None:
+    def is_header(names: Sequence[str]) -> bool:
+        has_date_alone = names[0].lower() == "date" and len(names) > 1 and names[1].lower() != "time"
+        return has_date_alone and any(key_of(name) in _TELLING and name.endswith("]") for name in names)
+
+    return find_header(log, is_header)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    header = _header(log)
+    header = locate(log)
     assert header is not None
     raw = read_table(log, header, _columns, options)
     if "clock_events" in raw.samples.columns:
@@ -44,14 +47,6 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         )
         raw.samples = raw.samples.with_columns(clock_events=pl.when(caps.is_not_null()).then(events))
     return raw
-
-
-def _header(log: Source) -> Header | None:
-    def is_header(names: Sequence[str]) -> bool:
-        has_date_alone = names[0].lower() == "date" and len(names) > 1 and names[1].lower() != "time"
-        return has_date_alone and any(key_of(name) in _TELLING and name.endswith("]") for name in names)
-
-    return find_header(log, is_header)
 
 
 def _columns(names: Sequence[str]) -> list[Column | None]:

@@ -11,7 +11,7 @@ from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import CellReader
 from gpuwhy.readers.logs.parse.labelled_series import METRIC, UNNAMED, SeriesSet
 from gpuwhy.readers.logs.parse.wide_table import WideTable
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named
 from gpuwhy.readers.logs.values.legends import labels_of_legend, metric_in_title
 from gpuwhy.readers.source import Source
@@ -22,13 +22,20 @@ PRIORITY = 15
 _LEGEND = r"(?i)\{.*=|(^|[ :/|-])gpu[ :#-]?\d+$|GPU-[0-9a-f]{8}-|^\d\d?$|^\S+ (- )?gpu ?\d+ "
 
 
-def locate(log: Source) -> int | None:
-    header = _header(log)
-    return header.start if header else None
+def locate(log: Source) -> Header | None:
+    def is_header(names: Sequence[str]) -> bool:
+        if len(names) < 2 or names[0].lower() not in ("time", "timestamp"):
+            return False
+        is_export = (
+            "-data-" in log.name and metric_in_title(log.name) is not None and not any(map(column_named, names[1:]))
+        )
+        return is_export or all(re.search(_LEGEND, name[:2000]) for name in names[1:] if name)
+
+    return find_header(log, is_header)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    header = _header(log)
+    header = locate(log)
     assert header is not None
     reader = CellReader(log, header, _columns)
     table, frames = WideTable(), []
@@ -41,7 +48,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
             series = pl.lit(positions.setdefault((name, seen[name]), len(positions)))
             frames.append(times.with_columns(value=cells[str(position)], series=series).drop_nulls("value"))
     if not frames:
-        return RawLog(pl.DataFrame())
+        return RawLog()
     labels = [labels_of_legend(name, log.name, options) for name, _ in positions]
     for found, (_, repeat) in zip(labels, positions, strict=True):
         if any(repeats for _, repeats in positions) and not {"host", "uuid", "UUID", "Hostname"} & set(found):
@@ -55,18 +62,6 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     raw = known.rows(pl.concat(frames, how="diagonal_relaxed"), reader.spelling)
     raw.skipped_lines = reader.skipped_lines
     return raw
-
-
-def _header(log: Source) -> Header | None:
-    def is_header(names: Sequence[str]) -> bool:
-        if len(names) < 2 or names[0].lower() not in ("time", "timestamp"):
-            return False
-        is_export = (
-            "-data-" in log.name and metric_in_title(log.name) is not None and not any(map(column_named, names[1:]))
-        )
-        return is_export or all(re.search(_LEGEND, name[:2000]) for name in names[1:] if name)
-
-    return find_header(log, is_header)
 
 
 def _columns(names: Sequence[str]) -> list[Column | None]:

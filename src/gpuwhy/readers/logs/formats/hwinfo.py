@@ -11,7 +11,7 @@ from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header, split_line
 from gpuwhy.readers.logs.parse.csv_rows import read_table
-from gpuwhy.readers.logs.raw_log import REASON, RawLog
+from gpuwhy.readers.logs.stages import REASON, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
 from gpuwhy.readers.source import Source
 
@@ -44,13 +44,16 @@ _SENSOR = r"[di]?GPU \[#(\d+)\]: ([^:]*)"
 _MOST_COLUMNS_APART = 40  # within one GPU's columns
 
 
-def locate(log: Source) -> int | None:
-    header = _header(log)
-    return header.start if header else None
+def locate(log: Source) -> Header | None:
+    def is_header(names: Sequence[str]) -> bool:
+        starts_so = [name.lower() for name in names[:2]] == ["date", "time"]
+        return starts_so and any(key_of(name) in _NAMES and name.endswith("]") for name in names)
+
+    return find_header(log, is_header)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    header = _header(log)
+    header = locate(log)
     assert header is not None
     # When logging stops, HWiNFO adds a last line that names the sensor of each column.
     last_line = b"".join(deque(log.blocks(), maxlen=1)).rstrip().rpartition(b"\n")[2].decode()
@@ -63,14 +66,6 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         name = pl.col("gpu_index").cast(pl.String).replace_strict(names, default=None)
         raw.samples, raw.skipped_lines = raw.samples.with_columns(gpu_name=name), max(raw.skipped_lines - 1, 0)
     return raw
-
-
-def _header(log: Source) -> Header | None:
-    def is_header(names: Sequence[str]) -> bool:
-        starts_so = [name.lower() for name in names[:2]] == ["date", "time"]
-        return starts_so and any(key_of(name) in _NAMES and name.endswith("]") for name in names)
-
-    return find_header(log, is_header)
 
 
 def _columns(names: Sequence[str], indexes: list[str | None] | None) -> list[Column | None]:

@@ -8,7 +8,7 @@ from gpuwhy.readers.logs.formats import any_csv
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.time_prefix import DATE_AND_CLOCK
 from gpuwhy.readers.logs.parse.wide_table import WideTable
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, mapped
 from gpuwhy.readers.source import Source
 
@@ -29,20 +29,17 @@ def locate(log: Source) -> int | None:
 
 def read(log: Source, options: ReadOptions) -> RawLog:
     names = _names(log)
-    found = mapped(names, any_csv.columns_named(names), options.column_map)
-    columns = {str(position): column for position, column in enumerate(found) if column}
+    table = WideTable()
+    columns = table.used(names, mapped(names, any_csv.columns_named(names), options.column_map))
     line = pl.col("line")
     cells = {at: line.str.extract(rf"(?:^|[^\w.]){re.escape(names[int(at)])}={_VALUE}") for at in columns}
     is_sample = pl.any_horizontal(False, *(pl.col(at).is_not_null() for at in columns if columns[at].is_reading))
     stamp = line.str.extract(rf"^\[?({DATE_AND_CLOCK}(?:,\d{{3}})?|[12]\d{{9}}(?:\.\d+)?)\b")
-    table = WideTable()
-    table.ignore(names, found)
     for block in log.blocks():
         rows = pl.read_lines(block).select(**cells, stamp=stamp, gpu=line.str.extract(_GPU)).filter(is_sample)
         if rows.height:  # beside a stamp, time= is more often how long a step took
             table.add(rows, columns | {"stamp": Column("time", rank=-2), "gpu": Column("gpu_index", rank=99)})
-    table.skipped_lines = log.torn_lines
-    return table.finish()
+    return table.finish(log.torn_lines)
 
 
 def _names(log: Source) -> list[str]:

@@ -11,7 +11,7 @@ from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import CellReader
 from gpuwhy.readers.logs.parse.labelled_series import METRIC, SeriesSet, labels_in
 from gpuwhy.readers.logs.parse.wide_table import WideTable
-from gpuwhy.readers.logs.raw_log import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
+from gpuwhy.readers.logs.stages import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, dcgm_tag, key_of, mapped
 from gpuwhy.readers.logs.values.legends import labels_of_legend
 from gpuwhy.readers.source import Source
@@ -29,13 +29,16 @@ _AS_LABELS = {"gpu_host": "host", "gpu_index": "gpu", "gpu_bus": "bus_id", "inst
 _AS_LABELS |= {"profile": "GPU_I_PROFILE", "address": "instance"}
 
 
-def locate(log: Source) -> int | None:
-    header = _header(log)
-    return header.start if header else None
+def locate(log: Source) -> Header | None:
+    def is_header(names: Sequence[str]) -> bool:
+        has_value = any(name.lower().endswith(("val", "value", "reading", "#a")) for name in names)
+        return has_value and {"metric", "value"} <= {column.target for column in _columns(names) if column}
+
+    return find_header(log, is_header)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    header = _header(log)
+    header = locate(log)
     assert header is not None
     key_map = {
         source: target for source, target in options.column_map.items() if "*" not in source and source != "value"
@@ -43,14 +46,13 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     reader = CellReader(log, header, lambda names: mapped(names, _columns(names), key_map))
     table, frames = WideTable(), []
     for names, columns, cells in reader.blocks():
-        table.ignore(names, columns)
-        named = {str(position): column for position, column in enumerate(columns) if column}
+        named = table.used(names, columns)
         if value := next((name for name, column in named.items() if column.target == "value"), None):
             keys = {name: column for name, column in named.items() if name != value and not column.is_reading}
             frames.append(table.converted(cells, keys).with_columns(value=cells[value]))
-    long = table.finish(frames)
+    long = table.finish(frames=frames)
     if "metric" not in long.samples.columns:
-        return RawLog(pl.DataFrame())
+        return RawLog()
     is_local = "time_s" not in long.samples.columns
     points = long.samples.drop_nulls("metric")
     if "time_text" in points.columns:
@@ -88,14 +90,6 @@ def _labels(row: dict[str, str | None], log: Source, options: ReadOptions) -> di
     if unit and METRIC in labels:
         labels[METRIC] += f" [{unit}]"
     return labels | {_AS_LABELS.get(name, name.removeprefix(LABEL)): cell for name, cell in cells.items()}
-
-
-def _header(log: Source) -> Header | None:
-    def is_header(names: Sequence[str]) -> bool:
-        has_value = any(name.lower().endswith(("val", "value", "reading", "#a")) for name in names)
-        return has_value and {"metric", "value"} <= {column.target for column in _columns(names) if column}
-
-    return find_header(log, is_header)
 
 
 def _columns(names: Sequence[str]) -> list[Column | None]:

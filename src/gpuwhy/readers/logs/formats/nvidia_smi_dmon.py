@@ -2,7 +2,7 @@
 
 from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, read_monitor
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column
 from gpuwhy.readers.source import Source
 

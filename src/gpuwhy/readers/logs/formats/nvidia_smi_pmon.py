@@ -7,7 +7,7 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, read_monitor
 from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, polls_between_repeats, previous_occurrence
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import POLL, TIMES, RawLog
+from gpuwhy.readers.logs.stages import POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column
 from gpuwhy.readers.source import Source
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from gpuwhy.readers.logs.formats._smi_report import known_values, rows_of_report
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import POLL, RawLog
+from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.source import Source
 
 NAME = "nvidia-smi -q"

@@ -5,7 +5,7 @@ import polars as pl
 from gpuwhy.readers.logs.normalize.polls import codes_of, polls_between_repeats, previous_occurrence
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.spaced_rows import squeezed, with_stamp_lines
-from gpuwhy.readers.logs.raw_log import POLL, RawLog
+from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.source import Source
 
 NAME = "nvidia-smi table"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from gpuwhy.model.progress import report_progress
 from gpuwhy.readers.logs.formats._smi_report import known_values, rows_of_report
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import POLL, RawLog
+from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.source import Source
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ _ENTRIES = ("mig_device", "process_info")
 _UNREAD = ("supported_clocks", "accounted_processes", "vgpus")
 _STRAY_AMPERSAND = r"&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)"
 _SCHEMA = {POLL: pl.Int64, "section": pl.Int64, "entry": pl.Int64, "path": pl.String, "value": pl.String}
-_MOST_NESTING = 64  # nvidia-smi's is 7
 _BATCH_VALUES = 200_000
 
 
@@ -42,7 +42,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         if gpu is None:
             damaged += 1
             continue
-        found = [(0, "bus", bus), (0, "index", indexes[bus]), (0, "timestamp", time), *_values(gpu, log)]
+        found = [(0, "bus", bus), (0, "index", indexes[bus]), (0, "timestamp", time), *_values(gpu, "", 0, count(1))]
         values += [(poll, section, *value) for value in found]
         if len(values) > _BATCH_VALUES:
             report_progress(f"Reading {log.name}", section, len(sections))
@@ -80,16 +80,11 @@ def _parsed(element: bytes) -> "Element | None":
         return None
 
 
-def _values(gpu: "Element", log: Source) -> Iterator[tuple[int, str, str | None]]:
-    entries = 0
-    waiting = [(child, child.tag, 0) for child in reversed(gpu)]
-    while waiting:
-        element, path, entry = waiting.pop()
-        if path.count("/") > _MOST_NESTING:
-            raise log.refusal(f"its XML is nested deeper than the limit of {_MOST_NESTING}, which no GPU log is.")
-        if element.tag in _ENTRIES:
-            entry = entries = entries + 1
-        if not len(element):
-            yield entry, path, (element.text or "").strip() or None
-        elif element.tag not in _UNREAD:
-            waiting += [(child, f"{path}/{child.tag}", entry) for child in reversed(element)]
+def _values(element: "Element", path: str, entry: int, entries: Iterator[int]) -> Iterator[tuple[int, str, str | None]]:
+    """The entry, path and text of each leaf under `element`. `entries` numbers the instances and processes."""
+    for child in element:
+        own_entry = next(entries) if child.tag in _ENTRIES else entry
+        if not len(child):
+            yield own_entry, path + child.tag, (child.text or "").strip() or None
+        elif child.tag not in _UNREAD:
+            yield from _values(child, f"{path}{child.tag}/", own_entry, entries)

@@ -7,9 +7,14 @@ from contextlib import ExitStack, contextmanager
 
 import polars as pl
 
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.readers.logs import flat_table
+from gpuwhy.readers.logs.formats import any_csv, format_of
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.source import FREE_EXPANSION_BYTES, PARQUET, Source
+from gpuwhy.readers.logs.parse.wide_table import WideTable
+from gpuwhy.readers.logs.stages import RawLog
+from gpuwhy.readers.logs.values.column_names import mapped
+from gpuwhy.readers.source import FREE_EXPANSION_BYTES, MOST_COLUMNS, PARQUET, Source, refuse_if_over
 
 NAME = "Parquet"
 PRIORITY = 200
@@ -23,9 +28,7 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    from gpuwhy.readers.logs.parse.typed_table import rows_of_frame
-
-    try:
+    with refusing_damage(log.name):
         table = pl.scan_parquet(log.binary())
         size_bytes = table.select(pl.len()).collect().item() * len(table.collect_schema()) * _CELL_BYTES
         if size_bytes > (most_bytes := log.most_bytes(4 * FREE_EXPANSION_BYTES)):
@@ -35,10 +38,16 @@ def read(log: Source, options: ReadOptions) -> RawLog:
             )
         with _panics_unprinted(log):
             frame = table.collect()
+    return rows_of_frame(frame, log.name, options)
+
+
+@contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0][:200]
-        raise log.refusal(f"this Parquet file is damaged or cut short ({cause}). Copy or write it again.") from error
-    return rows_of_frame(frame, log.name, options)
+        raise GpuwhyError(f"{name}: this Parquet file is damaged or cut short ({cause}). Copy it again.") from error
 
 
 @contextmanager
@@ -66,3 +75,34 @@ def _panics_unprinted(log: Source) -> Iterator[None]:
             os.dup2(real.fileno(), _STANDARD_ERROR)
         held.seek(0)
         real.write(held.read())
+
+
+def rows_of_frame(frame: pl.DataFrame, name: str, options: ReadOptions) -> RawLog:
+    """A raw log from a table in any layout that a CSV may have."""
+    refuse_if_over(frame.width, MOST_COLUMNS, "columns")
+    if flat_table.has_flat_columns(frame.columns):
+        return flat_table.from_flat_table(frame)
+    frame = pl.DataFrame(
+        [_plain(column) for column in frame if not column.dtype.is_nested() and column.dtype != pl.Binary]
+    )
+    layout = format_of(Source(frame.head(20).write_csv().encode(), name)) if frame.width else None
+    if layout is not None and layout.NAME != any_csv.NAME:
+        return layout.read(Source(frame.write_csv().encode(), name), options)
+    names = frame.columns
+    columns = mapped(names, any_csv.columns_named(names), options.column_map)
+    if not any(column.is_reading for column in columns if column):
+        raise GpuwhyError(
+            f"none of its columns ({', '.join(names[:8])[:200]}) is a GPU reading that gpuwhy knows. "
+            "Name one with --map COLUMN=FIELD."
+        )
+    table = WideTable()
+    frame.columns = [str(position) for position in range(frame.width)]
+    table.add(frame, table.used(names, columns))
+    return table.finish()
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.total_microseconds() / 1e6
+    is_typed = column.dtype.is_numeric() or isinstance(column.dtype, pl.Datetime)
+    return column if is_typed else column.cast(pl.String)

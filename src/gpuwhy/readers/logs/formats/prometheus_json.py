@@ -1,6 +1,8 @@
 """Answers of Prometheus's `/api/v1/query` and `/api/v1/query_range`: one, or several appended."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -10,8 +12,9 @@ import polars as pl
 from gpuwhy.model.progress import report_progress
 from gpuwhy.readers.logs.normalize.polls import Floats
 from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.json_documents import DAMAGED_JSON, documents
 from gpuwhy.readers.logs.parse.labelled_series import Labels, rows_of_arrays
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.source import Source
 
 NAME = "Prometheus JSON"
@@ -41,7 +44,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
             series += _arrays(batch, log)
             batch, batch_bytes = [], 0
     if log.torn_lines and not series:
-        raise log.refusal("its JSON is damaged or breaks off before its end. Save the answer again.")
+        raise log.refusal(DAMAGED_JSON)
     del results
     raw = rows_of_arrays(series, options)
     raw.skipped_lines += log.torn_lines
@@ -49,22 +52,26 @@ def read(log: Source, options: ReadOptions) -> RawLog:
 
 
 def _results(log: Source) -> Iterator[Any]:
-    import msgspec
-
-    from gpuwhy.readers.logs.parse.json_documents import documents
-
-    damaged = 0
-    for _, document in documents(log):
-        try:
-            answer = _decoder().decode(document)
-        except msgspec.DecodeError:
-            damaged += 1
-            continue
+    for answer in _answers(log):
         for part in answer if isinstance(answer, list) else [answer]:
             if part.error:
                 raise log.refusal(f"Prometheus answered with an error: {part.error[:300]!r}. Correct the query.")
             yield from [part] if part.metric is not None else (part.data or part).result
-    log.torn_lines += damaged
+
+
+def _answers(log: Source) -> list[Any]:
+    """Finding where each document ends takes ten times as long as decoding, so it waits until that has failed."""
+    from msgspec import DecodeError
+
+    with suppress(DecodeError, RecursionError):
+        return list(_decoder().decode_lines(log.text()))
+    answers = []
+    for _, document, _ in documents(log, json.JSONDecoder(object_pairs_hook=len)):  # which keeps no object
+        try:
+            answers.append(_decoder().decode(document))
+        except DecodeError:
+            log.torn_lines += 1
+    return answers
 
 
 def _arrays(results: list[Any], log: Source) -> list[tuple[Labels, Floats, Floats]]:

@@ -2,7 +2,7 @@
 
 from gpuwhy.model.recording import VERSION_KEY
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.source import Source
 
 NAME = "gpuwhy recording"
@@ -15,9 +15,9 @@ def locate(log: Source) -> int | None:
 
 def read(log: Source, options: ReadOptions) -> RawLog:
     from gpuwhy.readers.logs.recording.tables import parse
-    from gpuwhy.readers.logs.recording.to_raw_log import assemble
+    from gpuwhy.readers.logs.recording.to_raw_log import to_raw_log
 
     sessions, skipped_lines = parse(log)
     if not any("poll" in session.tables for session in sessions):
         raise log.refusal("the recording holds no readings yet. Let the recorder run for a moment.")
-    return assemble([session for session in sessions if "poll" in session.tables], skipped_lines)
+    return to_raw_log([session for session in sessions if "poll" in session.tables], skipped_lines)

@@ -5,9 +5,8 @@ from typing import Any
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
-from gpuwhy.readers.logs.parse.csv_rows import read_table
-from gpuwhy.readers.logs.parse.json_records import JSON_START, Record, flattened, read_json
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.parse.json_documents import JSON_START, Record, flattened, read_csv_or_json
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
 from gpuwhy.readers.source import Source
 
@@ -39,39 +38,26 @@ _KEYS = {
 }
 
 
-def locate(log: Source) -> int | None:
-    if _is_json(log):
+def locate(log: Source) -> int | Header | None:
+    if log.find(r'"card\d+" ?:\s*\{', holding='"card') is not None:
         return log.find(JSON_START) or 0
-    header = _header(log)
-    return header.start if header else None
+    return find_header(log, _is_header)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    header = None if _is_json(log) else _header(log)
-    raw = read_table(log, header, _columns, options) if header else read_json(log, _records, _columns, options)
+    raw = read_csv_or_json(log, locate(log), _records, _columns, options)
     raw.ignored_columns = []  # firmware versions and clock tables
     return raw
 
 
-def _is_json(log: Source) -> bool:
-    return log.find(r'"card\d+" ?:\s*\{', holding='"card') is not None
+def _is_header(names: Sequence[str]) -> bool:
+    return any(name.lower() == "device" for name in names[:3]) and any(key_of(name) in _READINGS for name in names)
 
 
-def _header(log: Source) -> Header | None:
-    def is_header(names: Sequence[str]) -> bool:
-        return any(name.lower() == "device" for name in names[:3]) and any(key_of(name) in _READINGS for name in names)
-
-    return find_header(log, is_header)
-
-
-def _records(document: Any) -> Iterator[Record]:
-    if isinstance(document, list):
-        for item in document:
-            yield from _records(item)
-    elif isinstance(document, dict):
-        shared = flattened({key: value for key, value in document.items() if not isinstance(value, dict)})
-        cards = {key: value for key, value in document.items() if key.startswith("card") and isinstance(value, dict)}
-        yield from (shared | flattened(card) | {"device": key} for key, card in cards.items())
+def _records(document: dict[str, Any]) -> Iterator[Record]:
+    shared = flattened({key: value for key, value in document.items() if not isinstance(value, dict)})
+    cards = {key: value for key, value in document.items() if key.startswith("card") and isinstance(value, dict)}
+    return (shared | flattened(card) | {"device": key} for key, card in cards.items())
 
 
 def _columns(names: Sequence[str]) -> list[Column | None]:

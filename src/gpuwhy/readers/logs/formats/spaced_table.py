@@ -8,7 +8,7 @@ from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.readers.logs.formats import any_csv
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.time_prefix import rewritten
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.source import Source
 
 NAME = "spaced table"

@@ -6,7 +6,7 @@ import polars as pl
 
 from gpuwhy.model.result import Note
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.source import Source
 
 NAME = "tegrastats"

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
-from gpuwhy.readers.logs.parse.csv_rows import read_table
-from gpuwhy.readers.logs.parse.json_records import JSON_START, flattened, read_json
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.parse.json_documents import JSON_START, flattened, read_csv_or_json
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
 from gpuwhy.readers.source import Source
 
@@ -28,26 +27,17 @@ _OWN_NAMES = {
 }
 
 
-def locate(log: Source) -> int | None:
+def locate(log: Source) -> int | Header | None:
     if log.find(r"system[./]gpu[./]", holding="system") is None:
         return None
-    header = _header(log)
-    return header.start if header else log.find(JSON_START)
+    header = find_header(log, lambda names: any(re.fullmatch(_SERIES, name[:300]) for name in names))
+    return header or log.find(JSON_START)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    if header := _header(log):
-        raw = read_table(log, header, _columns, options)
-    else:
-        raw = read_json(
-            log, lambda found: map(flattened, found if isinstance(found, list) else [found]), _columns, options
-        )
+    raw = read_csv_or_json(log, locate(log), lambda event: [flattened(event)], _columns, options)
     raw.ignored_columns = [name for name in raw.ignored_columns if re.fullmatch(_SERIES, name)]
     return raw
-
-
-def _header(log: Source) -> Header | None:
-    return find_header(log, lambda names: any(re.fullmatch(_SERIES, name[:300]) for name in names))
 
 
 def _columns(names: Sequence[str]) -> list[Column | None]:

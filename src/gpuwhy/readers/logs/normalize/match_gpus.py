@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
-from gpuwhy.readers.logs.timed_log import Identity
+from gpuwhy.readers.logs.stages import Identity
 
 
 class Registry:
@@ -52,10 +52,6 @@ class Registry:
                 if len(fitting) == 1:
                     return fitting.pop()
         return None
-
-
-def on_host(gpus: list[Identity], host: str) -> list[Identity]:
-    return [replace(gpu, host=host) for gpu in gpus]
 
 
 def listing_order(gpu: Identity) -> tuple[object, ...]:

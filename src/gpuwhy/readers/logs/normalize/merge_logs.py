@@ -1,47 +1,49 @@
-"""Joins the parts from several logs into one set of GPUs and tables on one clock."""
+"""Joins several logs into one set of GPUs and tables on one clock."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import PurePath
 
 import polars as pl
 
 from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import GPU_TABLES
 from gpuwhy.model.words import counted, listed
-from gpuwhy.readers.logs.normalize.match_gpus import Registry, listing_order, on_host
+from gpuwhy.readers.logs.normalize.match_gpus import Registry, listing_order
 from gpuwhy.readers.logs.normalize.overlap import interval_s, merged
-from gpuwhy.readers.logs.timed_log import GPU_TABLES, Identity, TimedLog
+from gpuwhy.readers.logs.stages import Identity, TimedLog
 
 _SAME_ROWS_SHARE = 0.9
 _LEAST_OVERLAP_SHARE = 0.5
 
 
-def join(parts: list[TimedLog], notes: list[Note]) -> tuple[list[Identity], dict[str, pl.DataFrame]]:
+def merge_logs(logs: list[TimedLog], notes: list[Note]) -> tuple[list[Identity], dict[str, pl.DataFrame]]:
     """The GPUs in listing order, and the tables with `gpu` as positions among them."""
-    if len(parts) > 1:
-        parts = _without_copies(parts, notes)
-        _separate_machines(parts, notes)
+    if len(logs) > 1:
+        logs = _without_copies(logs, notes)
+        _separate_machines(logs, notes)
     registry = Registry()
     # A job's log numbers its GPUs from 0 again, so the log that sees most of them names them.
-    by_knowledge = sorted(parts, key=lambda part: (not all(gpu.uuid for gpu in part.gpus), -len(part.gpus)))
-    positions = {id(part): registry.positions(part.gpus) for part in by_knowledge}
+    by_knowledge = sorted(logs, key=lambda log: (not all(gpu.uuid for gpu in log.gpus), -len(log.gpus)))
+    positions = {id(log): registry.positions(log.gpus) for log in by_knowledge}
     order = sorted(range(len(registry.gpus)), key=lambda at: listing_order(registry.gpus[at]))
     ranks = {at: rank for rank, at in enumerate(order)}
-    for part in parts:
-        _renumber(part, [ranks[at] for at in positions[id(part)]])
-    if len(parts) > 1:
-        _put_on_one_clock(parts, notes)
-    names = dict.fromkeys(name for part in parts for name in part.tables)
-    tables = {name: _joined(name, [part.tables[name] for part in parts if name in part.tables]) for name in names}
+    for log in logs:
+        _renumber(log, [ranks[at] for at in positions[id(log)]])
+    if len(logs) > 1:
+        _put_on_one_clock(logs, notes)
+    names = dict.fromkeys(name for log in logs for name in log.tables)
+    tables = {name: _joined(name, [log.tables[name] for log in logs if name in log.tables]) for name in names}
     return [registry.gpus[at] for at in order], tables
 
 
-def _renumber(part: TimedLog, positions: list[int]) -> None:
+def _renumber(log: TimedLog, positions: list[int]) -> None:
     if positions == list(range(len(positions))):
         return
     numbers = pl.Series("gpu", positions, pl.UInt32)
-    for name in set(GPU_TABLES) & set(part.tables):
-        rows = part.tables[name].with_columns(numbers.gather(part.tables[name]["gpu"]))
-        part.tables[name] = rows if rows["gpu"].is_sorted() else rows.sort("gpu", maintain_order=True)
+    for name in set(GPU_TABLES) & set(log.tables):
+        rows = log.tables[name].with_columns(numbers.gather(log.tables[name]["gpu"]))
+        log.tables[name] = rows if rows["gpu"].is_sorted() else rows.sort("gpu", maintain_order=True)
 
 
 def _joined(name: str, tables: list[pl.DataFrame]) -> pl.DataFrame:
@@ -56,52 +58,47 @@ def _joined(name: str, tables: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([merged(pieces[key]) for key in sorted(pieces)], how="diagonal_relaxed")
 
 
-def _fields(part: TimedLog) -> frozenset[str]:
-    return frozenset(part.tables["samples"].columns if "samples" in part.tables else ())
+def _fields(log: TimedLog) -> frozenset[str]:
+    return frozenset(log.tables["samples"].columns if "samples" in log.tables else ())
 
 
-def _span_s(part: TimedLog) -> tuple[float, float]:
-    times_s = next(part.tables[name] for name in GPU_TABLES if name in part.tables)["time_s"].to_numpy()
-    return float(times_s.min()), float(times_s.max())
-
-
-def _without_copies(parts: list[TimedLog], notes: list[Note]) -> list[TimedLog]:
+def _without_copies(logs: list[TimedLog], notes: list[Note]) -> list[TimedLog]:
     kept: dict[object, list[TimedLog]] = defaultdict(list)
     copies = []
-    for part in parts:
-        alike = kept[tuple(part.gpus), _span_s(part), tuple((name, table.shape) for name, table in part.tables.items())]
-        is_snapshot = part.clock == "polls" and _span_s(part)[1] == 0  # two scrapes of an idle GPU are equal too
+    for log in logs:
+        alike = kept[tuple(log.gpus), log.span_s(), tuple((name, table.shape) for name, table in log.tables.items())]
+        is_snapshot = log.clock == "polls" and log.span_s()[1] == 0  # two scrapes of an idle GPU are equal too
         if not is_snapshot and any(
-            all(map(pl.DataFrame.equals, part.tables.values(), other.tables.values())) for other in alike
+            all(map(pl.DataFrame.equals, log.tables.values(), other.tables.values())) for other in alike
         ):
-            copies.append(part)
+            copies.append(log)
         else:
-            alike.append(part)
+            alike.append(log)
     if copies:
-        names = listed([part.name for part in copies], 3)
+        names = listed([log.name for log in copies], 3)
         notes.append(Note("duplicate_rows", f"Counted once, as the same samples are in another input: {names}."))
-    return [part for part in parts if not any(part is copy for copy in copies)]
+    return [log for log in logs if not any(log is copy for copy in copies)]
 
 
-def _separate_machines(parts: list[TimedLog], notes: list[Note]) -> None:
+def _separate_machines(logs: list[TimedLog], notes: list[Note]) -> None:
     """Logs that name no host or UUID, and have different readings for one index at one time, are of different GPUs."""
     alike = defaultdict(list)
-    for part in parts:
-        if part.clock != "polls" and _fields(part) and not any(gpu.host or gpu.uuid for gpu in part.gpus):
-            alike[part.clock, _fields(part)].append(part)
+    for log in logs:
+        if log.clock != "polls" and _fields(log) and not any(gpu.host or gpu.uuid for gpu in log.gpus):
+            alike[log.clock, _fields(log)].append(log)
     for group in alike.values():
-        group.sort(key=_span_s)
+        group.sort(key=TimedLog.span_s)
         if not any(map(_conflict, group, group[1:])):
             continue
-        paths = [PurePath(part.name) for part in group]
+        paths = [PurePath(log.name) for log in group]
         choices = (
             [path.name.partition(".")[0] for path in paths],
             [path.parent.name for path in paths],
             [path.name for path in paths],
         )
-        hosts = next((names for names in choices if len(set(names)) == len(group)), [part.name for part in group])
-        for part, host in zip(group, hosts, strict=True):
-            part.gpus = on_host(part.gpus, host)
+        hosts = next((names for names in choices if len(set(names)) == len(group)), [log.name for log in group])
+        for log, host in zip(group, hosts, strict=True):
+            log.gpus = [replace(gpu, host=host) for gpu in log.gpus]
         message = (
             f"{counted(len(group), 'log')} cover the same time with different readings and name no host or UUID. "
             "Each was taken as a machine of its own, named after its file."
@@ -110,7 +107,7 @@ def _separate_machines(parts: list[TimedLog], notes: list[Note]) -> None:
 
 
 def _conflict(first: TimedLog, second: TimedLog) -> bool:
-    (start_s, end_s), (other_start_s, other_end_s) = _span_s(first), _span_s(second)
+    (start_s, end_s), (other_start_s, other_end_s) = first.span_s(), second.span_s()
     shared_s = min(end_s, other_end_s) - max(start_s, other_start_s)
     indexes = [gpu.index for gpu in second.gpus]
     pairs = [(at, indexes.index(gpu.index)) for at, gpu in enumerate(first.gpus) if gpu.index in indexes]
@@ -118,29 +115,29 @@ def _conflict(first: TimedLog, second: TimedLog) -> bool:
         return False
     is_shared = pl.col("time_s").is_between(max(start_s, other_start_s), min(end_s, other_end_s))
     ours, theirs = (
-        part.tables["samples"].filter(is_shared & pl.col("gpu").is_in(positions)).drop("gpu")
-        for part, positions in zip((first, second), map(list, zip(*pairs, strict=True)), strict=True)
+        log.tables["samples"].filter(is_shared & pl.col("gpu").is_in(positions)).drop("gpu")
+        for log, positions in zip((first, second), map(list, zip(*pairs, strict=True)), strict=True)
     )
     same = ours.join(theirs, on=ours.columns, how="semi", nulls_equal=True).height
     return same < _SAME_ROWS_SHARE * min(ours.height, theirs.height)
 
 
-def _put_on_one_clock(parts: list[TimedLog], notes: list[Note]) -> None:
+def _put_on_one_clock(logs: list[TimedLog], notes: list[Note]) -> None:
     """A log without dates starts with the others, or after the last one that has the same GPU and fields."""
-    start_s = min((_span_s(part)[0] for part in parts if part.clock == "unix"), default=0.0)
+    start_s = min((log.span_s()[0] for log in logs if log.clock == "unix"), default=0.0)
     ends_s: dict[tuple[int, str], float] = {}
-    has_moved = start_s > 0 and any(part.clock != "unix" for part in parts)
-    for part in sorted(parts, key=lambda part: part.clock != "unix"):
-        rows = part.tables.get("samples")
-        offset_s = 0.0 if part.clock == "unix" else start_s
-        if rows is not None and part.clock == "polls":
-            keys = [(gpu, part.format if rows.width == 2 else " ".join(rows.columns)) for gpu in rows["gpu"].unique()]
+    has_moved = start_s > 0 and any(log.clock != "unix" for log in logs)
+    for log in sorted(logs, key=lambda log: log.clock != "unix"):
+        rows = log.tables.get("samples")
+        offset_s = 0.0 if log.clock == "unix" else start_s
+        if rows is not None and log.clock == "polls":
+            keys = [(gpu, log.format if rows.width == 2 else " ".join(rows.columns)) for gpu in rows["gpu"].unique()]
             offset_s = max(ends_s.get(key, start_s) for key in keys)
-            ends_s |= dict.fromkeys(keys, offset_s + _span_s(part)[1] + (part.interval_s or interval_s(rows)))
+            ends_s |= dict.fromkeys(keys, offset_s + log.span_s()[1] + (log.interval_s or interval_s(rows)))
             has_moved |= offset_s > start_s
         if offset_s:
-            part.tables = {name: table.with_columns(pl.col("time_s") + offset_s) for name, table in part.tables.items()}
-    if len({part.local_time for part in parts if part.clock == "unix"}) > 1:
+            log.shift(offset_s)
+    if len({log.local_time for log in logs if log.clock == "unix"}) > 1:
         message = "Some logs have local time and others UTC. Local time was taken as UTC, so they may be hours apart."
         notes.append(Note("assumed_order", message))
     if has_moved:

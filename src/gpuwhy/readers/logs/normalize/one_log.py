@@ -8,13 +8,12 @@ from gpuwhy.model.fields import FIELDS, INSTANCE_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import PROCESS_COLUMNS
 from gpuwhy.model.words import counted, duration, listed
-from gpuwhy.readers.logs.cleaning.ranges import within_ranges
+from gpuwhy.readers.logs.cleaning.impossible import within_ranges
 from gpuwhy.readers.logs.normalize.owners import workload_labels
 from gpuwhy.readers.logs.normalize.row_times import in_order, numbered_polls, with_seconds
 from gpuwhy.readers.logs.normalize.which_gpu import identify
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import LABEL, MARK, REASON, RawLog
-from gpuwhy.readers.logs.timed_log import Clock, TimedLog
+from gpuwhy.readers.logs.stages import LABEL, MARK, REASON, Clock, RawLog, TimedLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S
 from gpuwhy.readers.sniff import RECORD_ADVICE
 from gpuwhy.readers.source import naming
@@ -62,20 +61,15 @@ def _timed(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
         if not options.interval_s:
             raw.notes.append(_assumed_interval(raw.interval_s))
     tables = _split(in_order(rows, raw.notes))
-    tables |= {table: given for table, given in _side_tables(raw).items() if given.height}
+    for table, given in raw.side_tables.items():
+        given = within_ranges(given, {}, raw.notes) if table == "instances" else given
+        if (given := given.drop_nulls("time_s")).height:
+            tables[table] = given
+    notes, is_local = raw.notes + _reading_notes(raw), is_local and clock == "unix"
+    log = TimedLog(name, raw.format or "table", gpus, tables, clock, notes, interval_s, raw.simulated, is_local)
     if raw.start_unix_s is not None:
-        tables = {table: frame.with_columns(pl.col("time_s") + raw.start_unix_s) for table, frame in tables.items()}
-    notes = raw.notes + _reading_notes(raw)
-    return TimedLog(
-        name, raw.format or "table", gpus, tables, clock, notes, interval_s, raw.simulated, is_local and clock == "unix"
-    )
-
-
-def _side_tables(raw: RawLog) -> dict[str, pl.DataFrame]:
-    tables = {name: getattr(raw, name) for name in ("instances", "processes", "owners", "host", "marks")}
-    if raw.instances is not None:
-        tables["instances"] = within_ranges(raw.instances, {}, raw.notes)
-    return {name: table.drop_nulls("time_s") for name, table in tables.items() if table is not None}
+        log.shift(raw.start_unix_s)
+    return log
 
 
 def _with_reasons_as_bits(rows: pl.DataFrame) -> pl.DataFrame:

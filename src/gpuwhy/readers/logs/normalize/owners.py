@@ -3,7 +3,7 @@
 import polars as pl
 
 from gpuwhy.model.telemetry import OWNER_KEYS
-from gpuwhy.readers.logs.raw_log import LABEL
+from gpuwhy.readers.logs.stages import LABEL
 
 _WORKLOAD = ("pod", "namespace", "container")
 _EXPORTER = r"(dcgm|gpu|smi)-exporter"

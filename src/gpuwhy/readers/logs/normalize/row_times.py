@@ -1,5 +1,6 @@
 """Gives each row of one log a time, and puts the rows in order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import cast
 
@@ -19,11 +20,11 @@ from gpuwhy.readers.logs.normalize.polls import (
     stable_order,
 )
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.threads import in_parallel
-from gpuwhy.readers.logs.raw_log import LABEL, POLL, TIMES, RawLog
+from gpuwhy.readers.logs.stages import LABEL, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S, as_seconds, parse_times
 
 _LARGE_ROWS = 500_000
+_MOST_THREADS = 4  # each holds a column twice
 _HOUR_S = 3600
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
 _CLOCK_CHANGE_HOURS = range(5)
@@ -117,7 +118,8 @@ def _reordered(rows: pl.DataFrame, order: Integers) -> pl.DataFrame:
         return rows[order]
     positions = pl.Series(order, dtype=pl.get_index_type())
     columns = {name: rows.drop_in_place(name) for name in rows.columns}
-    return pl.DataFrame(in_parallel(lambda name: columns.pop(name).rechunk().gather(positions), list(columns)))
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
+        return pl.DataFrame(list(pool.map(lambda name: columns.pop(name).rechunk().gather(positions), list(columns))))
 
 
 def _row_keys(rows: pl.DataFrame) -> list[str]:

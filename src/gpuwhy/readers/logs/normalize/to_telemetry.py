@@ -1,34 +1,25 @@
-"""Makes the parts into Telemetry that keeps all of its promises."""
+"""Makes timed logs into Telemetry that keeps all of its promises."""
 
 from collections import defaultdict
-from typing import Any
 
 import polars as pl
 
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.result import Note
-from gpuwhy.model.telemetry import INSTANCE_KEYS, MARK_COLUMNS, OWNER_KEYS, PROCESS_COLUMNS, SAMPLE_KEYS, Gpu, Telemetry
+from gpuwhy.model.telemetry import SAMPLE_KEYS, TABLES, Gpu, Telemetry
 from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.cleaning.clean import checked
-from gpuwhy.readers.logs.normalize.merge_logs import join
-from gpuwhy.readers.logs.timed_log import GPU_TABLES, Identity, TimedLog
+from gpuwhy.readers.logs.normalize.merge_logs import merge_logs
+from gpuwhy.readers.logs.stages import Identity, TimedLog, with_only_gpus
 
 _TIME_DIGITS = 6  # Unix time in a double is good to a microsecond
-_SCHEMAS: dict[str, dict[str, Any]] = {
-    "samples": SAMPLE_KEYS,
-    "instances": INSTANCE_KEYS,
-    "processes": PROCESS_COLUMNS,
-    "owners": OWNER_KEYS,
-    "host": {"time_s": pl.Float64},
-    "marks": MARK_COLUMNS,
-}
 
 
-def to_telemetry(parts: list[TimedLog], source: str, notes: list[Note]) -> Telemetry:
-    notes = [*_notes_of(parts), *notes]
-    identities, tables = join(parts, notes)
-    for part in parts:
-        part.tables = {}
+def to_telemetry(logs: list[TimedLog], source: str, notes: list[Note]) -> Telemetry:
+    notes = [*_notes_of(logs), *notes]
+    identities, tables = merge_logs(logs, notes)
+    for log in logs:
+        log.tables = {}
     identities = _with_samples_for_all(tables, identities)
     gpus = tuple(Gpu(gpu.index, gpu.host, gpu.name, gpu.uuid) for gpu in identities)
     start_s = float(tables["samples"]["time_s"].min())  # type: ignore[arg-type]
@@ -39,23 +30,23 @@ def to_telemetry(parts: list[TimedLog], source: str, notes: list[Note]) -> Telem
         **{name: _without_empty_fields(name, table) for name, table in tables.items()},
         notes=tuple(dict.fromkeys([*notes, *found])),
         source=source,
-        format=listed(list(dict.fromkeys(part.format for part in parts))),
-        start_unix_s=round(start_s, _TIME_DIGITS) if any(part.clock == "unix" for part in parts) else None,
-        interval_s=next((part.interval_s for part in parts if part.interval_s), None),
-        local_time=any(part.local_time for part in parts),
-        simulated=any(part.simulated for part in parts),
+        format=listed(list(dict.fromkeys(log.format for log in logs))),
+        start_unix_s=round(start_s, _TIME_DIGITS) if any(log.clock == "unix" for log in logs) else None,
+        interval_s=next((log.interval_s for log in logs if log.interval_s), None),
+        local_time=any(log.local_time for log in logs),
+        simulated=any(log.simulated for log in logs),
     )
 
 
-def _notes_of(parts: list[TimedLog]) -> list[Note]:
+def _notes_of(logs: list[TimedLog]) -> list[Note]:
     """Each note once. Of several logs, it names those that it is about."""
     names = defaultdict(list)
-    for part in parts:
-        for note in part.notes:
-            names[note].append(part.name)
+    for log in logs:
+        for note in log.notes:
+            names[note].append(log.name)
     notes, codes = [], defaultdict[str, int](int)
     for note, about in names.items():
-        is_general = len(about) == len(parts)
+        is_general = len(about) == len(logs)
         codes[note.code] += not is_general
         if codes[note.code] <= 3 or is_general:
             notes.append(note if is_general else Note(note.code, f"{listed(about, 3)}: {note.message}"))
@@ -74,23 +65,18 @@ def _with_samples_for_all(tables: dict[str, pl.DataFrame], gpus: list[Identity])
         if name in tables:
             rows = tables[name].filter(~pl.col("gpu").is_in(samples["gpu"].unique().implode()))
             used = pl.col("mem_used_mib")
-            memory = [
-                pl.when((used.count() > 0) & used.sum().is_between(*FIELDS["mem_used_mib"].valid_range)).then(
-                    used.sum()
-                )
-            ] * ("mem_used_mib" in rows.columns)
-            samples = pl.concat([samples, rows.group_by(*SAMPLE_KEYS).agg(memory)], how="diagonal_relaxed")
-    tables["samples"] = samples.sort(*SAMPLE_KEYS)
+            is_known = (used.count() > 0) & used.sum().is_between(*FIELDS["mem_used_mib"].valid_range)
+            total = pl.when(is_known).then(used.sum())
+            polls = rows.group_by(*SAMPLE_KEYS).agg([total] if "mem_used_mib" in rows.columns else [])
+            samples = pl.concat([samples, polls], how="diagonal_relaxed")
     kept = samples["gpu"].unique().sort().to_list()
-    position = pl.col("gpu").replace_strict(kept, range(len(kept)), default=None, return_dtype=pl.UInt32)
-    for name in set(GPU_TABLES) & set(tables):
-        tables[name] = tables[name].with_columns(position).drop_nulls("gpu")
+    tables |= with_only_gpus(tables | {"samples": samples.sort(*SAMPLE_KEYS)}, kept)
     return [gpus[at] for at in kept]
 
 
 def _shaped(name: str, rows: pl.DataFrame, start_s: float) -> pl.DataFrame:
     """The table with Telemetry's columns and types, and time counted from the start."""
-    schema = _SCHEMAS[name]
+    schema = TABLES[name]
     keys = [
         (pl.col(key) if key in rows.columns else pl.lit(None)).cast(dtype).alias(key) for key, dtype in schema.items()
     ]

@@ -14,8 +14,7 @@ from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, examples_of
 from gpuwhy.readers.logs.normalize.unnumbered_gpus import NO_GPU, positions_in_sweep
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.raw_log import IDENTITY, POLL, RawLog
-from gpuwhy.readers.logs.timed_log import Identity
+from gpuwhy.readers.logs.stages import IDENTITY, POLL, Identity, RawLog
 from gpuwhy.readers.source import refuse_if_over
 
 _NO_VALUE = r"(?i)|-|n/?a|nan|none|null|\[.*\]|<<<.*"

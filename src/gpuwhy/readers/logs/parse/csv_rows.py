@@ -2,33 +2,42 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import numpy as np
 import polars as pl
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import QUOTED, SAMPLE_LINES, Header, split_line
-from gpuwhy.readers.logs.parse.threads import prefetched
 from gpuwhy.readers.logs.parse.wide_table import WideTable
-from gpuwhy.readers.logs.raw_log import RawLog
+from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, Namer, mapped
 from gpuwhy.readers.logs.values.numbers import spelling_of
 from gpuwhy.readers.logs.values.times import STAMP
 from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
+Block = tuple[Sequence[str], list[Column | None], pl.DataFrame]  # the header's names, their meaning, and the cells
 _MOST_HEADERS = 64  # distinct ones in a block; more are noise
 
 
 def read_table(log: Source, header: Header, namer: Namer, options: ReadOptions) -> RawLog:
     """A table with a column for each reading, which `namer` and the user's --map name."""
-    table = WideTable()
     reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
-    table.spelling = reader.spelling
-    for names, columns, cells in prefetched(reader.blocks()) if log.is_large else reader.blocks():
-        table.ignore(names, columns)
-        table.add(cells, {str(position): column for position, column in enumerate(columns) if column})
-    table.skipped_lines = reader.skipped_lines
-    return table.finish()
+    table = WideTable(reader.spelling)
+    for names, columns, cells in _prefetched(reader.blocks()) if log.is_large else reader.blocks():
+        table.add(cells, table.used(names, columns))
+    return table.finish(reader.skipped_lines)
+
+
+def _prefetched(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Each block is split while the one before is converted. Polars and file reads release the interpreter's lock."""
+    context = copy_context()  # for progress
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(context.run, lambda: next(blocks, None))
+        while (block := coming.result()) is not None:
+            coming = pool.submit(context.run, lambda: next(blocks, None))
+            yield block
 
 
 class CellReader:
@@ -57,7 +66,7 @@ class CellReader:
                 "numbers hold commas, save it with semicolons; otherwise name every column with --columns."
             )
 
-    def blocks(self) -> Iterator[tuple[Sequence[str], list[Column | None], pl.DataFrame]]:
+    def blocks(self) -> Iterator[Block]:
         lines_to_skip = self._title_lines
         for block in self._log.blocks():
             start = 0
@@ -99,18 +108,14 @@ class CellReader:
         if _count(block, self._separator) != cells.height * (len(self._names) - 1):
             return None
         # A header amid the rows has no digit where rows have their time or first reading.
-        telling = min(
-            (item for item in enumerate(self._columns) if item[1]),
-            key=lambda item: (item[1].target != "time", not item[1].is_reading) if item[1] else (True, True),
-            default=None,
-        )
-        if telling is None:
+        ranks = [(one.target != "time", not one.is_reading, at) for at, one in enumerate(self._columns) if one]
+        if not ranks:
             return None
-        first_signs = cells[str(telling[0])]
+        first_signs = cells[str(min(ranks)[-1])]
         lowest, highest = str(first_signs.min()).strip(), str(first_signs.max()).strip()
         return cells if lowest[:1].isdigit() and highest[:1].isdigit() and not first_signs.has_nulls() else None
 
-    def _irregular_cells(self, block: bytes) -> Iterator[tuple[Sequence[str], list[Column | None], pl.DataFrame]]:
+    def _irregular_cells(self, block: bytes) -> Iterator[Block]:
         line, separator = pl.col("line"), re.escape(self._separator)
         lines = pl.read_lines(block).filter(line.str.contains(rf'[^\s"{separator}]'))
         if self._has_stamp_lines and lines.height:

@@ -1,50 +1,90 @@
-"""The JSON documents of a log: one, or many that a loop appended, with other lines between them."""
+"""The JSON documents of a log, one or many that a loop appended, and their records of named values as a raw log."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
-from gpuwhy.readers.source import Source
+from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.csv_header import Header
+from gpuwhy.readers.logs.parse.csv_rows import read_table
+from gpuwhy.readers.logs.parse.wide_table import WideTable
+from gpuwhy.readers.logs.stages import RawLog
+from gpuwhy.readers.logs.values.column_names import Column, Namer, mapped
+from gpuwhy.readers.logs.values.times import STAMP
+from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
-_MOST_NESTING = 64
-_PIECE_BYTES = 4 << 20
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
-_IS_MARK = _STEPS != 0
-_IS_MARK[list(b'"\n')] = True
-
-
-def documents(log: Source) -> Iterator[tuple[bytes, bytes]]:
-    """The text before each document, and the document. One that is cut short counts in `log.torn_lines`."""
-    text = log.text()
-    plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
-    edges, depth, start = [], 0, 0
-    while start < len(plain):
-        end = plain.find(b'"', start + _PIECE_BYTES) + 1 or len(plain)
-        if end < len(plain) and plain.count(b'"', max(start, plain.rfind(b"\n", start, end)), end) % 2:
-            end = plain.find(b'"', end) + 1 or len(plain)  # never cut within a string
-        positions, steps = _brackets(np.frombuffer(plain, np.uint8, end - start, start))
-        depths = depth + np.cumsum(steps, dtype=np.int64)
-        depths -= np.minimum(np.minimum.accumulate(depths), 0)  # closing brackets of a document whose start is lost
-        if depths.max(initial=0) > _MOST_NESTING:
-            raise log.refusal(f"its JSON is nested deeper than the limit of {_MOST_NESTING}, which no GPU log is.")
-        was_outside = np.append(depth, depths[:-1])[: len(depths)] == 0
-        edges += (start + positions[was_outside != (depths == 0)]).tolist()
-        depth, start = int(depths[-1]) if len(depths) else depth, end
-    log.torn_lines = len(edges) % 2
-    previous = 0
-    for first, last in zip(edges[::2], edges[1::2], strict=False):
-        yield text[previous:first], text[first : last + 1]
-        previous = last + 1
+Record = dict[str, str]
+RecordsIn = Callable[[dict[str, Any]], Iterable[Record]]
+JSON_START = r'^[ \t]*(?:\[\s*)?\{\s*"'
+DAMAGED_JSON = "its JSON is damaged or breaks off before its end. Save it again."
+_STAMP_KEY = ""  # a column without a name is in no note
+_OPENING = re.compile(r'(?:\[\s*)?\{\s*"')
+_BETWEEN_DOCUMENTS = re.compile(r"\n(?<=[\]}]\n)(?![\s\]},])")
+_UNINDENTED_LINE = re.compile(r'\n(?=[^\s"])|\Z')
 
 
-def _brackets(signs: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.int8]]:
-    """Where the brackets outside strings are, and whether each opens or closes. No string spans lines."""
-    positions = np.flatnonzero(_IS_MARK[signs])
-    marks = signs[positions]
-    quotes = np.cumsum(marks == ord('"'), dtype=np.int32)
-    quotes -= np.maximum.accumulate(np.where(marks == ord("\n"), quotes, 0))
-    steps = _STEPS[marks]
-    is_bracket = (steps != 0) & (quotes % 2 == 0)
-    return positions[is_bracket], steps[is_bracket]
+def documents(log: Source, decoder: json.JSONDecoder) -> Iterator[tuple[str, str, Any]]:
+    """The text before each document, its own text, and its value. A damaged one counts in `log.torn_lines`."""
+    # In pieces, since the decoder counts the lines before every error.
+    for text in _BETWEEN_DOCUMENTS.split(log.text().decode()):
+        end = 0
+        while opening := _OPENING.search(text, previous := end):
+            try:
+                value, end = decoder.raw_decode(text, opening.start())
+            except ValueError:
+                log.torn_lines, end = log.torn_lines + 1, next(_UNINDENTED_LINE.finditer(text, opening.end())).end()
+            else:
+                yield text[previous : opening.start()], text[opening.start() : end], value
+
+
+def read_csv_or_json(
+    log: Source, found: Header | int | None, records_in: RecordsIn, namer: Namer, options: ReadOptions
+) -> RawLog:
+    """For tools that write either. `found` is what the format's `locate` gave."""
+    if isinstance(found, Header):
+        return read_table(log, found, namer, options)
+    return read_json(log, records_in, namer, options)
+
+
+def read_json(log: Source, records_in: RecordsIn, namer: Namer, options: ReadOptions) -> RawLog:
+    """`records_in` gives the records of one object. A `date` line before a document is their time."""
+    records: list[Record] = []
+    for before, _, document in documents(log, json.JSONDecoder()):
+        stamp = re.match(STAMP, before.strip().rpartition("\n")[2][:80])
+        found = (record for item in objects_in(document) for record in records_in(item))
+        records += (record | {_STAMP_KEY: stamp[1]} for record in found) if stamp else found
+    if log.torn_lines and not records:
+        raise log.refusal(DAMAGED_JSON)
+    names = list(dict.fromkeys(name for record in records for name in record))
+    refuse_if_over(len(names), MOST_COLUMNS, "different keys")
+    table = WideTable()
+    used = table.used(names, mapped(names, namer(names), options.column_map))
+    if _STAMP_KEY in names:
+        used[str(names.index(_STAMP_KEY))] = Column("time", rank=99)
+    wanted = {at: names[int(at)] for at in used}
+    if cells := {at: [record.get(name) for record in records] for at, name in wanted.items()}:
+        table.add(pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), used)
+    return table.finish(log.torn_lines)
+
+
+def objects_in(value: Any) -> list[dict[str, Any]]:
+    """An object alone, or those in a list."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def flattened(value: Any) -> Record:
+    """A nested object's values as text, by their dotted paths."""
+    return dict(_leaves(value, ""))
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict) and value.keys() == {"value", "unit"}:
+        yield from _leaves(f"{value['value']} {value['unit']}", path)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}" if path else key)
+    elif value is not None and not isinstance(value, list):
+        yield path.encode(errors="replace").decode(), str(value).encode(errors="replace").decode()

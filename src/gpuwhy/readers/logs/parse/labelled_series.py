@@ -13,7 +13,7 @@ from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.normalize.polls import Floats, Integers, aligned_times, dense, examples_of
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.wide_table import WideTable
-from gpuwhy.readers.logs.raw_log import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
+from gpuwhy.readers.logs.stages import IDENTITY, LABEL, MIG, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, mapped
 from gpuwhy.readers.logs.values.numbers import Spelling
 from gpuwhy.readers.source import MOST_COLUMNS, refuse_if_over
@@ -96,15 +96,14 @@ class SeriesSet:
             points = points.filter(self.metric[series] >= 0)
             series = points["series"].to_numpy()
         if points.is_empty():
-            return RawLog(pl.DataFrame())
+            return RawLog()
         group, metric = self.codes()[series], self.metric[series]
         row, count = _row_numbers(points, group)
         if POLL not in points.columns and count * len(self.columns) > 1.5 * points.height:
             points = _with_aligned_times(points, self.codes(IDENTITY)[series], series.astype(np.int64))
             row, count = _row_numbers(points, group)
         examples = examples_of(row, count)
-        table = WideTable(has_certain_units=spelling is None)
-        table.spelling = spelling or table.spelling
+        table = WideTable(spelling, has_certain_units=spelling is None)
         cells = {str(at): _placed(points["value"], row, metric == at, count) for at in range(len(self.columns))}
         readings = table.converted(
             pl.DataFrame(cells), {str(at): column for at, column in enumerate(self.columns.values())}
@@ -112,7 +111,7 @@ class SeriesSet:
         when = points.select(name for name in (*TIMES, POLL) if name in points.columns)[examples]
         if POLL not in when.columns:
             when = when.with_columns(pl.lit(0, pl.UInt8).alias(POLL))  # rows with one time are one poll
-        raw = table.finish([readings.hstack(when).hstack(self._key_table()[series[examples]])])
+        raw = table.finish(frames=[readings.hstack(when).hstack(self._key_table()[series[examples]])])
         raw.ignored_columns = self.ignored
         if self._stand_ins:
             names = listed([name.removeprefix(LABEL) for name in self._stand_ins])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from gpuwhy.model.result import Note
-from gpuwhy.readers.logs.raw_log import IDENTITY, RawLog
+from gpuwhy.readers.logs.stages import IDENTITY, RawLog
 from gpuwhy.readers.source import Source
 
 _LABEL = r"^(?: *(\d{1,5}):(?: |$)|\[\d+,(\d{1,5})\]<stdout>:|([A-Za-z][\w.-]{0,80}):(?: |$))"
@@ -54,8 +54,7 @@ def joined(raws: Sequence[tuple[str | None, RawLog]]) -> RawLog:
     for _, raw in raws[1:]:
         first.skipped_lines += raw.skipped_lines
         first.notes += [note for note in raw.notes if note not in first.notes]
-        for field, count in raw.unreadable_cells.items():
-            first.unreadable_cells[field] = first.unreadable_cells.get(field, 0) + count
+        first.unreadable_cells += raw.unreadable_cells
     if len(raws) > 1 and (raws[0][0] or "").startswith(_TASK) and "gpu_uuid" not in first.samples:
         message = "Each task was taken to see GPUs of its own. If tasks share a node, log each GPU's uuid too."
         first.notes.append(Note("assumed_gpus", message))

@@ -9,10 +9,16 @@ import polars as pl
 
 from gpuwhy.model.aliases import UNUSED_COLUMNS
 from gpuwhy.model.fields import FIELDS
-from gpuwhy.readers.logs.raw_log import POLL, RawLog
-from gpuwhy.readers.logs.values import repeated_numbers
+from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, key_of
-from gpuwhy.readers.logs.values.numbers import Spelling, careful_numbers, quick_number, scaled
+from gpuwhy.readers.logs.values.numbers import (
+    LEAST_MEMO_CELLS,
+    NumberMemo,
+    Spelling,
+    careful_numbers,
+    quick_number,
+    scaled,
+)
 from gpuwhy.readers.logs.values.scales import in_likely_scales
 from gpuwhy.readers.logs.values.times import quick_time
 
@@ -27,22 +33,20 @@ Sources = dict[str, list[tuple[str, Column]]]  # for each target, the table's co
 class WideTable:
     """Collects blocks of cells. Cells are text, or already typed."""
 
-    def __init__(self, *, has_certain_units: bool = False) -> None:
+    def __init__(self, spelling: Spelling | None = None, *, has_certain_units: bool = False) -> None:
         self._has_certain_units = has_certain_units
-        self._memos: dict[Column, repeated_numbers.NumberMemo] = defaultdict(repeated_numbers.NumberMemo)
+        self._memos: dict[Column, NumberMemo] = defaultdict(NumberMemo)
         self._units: dict[str, str | None] = {}
-        self.spelling = Spelling()
-        self.skipped_lines = 0
+        self.spelling = spelling or Spelling()
         self._frames: list[pl.DataFrame] = []
         self._ignored: dict[str, None] = {}
         self._unreadable: Counter[str] = Counter()
 
-    def ignore(self, names: Sequence[str], columns: Sequence[Column | None]) -> None:
-        self._ignored |= {
-            name: None
-            for name, column in zip(names, columns, strict=True)
-            if not column and key_of(name) not in _UNUSED
-        }
+    def used(self, names: Sequence[str], columns: Sequence[Column | None]) -> dict[str, Column]:
+        """The columns that mean something, by position. The names of the others are kept for a note."""
+        unknown = (name for name, column in zip(names, columns, strict=True) if not column)
+        self._ignored |= dict.fromkeys(name for name in unknown if key_of(name) not in _UNUSED)
+        return {str(position): column for position, column in enumerate(columns) if column}
 
     def add(self, cells: pl.DataFrame, columns: dict[str, Column]) -> None:
         self._frames.append(self.converted(cells, columns))
@@ -68,21 +72,20 @@ class WideTable:
                 frames.append(frame.filter(pl.any_horizontal(pl.col(readings).is_not_null())))
         return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame(shared)
 
-    def finish(self, frames: list[pl.DataFrame] | None = None) -> RawLog:
+    def finish(self, skipped_lines: int = 0, frames: list[pl.DataFrame] | None = None) -> RawLog:
         frames = [frame for frame in (self._frames if frames is None else frames) if frame.width]
         rows = pl.concat(frames, how="diagonal_relaxed", rechunk=False) if frames else pl.DataFrame()
-        raw = RawLog(rows, skipped_lines=self.skipped_lines, ignored_columns=list(self._ignored))
-        raw.unreadable_cells = dict(+self._unreadable)
-        if not self._has_certain_units and (
-            units := {name: unit for name, unit in self._units.items() if name in rows.columns}
-        ):
+        raw = RawLog(rows, skipped_lines=skipped_lines, ignored_columns=list(self._ignored))
+        raw.unreadable_cells = +self._unreadable
+        units = {name: unit for name, unit in self._units.items() if name in rows.columns}
+        if units and not self._has_certain_units:
             raw.samples = in_likely_scales(rows, units, raw.notes)
         return raw
 
     def _convert(self, cells: pl.DataFrame, sources: Sources) -> dict[str, pl.Series]:
         examples = _examples(cells, [name for found in sources.values() for name, _ in found])
         expressions, readings = [], []
-        is_large = cells.height >= repeated_numbers.LEAST_CELLS and cells.width <= _MOST_MEMOS
+        is_large = cells.height >= LEAST_MEMO_CELLS and cells.width <= _MOST_MEMOS
         for target, found in sources.items():
             if found[0][1].is_reading:
                 readings += found
@@ -176,12 +179,9 @@ def _time(
     if day and re.match(r"\s*\d\d?:\d", example):
         return pl.concat_str(pl.col(day[0]).cast(pl.String), stamp, separator=" "), None
     if re.fullmatch(r" *\d+,\d+ *", example) or (column.unit and ":" not in example):
-        return stamp, scaled(_decimal(stamp), "time", column.unit).alias("time_s")
+        number = stamp.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        return stamp, scaled(number, "time", column.unit).alias("time_s")
     return stamp, quick_time(stamp, example)
-
-
-def _decimal(cells: pl.Expr) -> pl.Expr:
-    return cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _with_mig_rows(rows: pl.DataFrame) -> pl.DataFrame:

@@ -8,25 +8,18 @@ import polars as pl
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.recording import POLL_FIELDS
 from gpuwhy.model.result import Note
-from gpuwhy.model.telemetry import PROCESS_COLUMNS, Gpu
+from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.words import counted, duration, listed
-from gpuwhy.readers.logs.raw_log import RawLog
-from gpuwhy.readers.logs.recording.onto_polls import (
-    reach_s,
-    with_buffered,
-    with_counters,
-    with_glimpses,
-    with_means,
-    with_xids,
-)
+from gpuwhy.readers.logs.recording import onto_polls
 from gpuwhy.readers.logs.recording.tables import GpuEntry, Session
+from gpuwhy.readers.logs.stages import RawLog
 
 # Their absence costs a verdict or a figure. Most GPUs lack some of the others, which only the header lists.
 _MISSED_FIELDS = (*POLL_FIELDS, "power_limit_w", "max_sm_clock_mhz", "temp_c", "mem_used_mib", "processes")
 _MACHINE_COLUMNS = ("time_s", "cores_busy_pct", "iowait_pct", "disk_read_bytes_s", "net_read_bytes_s")
 
 
-def assemble(sessions: list[Session], skipped_lines: int) -> RawLog:
+def to_raw_log(sessions: list[Session], skipped_lines: int) -> RawLog:
     start_unix_s = min(session.header.start_unix_s for session in sessions)
     gpus: dict[Gpu, int] = {}
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
@@ -39,17 +32,8 @@ def assemble(sessions: list[Session], skipped_lines: int) -> RawLog:
                 table = table.with_columns(gpu=pl.lit(position, pl.UInt32))
             parts[name].append(table.with_columns(pl.col("time_s") + (header.start_unix_s - start_unix_s)))
     tables = {name: pl.concat(pieces, how="diagonal") for name, pieces in parts.items()}
-    return RawLog(
-        tables["samples"],
-        gpus=tuple(gpus),
-        instances=tables.get("instances"),
-        processes=tables["processes"].select(list(PROCESS_COLUMNS)) if "processes" in tables else None,
-        host=tables.get("host"),
-        marks=tables.get("marks"),
-        notes=list(dict.fromkeys(note for session in sessions for note in _notes(session))),
-        skipped_lines=skipped_lines,
-        start_unix_s=start_unix_s,
-    )
+    notes = list(dict.fromkeys(note for session in sessions for note in _notes(session)))
+    return RawLog(tables.pop("samples"), tuple(gpus), tables, notes, skipped_lines, start_unix_s=start_unix_s)
 
 
 def _tables(session: Session) -> Iterator[tuple[str, int | None, pl.DataFrame]]:
@@ -78,21 +62,22 @@ def _samples(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float) -
     limits = {name: pl.lit(value, pl.Float64) for name, value in entry.limits.items() if name in FIELDS}
     polls = own["poll"]
     if "buffer" in own:
-        polls = with_buffered(polls, own["buffer"])
+        polls = onto_polls.with_buffered(polls, own["buffer"])
     polls = polls.with_columns(**limits)
     if "status" in own:
-        polls = with_glimpses(polls, _with_readings(own["status"]), reach_s(interval_s))
+        polls = onto_polls.with_glimpses(polls, _with_readings(own["status"]), onto_polls.reach_s(interval_s))
     if "profile" in own:
-        polls = with_means(polls, _with_readings(own["profile"]), interval_s)
+        polls = onto_polls.with_means(polls, _with_readings(own["profile"]), interval_s)
     if "counters" in own:
-        polls = with_counters(polls, own["counters"])
+        polls = onto_polls.with_counters(polls, own["counters"])
     if "xid" in own:
-        polls = with_xids(polls, own["xid"])
+        polls = onto_polls.with_xids(polls, own["xid"])
     return _with_readings(polls)
 
 
 def _instances(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float) -> Iterator[pl.DataFrame]:
     """At the times of their profiling rows if they have any, else of their memory's."""
+    within_s = onto_polls.reach_s(interval_s)
     for instance in entry.instances:
         found = [
             rows.drop("instance")
@@ -100,7 +85,7 @@ def _instances(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float)
             if name in own and len(rows := own[name].filter(pl.col("instance") == str(instance.id)))
         ]
         if found:
-            rows = with_glimpses(found[0], found[1], reach_s(interval_s)) if len(found) > 1 else found[0]
+            rows = onto_polls.with_glimpses(found[0], found[1], within_s) if len(found) > 1 else found[0]
             names = {"instance": pl.lit(str(instance.id)), "profile": pl.lit(instance.profile, pl.String)}
             yield _with_readings(rows).with_columns(**names)
 

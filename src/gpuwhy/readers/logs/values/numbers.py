@@ -1,14 +1,15 @@
 """Turns columns of text into numbers, whatever their units, digit groups and spellings of "no value"."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.fields import FIELDS
-from gpuwhy.readers.logs.raw_log import REASON
+from gpuwhy.readers.logs.stages import REASON
 from gpuwhy.readers.logs.values.column_names import Column
 from gpuwhy.readers.logs.values.units import FAHRENHEIT_OFFSET_C, factors_for, plain_unit
 
@@ -19,6 +20,8 @@ _FLAGS |= {"not active": 0.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
 _DECIMALS = 6
 _WHOLE_NUMBER_UNITS = ("mhz", "mib", "bytes_s", "j", "s")
 _FAHRENHEIT = ("f", "degf", "fahrenheit")
+LEAST_MEMO_CELLS = 20_000  # below this, parsing is as quick
+_SLOTS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -134,3 +137,26 @@ def _mask(text: pl.Expr) -> pl.Expr:
     )
     by_name = pl.when((named > 0) | (bare == "none")).then(named)
     return pl.coalesce(hexadecimal, text.str.replace(",", ".").cast(pl.Float64, strict=False), by_name).cast(pl.Float64)
+
+
+class NumberMemo:
+    """The numbers of one column's cells, by their 64-bit hash. A newer cell takes over its slot.
+
+    A long log repeats a few thousand readings millions of times. Looking one up is five times as fast as parsing it.
+    """
+
+    def __init__(self) -> None:
+        self._hashes = np.zeros(_SLOTS, np.uint64)
+        self._numbers = np.full(_SLOTS, np.nan)
+
+    def numbers(self, cells: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        hashes = cells.hash().to_numpy()
+        slots = (hashes & np.uint64(_SLOTS - 1)).view(np.int64)
+        numbers = self._numbers.take(slots)
+        new = np.flatnonzero(self._hashes.take(slots) != hashes)
+        if not len(new):
+            return pl.Series(cells.name, numbers)
+        numbers[new] = parse(cells.gather(new)).to_numpy()
+        known = new[~np.isnan(numbers[new])]  # a cell without a number is parsed, and counted, each time
+        self._hashes[slots[known]], self._numbers[slots[known]] = hashes[known], numbers[known]
+        return pl.Series(cells.name, numbers, nan_to_null=len(known) < len(new))

@@ -4,10 +4,10 @@ import re
 from datetime import date
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.logs.values.year_first import seconds_by_minute
 
 DAY_S = 86_400
 UNIX_FROM_S = 1e8  # 1973: smaller numbers count from the start of a run or a boot
@@ -30,6 +30,9 @@ STAMP = (
     r"(\d{9,10}(?:\.\d+)?|\d{13}|"
     r"(?:[a-z]{3,9}[.,]? +|\d{1,8}[-/.,t_ ]+){0,5}\d\d?:\d\d:\d\d[\w.,:+ -]{0,28}?)[#=*\-\]:|,\s]*$"
 )
+_MINUTE_WIDTH = len("2026-01-01 10:00:")
+_SECONDS_WIDTH = len("07.250")
+_MOST_SECONDS = 61  # with a leap second
 
 
 def quick_time(cells: pl.Expr, example: str) -> pl.Expr | None:
@@ -169,3 +172,24 @@ def _day_start_s(text: str, day_first: bool) -> float | None:
         return float((date(year + 2000 if year < 100 else year, month, day) - date(1970, 1, 1)).days * DAY_S)
     except (ValueError, OverflowError):
         return None
+
+
+def seconds_by_minute(cells: pl.Series, minute_format: str) -> pl.Series:
+    """Seconds since 1970, or null for a cell written otherwise. A long log has millions, but few distinct minutes."""
+    runs = cells.str.head(_MINUTE_WIDTH).rle().struct.unnest()
+    minutes_ms = runs["value"].str.to_datetime(minute_format, time_unit="ms", strict=False).cast(pl.Int64).to_numpy()
+    seconds = _seconds(cells.str.slice(_MINUTE_WIDTH))
+    total = np.repeat(minutes_ms / 1000, runs["len"].to_numpy()) + seconds
+    total[(seconds < 0) | (seconds > _MOST_SECONDS)] = np.nan
+    return pl.Series(cells.name, total, nan_to_null=True)
+
+
+def _seconds(cells: pl.Series) -> np.ndarray:
+    """nvidia-smi's fixed layout is read digit by digit, which is three times as fast as parsing a number."""
+    signs = cells.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, _SECONDS_WIDTH))
+    if len(signs) and not signs.has_nulls():
+        tens, ones, point, tenths, hundredths, thousandths = digits = signs.to_numpy().T.copy() - np.uint8(ord("0"))
+        if (point == (ord(".") - ord("0")) % 256).all() and np.delete(digits, 2, axis=0).max() <= 9:
+            milliseconds = (tens * 10 + ones) * np.int32(1000) + (tenths * 10 + hundredths) * np.int32(10) + thousandths
+            return np.asarray(milliseconds / 1000)
+    return cells.cast(pl.Float64, strict=False).to_numpy()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwhy.readers.logs.values.year_first import seconds_by_minute
+from gpuwhy.readers.logs.values.times import seconds_by_minute
 
 MINUTE = "%Y/%m/%d %H:%M:"
 moments = st.datetimes(datetime(2000, 1, 1), datetime(2099, 1, 1))

@@ -1,0 +1,114 @@
+"""Readings that cannot be: "no value" markers and garbage, and what is possible on some GPU but not on this one."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.model.fields import FIELDS, PROFILING_FIELDS
+from gpuwhy.model.result import Note
+from gpuwhy.model.words import listed
+from gpuwhy.readers.logs.cleaning.readings import Flags, Readings
+
+_ROUNDING_PCT = 105  # DCGM's ratios come from two counters read a moment apart, and can pass 1 by a little
+_OF_PROCESS = {"process_util_pct": "gpu_util_pct", "process_mem_mib": "mem_used_mib"}
+_ZERO_MEANS_UNSUPPORTED = (
+    *("mem_temp_c", "slowdown_temp_c", "power_limit_w", "default_power_limit_w", "mem_total_mib"),
+    *("max_sm_clock_mhz", "max_mem_clock_mhz", "app_sm_clock_mhz", "pcie_gen", "pcie_width"),
+)
+# Real overshoot is about 1.25 times the limit, as the T4's 86 W on 70 W; a laptop's wake-up glitch is ten times.
+MOST_POWER_OF_LIMIT = 3
+_MOST_LAPTOP_POWER_W = 400
+_SPIKE_RATIO = 10  # no GPU draws ten times its usual power without running a kernel
+_WAKE_UP_GLITCH_W = 590.01  # what laptop drivers report for a GPU that is waking
+
+
+def within_ranges(rows: pl.DataFrame, unreadable: Mapping[str, int], notes: list[Note]) -> pl.DataFrame:
+    """`rows` with impossible readings null, never clamped."""
+    dropped = Counter(unreadable)
+    changed = []
+    for name in rows.columns:
+        field = FIELDS.get(_OF_PROCESS.get(name, name))
+        if field is None or rows[name].null_count() == rows.height:
+            continue
+        values = given = rows[name] if rows[name].dtype == pl.Float64 else rows[name].cast(pl.Float64)
+        lowest, highest = field.valid_range
+        if math.isnan(values.sum()):
+            values = values.fill_nan(None)
+        if name in _ZERO_MEANS_UNSUPPORTED and values.min() == 0:
+            values = values.replace(0, None)
+        if _exceeds(values, lowest, highest):
+            if name in PROFILING_FIELDS:
+                values = values.set(values.is_between(100, _ROUNDING_PCT).fill_null(False), 100.0)
+            valid = values.set(~values.is_between(lowest, highest).fill_null(True), None)
+            dropped[name] += valid.null_count() - values.null_count()
+            values = valid
+        if values is not given or rows[name].dtype != pl.Float64:
+            changed.append(values)
+    if dropped := +dropped:
+        notes.append(dropped_note(dropped, 'impossible, unreadable or "no value" markers'))
+    return rows.with_columns(changed) if changed else rows
+
+
+def dropped_note(counts: Mapping[str, int], why: str) -> Note:
+    found = listed([f"{count:,} of {name}" for name, count in counts.items()])
+    return Note("dropped_values", f"Dropped readings that were {why}: {found}.")
+
+
+def _exceeds(values: pl.Series, lowest: float, highest: float) -> bool:
+    least, most = values.min(), values.max()
+    return isinstance(least, float) and isinstance(most, float) and (least < lowest or most > highest)
+
+
+def _impossible_power(readings: Readings) -> Flags | None:
+    """Power far above the GPU's limit."""
+    power_w, most_w = readings["power_w"], MOST_POWER_OF_LIMIT * readings.power_limit_w()
+    if np.isnan(most_w) and any(word in readings.name for word in ("Laptop", "Max-Q Design", "Mobile")):
+        most_w = _MOST_LAPTOP_POWER_W
+    if np.isnan(most_w) and _peaks_at_wake_up_glitch(readings):
+        others_w = power_w[power_w < readings.highest("power_w")]
+        most_w = MOST_POWER_OF_LIMIT * others_w.max() if len(others_w) else most_w
+    if np.isnan(most_w) and readings.highest("power_w") > _MOST_LAPTOP_POWER_W:
+        return _is_spike_at_rest(readings)
+    return power_w > most_w if readings.highest("power_w") > most_w else None
+
+
+def _peaks_at_wake_up_glitch(readings: Readings) -> bool:
+    """dmon and the table print whole watts, and a large GPU under load may really draw 590."""
+    highest_w = readings.highest("power_w")
+    if highest_w != round(_WAKE_UP_GLITCH_W):
+        return highest_w == _WAKE_UP_GLITCH_W
+    return bool((readings["gpu_util_pct"][readings["power_w"] == highest_w] == 0).any())
+
+
+def _is_spike_at_rest(readings: Readings) -> Flags:
+    """With no limit to go by: hundreds of watts on a GPU that is idle then, just before and just after."""
+    power_w, is_idle = readings["power_w"], np.pad(readings["gpu_util_pct"] == 0, 1, constant_values=True)
+    is_at_rest: Flags = is_idle[:-2] & is_idle[1:-1] & is_idle[2:]
+    others_w = power_w[power_w <= _MOST_LAPTOP_POWER_W]
+    if not len(others_w) or (power_w[~is_at_rest] > _MOST_LAPTOP_POWER_W).any():
+        return np.zeros(readings.count, bool)
+    return is_at_rest & (power_w > max(_MOST_LAPTOP_POWER_W, _SPIKE_RATIO * float(others_w.mean())))
+
+
+def _impossible_memory(readings: Readings) -> Flags | None:
+    """Memory in use that is far more than the GPU has."""
+    return readings["mem_used_mib"] > 1.1 * readings["mem_total_mib"] if readings.has("mem_total_mib") else None
+
+
+def _stray_energy(readings: Readings) -> Flags | None:
+    """A reading of the energy counter that its neighbours both disagree with: it would count as a huge step."""
+    logged = np.flatnonzero(~np.isnan(readings["energy_total_j"]))
+    energy_j = readings["energy_total_j"][logged]
+    falls = np.flatnonzero(np.diff(energy_j) < 0)  # from this reading to the next
+    before, high, low, after = (np.pad(energy_j, 2, constant_values=np.nan)[falls + step] for step in (1, 2, 3, 4))
+    is_dip = after >= high
+    strays = np.concatenate([falls[is_dip] + 1, falls[~is_dip & (low >= before) & (before > 0)]])
+    if len(energy_j) > 2 and energy_j[0] == 0 and energy_j[1] > 1000 * (energy_j[-1] - energy_j[1]) > 0:
+        strays = np.append(strays, 0)  # a first poll made before the counter was ready
+    return np.isin(np.arange(readings.count), logged[strays]) if len(strays) else None
+
+
+GLITCHES = {"power_w": _impossible_power, "mem_used_mib": _impossible_memory, "energy_total_j": _stray_energy}
