@@ -8,7 +8,7 @@ import gpuwhy
 
 A100 = "NVIDIA A100-SXM4-40GB"
 IDLE = {"gpu_util_pct": 0, "mem_util_pct": 0, "power_w": 55, "sm_clock_mhz": 210}
-MATMUL = {"gpu_util_pct": 100, "mem_util_pct": 45, "power_w": 330, "sm_clock_mhz": 1410}
+MATMUL = {"gpu_util_pct": 100, "mem_util_pct": 45, "power_w": 350, "sm_clock_mhz": 1410}
 STREAM = {"gpu_util_pct": 100, "mem_util_pct": 95, "power_w": 260, "sm_clock_mhz": 1410}
 STALL = {"gpu_util_pct": 0, "mem_util_pct": 0, "power_w": 80, "sm_clock_mhz": 1410}
 SPIN = {"gpu_util_pct": 100, "mem_util_pct": 0, "power_w": 84, "sm_clock_mhz": 1410}

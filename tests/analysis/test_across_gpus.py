@@ -22,7 +22,8 @@ def test_the_idle_rank_of_a_hung_job_is_the_straggler(diagnose, peers):
         work + rows(90, STALL, mem_used_mib=30000), *[work + rows(90, SPIN, mem_used_mib=30000)] * peers
     )
     assert (diagnosis.findings[0].code, diagnosis.findings[0].gpus) == ("straggler", ("0",))
-    assert finding(diagnosis, "waiting").lost_s == pytest.approx(90 * peers)
+    assert diagnosis.findings[0].lost_s == pytest.approx(90 * (peers + 1), rel=0.01)
+    assert finding(diagnosis, "waiting").lost_s is None  # counted once
     assert "unused_gpu" not in codes(diagnosis)
 
 

@@ -67,8 +67,8 @@ def test_any_telemetry_gets_a_budget_that_adds_up_and_phases_that_cover_it(telem
 
 
 def test_energy_comes_from_the_counter_where_there_is_one(diagnose):
-    gpu = diagnose([{**MATMUL, "energy_total_j": 5000 + 350 * at} for at in range(11)]).gpus[0]
-    assert gpu.energy_j == pytest.approx(330 + 10 * 350, abs=1)
+    gpu = diagnose([{**MATMUL, "energy_total_j": 5000 + 380 * at} for at in range(11)]).gpus[0]
+    assert gpu.energy_j == pytest.approx(350 + 10 * 380, abs=1)
 
 
 def test_without_power_energy_is_unknown(diagnose):

@@ -1,15 +1,12 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 import gpuwhy
 from gpuwhy.analysis.gates import Gates
-from gpuwhy.analysis.gates.codes import known_codes
-from gpuwhy.analysis.traces import findings as trace_findings
 from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
 
 WELL = [Stretch(100)]
@@ -70,13 +67,6 @@ def test_a_few_readings_of_activity_pass_nothing():
     samples = log.samples.with_columns(pl.when(pl.col("time_s") < 10).then("gpu_util_pct"))
     diagnosis = gpuwhy.diagnose(replace(log, samples=samples))
     assert status(diagnosis, fail_under=0.5) == status(diagnosis, fail_on=["starved"]) == "unjudged"
-
-
-def test_the_codes_of_trace_findings_are_known():
-    source = Path(trace_findings.__file__).read_text()
-    codes = {*re.findall(r'finding\(\s*"(\w+)"', source), *(code for code, *_ in trace_findings._GAPS.values())}
-    assert len(codes) > 5
-    assert codes <= set(known_codes())
 
 
 @pytest.mark.parametrize(

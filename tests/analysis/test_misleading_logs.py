@@ -23,14 +23,14 @@ def test_latency_bound_work_is_no_spin(diagnose):
     assert diagnose(rows(30, MATMUL, mem_util_pct=0, **quiet)).gpus[0].bottleneck == "waiting"
 
 
-@pytest.mark.parametrize(("power_w", "verdict"), [(330, "Compute-bound."), (240, "Probably compute-bound.")])
-def test_the_pair_needs_power_to_bear_it_out(diagnose, power_w, verdict):
+@pytest.mark.parametrize(("power_w", "verdict"), [(350, "Compute-bound."), (240, "Busy (the log cannot say on what).")])
+def test_utilization_needs_power_to_bear_it_out(diagnose, power_w, verdict):
     assert diagnose(rows(30, MATMUL, power_w=power_w)).verdict == verdict
 
 
 def test_one_job_around_the_line_of_confidence_gets_one_clause(diagnose):
-    gpus = [rows(30, MATMUL, power_w=power_w) for power_w in (305, 295, 310)]
-    assert diagnose(*gpus).verdict == "All 3 GPUs: compute-bound."
+    gpus = [rows(30, MATMUL, mem_util_pct=95, power_w=power_w) for power_w in (335, 345, 330)]
+    assert diagnose(*gpus).verdict == "All 3 GPUs: bound by memory bandwidth."
 
 
 def test_a_cap_far_below_the_default_is_no_power_wall(diagnose):

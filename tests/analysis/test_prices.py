@@ -29,9 +29,9 @@ def test_other_limiters_are_priced():
     assert priced([capped(100, 1057.5), hot(100, 705)]).cost.lost == pytest.approx(50)
 
 
-def test_no_finding_costs_more_than_all_that_was_lost():
+def test_the_findings_add_up_to_what_was_lost():
     diagnosis = priced([Stretch(100)], [Stretch(100)], [hot(100, 705)])
-    assert diagnosis.cost.lost == max(finding.lost_money or 0 for finding in diagnosis.findings) > 50
+    assert diagnosis.cost.lost == sum(finding.lost_money or 0 for finding in diagnosis.findings) > 50
 
 
 def test_energy_that_is_not_logged_is_not_free():

@@ -191,9 +191,9 @@ def test_each_kernel_gets_its_clock_and_power(diagnose, tmp_path, ahead_s):
     diagnosis = diagnose(two_phases(), write_log(tmp_path / "log.csv", ahead_s))
     gpu = diagnosis.gpus[0]
     assert {k.name: (k.clock_mhz, k.power_w) for k in gpu.kernels.top} == {GEMM: (900, 70), ADD: (1590, 50)}
-    assert gpu.energy_j == pytest.approx(120, rel=0.01)
+    assert gpu.energy_j == pytest.approx(120 + 6 * 10, rel=0.01)
     assert gpu.limiters.power.share == pytest.approx(0.5, abs=0.06)
-    assert gpu.budget_s.total() == pytest.approx(2)
+    assert gpu.budget_s.total() == pytest.approx(8)
     assert ("assumed_time_zone" in [note.code for note in diagnosis.notes]) == bool(ahead_s)
     assert "1,590" in str(diagnosis)
 
@@ -205,20 +205,41 @@ def test_a_long_log_without_a_zone_needs_one(cli, tmp_path):
         lines.append(f"{stamp:%Y/%m/%d %H:%M:%S}, 100, {second // 3600 * 100}")
     (tmp_path / "log.csv").write_text("\n".join(lines) + "\n")
     command = ("diagnose", two_phases().write(tmp_path / "t.json"), tmp_path / "log.csv")
-    assert "TZ=" in cli.refusal(*command, env={"TZ": "UTC"})
+    unsure = cli.json(*command, env={"TZ": "UTC"})
+    assert "TZ=" in next(note["message"] for note in unsure["notes"] if note["code"] == "not_aligned")
+    assert unsure["gpus"][0]["kernels"]["top"][0]["clock_mhz"] is None
     assert cli.json(*command, env={"TZ": "JST-9"})["gpus"][0]["kernels"]["top"][0]["clock_mhz"] == 900
 
 
 def test_a_renumbered_gpu_is_found_by_its_activity(diagnose, tmp_path):
     diagnosis = diagnose(two_phases(), write_log(tmp_path / "log.csv", indexes=(0, 1, 2), working=2))
-    assert diagnosis.gpus[0].kernels.top[0].clock_mhz == 900
+    assert [gpu.kernels and gpu.kernels.top[0].clock_mhz for gpu in diagnosis.gpus] == [None, None, 900]
 
 
-def test_what_cannot_be_aligned_is_refused(cli, tmp_path):
-    trace, late = two_phases().write(tmp_path / "t.json"), write_log(tmp_path / "log.csv", ahead_s=3 * 86400)
-    assert "do not overlap" in cli.refusal("diagnose", trace, late)
+def test_what_cannot_be_aligned_still_gives_its_kernels(tmp_path):
+    late = write_log(tmp_path / "log.csv", ahead_s=3 * 86400, indexes=(0, 1), working=1)
+    diagnosis = gpuwhy.diagnose(two_phases().write(tmp_path / "t.json"), late)
+    assert [gpu.kernels and gpu.kernels.count for gpu in diagnosis.gpus] == [None, 100]
+    assert "do not overlap" in next(note.message for note in diagnosis.notes if note.code == "not_aligned")
     (tmp_path / "r.csv").write_text(NSYS_CSV)
-    assert "does not say when" in cli.refusal("diagnose", tmp_path / "r.csv", late)
+    assert "does not say when" in str(gpuwhy.diagnose(tmp_path / "r.csv", late).notes)
+
+
+def stalling_steps(stalls, stall_us, *, first):
+    """Steps of 100 ms in all, each with a stall before or after its work."""
+    program, step_us = Program(), 100_000 // stalls
+    for start in range(100, 100_000, step_us):
+        program.host("ProfilerStep#1", start, step_us, "user_annotation")
+        program.matmul(start + 20 + stall_us * first, step_us - stall_us - 20)
+    return program
+
+
+@pytest.mark.parametrize(("stalls", "first"), [(1, True), (1, False), (2, True), (10, True)])
+def test_a_few_long_stalls_count_as_much_as_many_short_ones(cli, tmp_path, stalls, first):
+    trace = stalling_steps(stalls, 20_000 // stalls, first=first).write(tmp_path / "t.json")
+    (found,) = (found for found in gpuwhy.diagnose(trace).findings if found.code == "host_waiting")
+    assert found.evidence.share_of_span == pytest.approx(0.2, abs=0.02)
+    assert cli("diagnose", trace, "--fail-on", "starved").returncode == 1
 
 
 def test_a_trace_is_not_told_to_take_a_trace(diagnose):

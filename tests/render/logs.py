@@ -25,7 +25,7 @@ class Stretch:
 
     seconds: int
     gpu_util_pct: float = 100
-    mem_util_pct: float = 45
+    mem_util_pct: float = 25
     sm_clock_mhz: float = 1410
     power_w: float = 300
     power_limit_w: float = 400

@@ -1,38 +1,65 @@
-"""Telemetry in, Diagnosis out."""
+"""The one diagnosis. Samples cover the whole run, and a trace is a closer look inside it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from gpuwhy.analysis.diagnosis import Diagnosis, Finding, GpuDiagnosis, InstanceDiagnosis
-from gpuwhy.analysis.gpu_groups import Group, RuleInput
+from gpuwhy.analysis.gpu_groups import Group
 from gpuwhy.analysis.headline import headline
 from gpuwhy.analysis.notes import notes_on
 from gpuwhy.analysis.options import Options
+from gpuwhy.analysis.rule import RuleInput
 from gpuwhy.analysis.rules import apply_rules
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.series import Series
+from gpuwhy.analysis.window import Spans, Window, narrowed
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
-from gpuwhy.model.telemetry import Gpu, Telemetry
+from gpuwhy.model.result import Note
+from gpuwhy.model.telemetry import SAMPLE_KEYS, Gpu, Telemetry
+
+if TYPE_CHECKING:
+    from gpuwhy.model.trace import Trace, TracedGpu
 
 _SEVERITIES = ("critical", "warning", "info")
 _ABOUT_THE_LOG = ("coarse_sampling",)  # after what the log does show
 _THREADS_FROM_SAMPLES = 50_000  # a GPU: NumPy then runs long enough outside the interpreter's lock
 _MOST_THREADS = 4  # each holds some twenty arrays as long as a series
+_NO_SAMPLES = Telemetry((), pl.DataFrame(schema=SAMPLE_KEYS))
 
 
-def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
-    if telemetry.samples.is_empty():
-        raise GpuwhyError(f"{telemetry.source or 'The telemetry'} has no samples. Record some with `gpuwhy record`.")
-    gpus = tuple(_diagnose_gpus(telemetry, options))
-    run, everything = RuleInput(telemetry, gpus, options), Group(gpus)
-    findings = costliest_first(apply_rules(run))
+def analyse(
+    log: Telemetry | None, options: Options, trace: "Trace | None" = None, window: Window | None = None
+) -> Diagnosis:
+    if log and log.samples.is_empty():
+        raise GpuwhyError(f"{log.source or 'The telemetry'} has no samples. Record some with `gpuwhy record`.")
+    window = window or Window()
+    telemetry, spans_s = log or _NO_SAMPLES, window.spans_s(log) if log else []
+    labels = labels_of(telemetry.gpus)
+    telemetry, positions = narrowed(log, window, spans_s) if log and window else (telemetry, list(range(len(labels))))
+    sampled = dict(
+        zip(positions, _diagnose_gpus(telemetry, [labels[at] for at in positions], options, spans_s), strict=True)
+    )
+    traced, trace_notes = _look_closer(trace, log, sampled, options, window, spans_s) if trace else ([], [])
+
+    longest = {gpu.label: gpu for gpu in sorted(traced, key=lambda gpu: gpu.duration_s)}
+    gpus = tuple(_with_trace(gpu, longest.get(gpu.label)) for gpu in sampled.values())
+    whole = RuleInput(telemetry, gpus, options)
+    closer = RuleInput(_NO_SAMPLES, tuple(traced), options, {gpu.label: gpu for gpu in gpus})
+    findings = costliest_first(apply_rules(whole, closer))
+
+    unsampled = [gpu for gpu in traced if gpu.label not in closer.sampled]
+    gpus = (*map(_sharpened, gpus), *unsampled)
+    if trace:
+        telemetry = _with_windows(telemetry, unsampled, trace)
+    everything = Group(gpus)
     return Diagnosis(
-        verdict=headline(run, findings),
+        verdict=headline(RuleInput(telemetry, gpus, options), findings),
         source=telemetry.source,
         format=telemetry.format,
         simulated=telemetry.simulated,
@@ -40,7 +67,7 @@ def analyse(telemetry: Telemetry, options: Options) -> Diagnosis:
         budget_s=everything.budget_s,
         budget_j=everything.budget_j,
         findings=findings,
-        notes=(*telemetry.notes, *notes_on(run)),
+        notes=(*telemetry.notes, *trace_notes, *(notes_on(whole) if log else ())),
         telemetry=telemetry,
     )
 
@@ -66,30 +93,101 @@ def labels_of(gpus: Sequence[Gpu]) -> list[str]:
     return labels
 
 
-def _diagnose_gpus(telemetry: Telemetry, options: Options) -> Iterator[GpuDiagnosis]:
-    labels = labels_of(telemetry.gpus)
+def _diagnose_gpus(telemetry: Telemetry, labels: list[str], options: Options, spans_s: Spans) -> Iterator[GpuDiagnosis]:
     is_long = len(telemetry.samples) >= _THREADS_FROM_SAMPLES * len(labels)
+    resumes_s = [start_s for start_s, _ in spans_s[1:]]
+
+    def diagnose(at: int) -> GpuDiagnosis:
+        series = Series(telemetry.samples_of(at), telemetry.interval_s, resumes_s)
+        analysis = GpuAnalysis(telemetry.gpus[at], series, options, telemetry.marks, is_only_gpu=len(labels) == 1)
+        result = analysis.result(labels[at])
+        if telemetry.instances.is_empty():
+            return result
+        parts = telemetry.instances.filter(pl.col("gpu") == at).partition_by("instance", maintain_order=True)
+        instances = tuple(
+            _diagnose_instance(part, Series(part, telemetry.interval_s, resumes_s), options) for part in parts
+        )
+        reason = "split into MIG instances" if instances and result.bottleneck == "unknown" else result.reason
+        return replace(result, instances=instances, reason=reason)
+
     with ThreadPoolExecutor(min(_MOST_THREADS, pl.thread_pool_size()) if is_long else 1) as pool:
-        results = pool.map(lambda at: _diagnose_gpu(telemetry, at, labels[at], options), range(len(labels)))
-        for done, result in enumerate(results, start=1):
+        for done, result in enumerate(pool.map(diagnose, range(len(labels))), start=1):
             report_progress("Diagnosing", done, len(labels))
             yield result
 
 
-def _diagnose_gpu(telemetry: Telemetry, at: int, label: str, options: Options) -> GpuDiagnosis:
-    series = Series(telemetry.samples_of(at), telemetry.interval_s)
-    result = GpuAnalysis(telemetry.gpus[at], series, options, telemetry.marks).result(label)
-    if telemetry.instances.is_empty():
-        return result
-    parts = telemetry.instances.filter(pl.col("gpu") == at).partition_by("instance", maintain_order=True)
-    instances = tuple(_diagnose_instance(part, telemetry.interval_s, options) for part in parts)
-    reason = "split into MIG instances" if instances and result.bottleneck == "unknown" else result.reason
-    return replace(result, instances=instances, reason=reason)
-
-
-def _diagnose_instance(samples: pl.DataFrame, interval_s: float | None, options: Options) -> InstanceDiagnosis:
+def _diagnose_instance(samples: pl.DataFrame, series: Series, options: Options) -> InstanceDiagnosis:
     # The board's limits say nothing of a slice of it.
-    found = GpuAnalysis(Gpu(), Series(samples, interval_s), Options(scoring=options.scoring)).result("")
+    found = GpuAnalysis(Gpu(), series, Options(scoring=options.scoring)).result("")
     return InstanceDiagnosis(
         samples["instance"][0], samples["profile"][0], found.means, found.scores, found.bottleneck, found.confidence
+    )
+
+
+def _look_closer(
+    trace: "Trace",
+    log: Telemetry | None,
+    sampled: dict[int, GpuDiagnosis],
+    options: Options,
+    window: Window,
+    spans_s: Spans,
+) -> tuple[list[GpuDiagnosis], list[Note]]:
+    """Each traced GPU, under the label of the sampled one that it is."""
+    from gpuwhy.analysis.traces.gpu import diagnose_traced
+    from gpuwhy.analysis.traces.placing import placed_alone, placed_in
+
+    working = [at for at, gpu in sampled.items() if gpu.bottleneck != "idle"]
+    placed, notes = placed_in(trace, log, working, spans_s) if log else placed_alone(trace, window)
+    own_labels = _trace_labels([one.traced for one in placed])
+    labels = [
+        sampled[one.position].label if one.position in sampled else f"trace:{label}" if log else label
+        for one, label in zip(placed, own_labels, strict=True)
+    ]
+    if log:  # the samples rate the throughput, and may name the GPU better
+        options = replace(options, tflops=None, device=next(iter(sampled.values())).hardware.device)
+    gpus, more_notes = diagnose_traced([one.traced for one in placed], labels, options)
+    return gpus, [*trace.notes, *dict.fromkeys(notes), *more_notes]
+
+
+def _trace_labels(gpus: Sequence["TracedGpu"]) -> list[str]:
+    """Ranks that each see one GPU all call it 0, so they go by rank."""
+    if len({gpu.id for gpu in gpus}) < len(gpus) == len({gpu.rank for gpu in gpus} - {None}):
+        return [f"rank{gpu.rank}" for gpu in gpus]
+    return labels_of([Gpu(gpu.id, gpu.host) for gpu in gpus])
+
+
+def _with_trace(gpu: GpuDiagnosis, traced: GpuDiagnosis | None) -> GpuDiagnosis:
+    return replace(gpu, name=gpu.name or traced.name, kernels=traced.kernels, in_trace=traced) if traced else gpu
+
+
+def _sharpened(gpu: GpuDiagnosis) -> GpuDiagnosis:
+    """A trace names what the samples cannot, and casts doubt on a guess that it contradicts."""
+    if not (traced := gpu.in_trace) or traced.bottleneck == "busy":
+        return gpu
+    # Gaps that the samples do not show are the profiler's. Copies from pageable memory read as gaps in samples.
+    is_unclear = gpu.bottleneck == "unknown" or (gpu.bottleneck == "busy" and traced.bottleneck != "starved")
+    if is_unclear or (gpu.bottleneck, traced.bottleneck) == ("starved", "transfer_bound"):
+        confidence = "medium" if traced.confidence == "high" else traced.confidence
+        return replace(
+            gpu, bottleneck=traced.bottleneck, confidence=confidence, reason=f"in the trace, {traced.reason}"
+        )
+    if {gpu.bottleneck, traced.bottleneck} == {"compute_bound", "bandwidth_bound"} and gpu.confidence != "high":
+        return replace(gpu, confidence="low")
+    return gpu
+
+
+def _with_windows(telemetry: Telemetry, unsampled: Sequence[GpuDiagnosis], trace: "Trace") -> Telemetry:
+    """A GPU that is only in the trace brings its windows as samples."""
+    windows = (
+        pl.DataFrame({"time_s": gpu.series.time_s, "gpu_util_pct": gpu.series.activity_pct}).insert_column(
+            0, pl.lit(at, pl.UInt32).alias("gpu")
+        )
+        for at, gpu in enumerate(unsampled, start=len(telemetry.gpus))
+    )
+    return replace(
+        telemetry,
+        gpus=(*telemetry.gpus, *(Gpu(gpu.id, gpu.host, gpu.name, gpu.uuid) for gpu in unsampled)),
+        samples=pl.concat([telemetry.samples, *windows], how="diagonal"),
+        source=", ".join(filter(None, (telemetry.source, trace.source))),
+        format=", ".join(filter(None, (telemetry.format, trace.format))),
     )

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gpuwhy.analysis.samples.series import Series
     from gpuwhy.analysis.traces.activity import KernelActivity
     from gpuwhy.model.telemetry import Telemetry
+    from gpuwhy.model.trace import TracedGpu
 
 Bottleneck = Literal[
     "idle", "starved", "waiting", "underfilled", "compute_bound", "bandwidth_bound", "transfer_bound", "busy", "unknown"
@@ -140,6 +141,13 @@ class GpuDiagnosis:
     kernels: "KernelActivity | None" = None
     series: "Series" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
     hardware: "Hardware" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
+    # The first is set where the figures above come from a trace, the second where a trace looks inside the samples.
+    trace: "TracedGpu | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
+    in_trace: "GpuDiagnosis | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.trace is None
 
 
 @dataclass(frozen=True)
@@ -149,7 +157,7 @@ class Cost:
     price_per_gpu_hour: float | None
     price_per_kwh: float | None
     total: float
-    lost: float  # every part but `working` and `unknown`, or the costliest finding if that is more
+    lost: float  # every part but `working` and `unknown`, or the findings' sum if that is more
     lost_per_day: float  # if the GPUs went on like this
     budget: Budget  # time at the power wall counts as `working`
 

@@ -1,15 +1,18 @@
-"""What a rule looks at, and the sums that rules have in common."""
+"""GPUs that share a finding, and the sums over their phases that rules have in common."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import run_lengths, run_starts, weighted_mean
 from gpuwhy.analysis.diagnosis import Budget, Finding, GpuDiagnosis, Limiter, Phase, Severity
-from gpuwhy.analysis.options import Options
+from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.model.result import Named
-from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import duration, energy, percent
 
 
@@ -32,13 +35,21 @@ class Group:
         return sum(budgets, Budget()) if budgets else None
 
     @property
-    def run_s(self) -> float:
+    def work_s(self) -> float:
         """GPU-seconds in phases with work."""
         return self.budget_s.total() - self.budget_s.idle - self.budget_s.unknown
 
     @property
     def is_snapshot(self) -> bool:
         return all(map(is_snapshot, self.gpus))
+
+    @property
+    def kernels(self) -> list[KernelActivity]:
+        return [gpu.kernels for gpu in self.gpus if gpu.kernels]
+
+    @property
+    def is_traced(self) -> bool:
+        return all(gpu.kernels for gpu in self.gpus)
 
     def by_model(self) -> list["Group"]:
         """For figures such as clocks and limits, whose mean over different cards says nothing."""
@@ -64,15 +75,19 @@ class Group:
         """Summed seconds as they read in a sentence."""
         return duration(seconds) if len(self.gpus) == 1 else f"{duration(seconds / len(self.gpus))} a GPU"
 
-    def cost(self, part: str, *, of_run: bool = True) -> str:
+    def share(self, part: str) -> float:
+        """Of all the time diagnosed, as the budget shows it."""
+        return float(getattr(self.budget_s, part) / self.budget_s.total())
+
+    def cost(self, part: str) -> str:
         """A part of the budget, as in "12 s (40% of the run, 1.2 kJ)"."""
-        seconds = getattr(self.budget_s, part)
+        share = percent(self.share(part))
         if self.is_snapshot:
-            return f"{percent(seconds / (self.run_s if of_run else self.budget_s.total()))} of the time sampled"
-        share = f"{percent(seconds / self.run_s)} of the run" if of_run else percent(seconds / self.budget_s.total())
+            return f"{share} of the time sampled"
         in_all = " in all" if len(self.gpus) > 1 else ""
         joules = f", {energy(getattr(self.budget_j, part))}{in_all}" if self.budget_j else ""
-        return f"{self.time(seconds)} ({share}{joules})"
+        whole = "run" if self.gpus[0].is_sampled else "trace"
+        return f"{self.time(getattr(self.budget_s, part))} ({share} of the {whole}{joules})"
 
     def finding(self, code: str, severity: Severity, summary: str, advice: str, **details: Any) -> Finding:
         """`details` are the evidence, but for `wasted` (a part of the budget), `lost_s` and `command`."""
@@ -83,49 +98,23 @@ class Group:
             lost_s = lost_j = None
         command = details.pop("command", None)
         evidence = Named({name: value for name, value in details.items() if value is not None})
-        labels = tuple(gpu.label for gpu in self.gpus)
+        labels = tuple(dict.fromkeys(gpu.label for gpu in self.gpus))
         return Finding(code, severity, labels, summary, evidence, advice, lost_s, lost_j, command)
 
     def severity(self, part: str) -> Severity:
-        is_large = getattr(self.budget_s, part) >= th.LOSS_WORTH_WARNING * self.run_s
+        is_large = getattr(self.budget_s, part) >= th.LOSS_WORTH_WARNING * self.work_s
         return "warning" if is_large and not self.is_snapshot else "info"
 
 
-@dataclass(frozen=True)
-class RuleInput:
-    telemetry: Telemetry
-    every_gpu: tuple[GpuDiagnosis, ...]  # in the order of `telemetry.gpus`
-    options: Options
-
-    @cached_property
-    def gpus(self) -> tuple[GpuDiagnosis, ...]:
-        """Those to judge: in the recording of a job, not the ones that only other people used."""
-        known = self.telemetry.processes.drop_nulls("in_job")
-        ours = set(known.filter("in_job")["gpu"].unique())
-        theirs = set(known["gpu"].unique()) - ours if ours else set()
-        return tuple(gpu for at, gpu in enumerate(self.every_gpu) if at not in theirs or gpu.bottleneck == "idle")
-
-    def where(self, applies: Callable[[GpuDiagnosis], object]) -> Group:
-        return Group(tuple(gpu for gpu in self.gpus if applies(gpu)))
-
-    def losing(self, part: str, bottleneck: str) -> Group:
-        """The GPUs with this overall bottleneck, or with enough of their run lost to this part of the budget."""
-
-        def loses(gpu: GpuDiagnosis) -> bool:
-            lost_s = getattr(gpu.budget_s, part)
-            is_large = is_worth_telling(lost_s, Group((gpu,)).run_s) and not is_snapshot(gpu)
-            return lost_s > 0 and (is_large or gpu.bottleneck == bottleneck)
-
-        return self.where(loses)
-
-
 def is_worth_telling(lost_s: float, of_s: float) -> bool:
-    return lost_s >= of_s * (th.LONG_LOSS_WORTH_TELLING if lost_s >= th.LONG_LOSS_S else th.LOSS_WORTH_TELLING)
+    return lost_s * (1 + 1e-9) >= of_s * (
+        th.LONG_LOSS_WORTH_TELLING if lost_s >= th.LONG_LOSS_S else th.LOSS_WORTH_TELLING
+    )
 
 
 def is_snapshot(gpu: GpuDiagnosis) -> bool:
     """A reading or two show a state, but not how long it lasted, so they are never priced."""
-    return gpu.samples < th.CONFIDENT_MIN_SAMPLES and gpu.kernels is None
+    return gpu.samples < th.CONFIDENT_MIN_SAMPLES and gpu.is_sampled
 
 
 def is_on_video(gpu: GpuDiagnosis) -> bool:
@@ -160,3 +149,33 @@ def longest(phases: Sequence[Phase]) -> Phase:
 
 def working_phases(gpus: Iterable[GpuDiagnosis]) -> list[Phase]:
     return [phase for gpu in gpus for phase in gpu.phases if phase.bottleneck not in ("idle", "unknown")]
+
+
+def steady_gap_share(gpu: GpuDiagnosis) -> float:
+    """The share of its work with no kernel running, away from the ramps at which work starts and ends."""
+    series, weight_s = gpu.series, np.zeros(len(gpu.series))
+    for phase in working_phases([gpu]):
+        weight_s[phase.rows] = series.weight_s[phase.rows]
+    starts = run_starts(weight_s > 0)
+    for start, length in zip(starts, run_lengths(starts, len(series)), strict=True):
+        ramp = min(math.ceil(th.RAMP_S / series.interval_s), length // 4)
+        weight_s[start : start + ramp] = weight_s[start + length - ramp : start + length] = 0
+    activity_pct = weighted_mean(series.activity_pct, weight_s)
+    return 0.0 if activity_pct is None else 1 - activity_pct / 100
+
+
+def has_gaps(gpu: GpuDiagnosis) -> bool:
+    """Whether gaps take a tenth of its work, or much time. Video work leaves gaps by nature."""
+    if gpu.bottleneck == "starved":
+        return gpu.budget_s.starved > 0
+    gaps_s, work_s = gpu.budget_s.starved, Group((gpu,)).work_s
+    if not gaps_s or not is_worth_telling(gaps_s, work_s) or is_snapshot(gpu) or is_on_video(gpu):
+        return False
+    return gaps_s >= th.PAUSE_MIN_S or round(steady_gap_share(gpu), 9) >= th.LOSS_WORTH_TELLING
+
+
+def copying_bytes_s(gpu: GpuDiagnosis) -> float | None:
+    """PCIe traffic so high that a starved GPU must spend its gaps in copies, which utilization mostly leaves out."""
+    phases = Group((gpu,)).phases("starved")
+    bytes_s = max(phase_mean(phases, field) or 0 for field in ("pcie_rx_bytes_s", "pcie_tx_bytes_s"))
+    return bytes_s if bytes_s >= gpu.hardware.pcie_bytes_s * th.COPYING_PCT / 100 else None

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_on_video, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, has_gaps, is_on_video, phase_mean, working_phases
+from gpuwhy.analysis.rule import RuleInput
+from gpuwhy.analysis.rules._gaps import GAP_CAUSES, gaps_ms_of
 from gpuwhy.analysis.rules._limiters import is_slowed_by_power_wall
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
-from gpuwhy.model.words import counted, gpus_called, listed, percent
+from gpuwhy.analysis.what_to_record import is_profiled
+from gpuwhy.model.words import counted, duration, gpus_called, listed, percent
 
 _MOST_CLAUSES = 3
 _IF_ONE_JOB = "If they run one job, the others wait for {gpus}."
+_IN_A_TRACE = {**BOTTLENECKS, "waiting": "waiting on communication", "busy": "working, bottleneck unclear"}
 _ALSO = {
     "straggler": "The likely straggler: {gpus}.",
     "gpu_errors": "{gpus} logged errors.",
@@ -23,7 +27,10 @@ def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
     gpus, everything = run.gpus, Group(run.gpus)
     verdict = _clauses(gpus, len(run.every_gpu))
     idle_share = everything.budget_s.idle / everything.budget_s.total()
-    if everything.is_snapshot:
+    if not any(gpu.is_sampled for gpu in gpus):
+        length = duration(everything.budget_s.total() / len(gpus)) + " on average" * (len(gpus) > 1)
+        verdict += f". Busy for {percent(1 - everything.share('starved'))} of {length}"
+    elif everything.is_snapshot:
         verdict += ". This is only a snapshot"
     elif idle_share > th.MOSTLY and any(gpu.bottleneck not in ("idle", "unknown") for gpu in gpus):
         lead = f"idle for {percent(idle_share)} of the {'log' if len(gpus) == 1 else 'GPU time'}."
@@ -38,6 +45,7 @@ def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
 def _also(finding: Finding) -> str:
     # Replicas of a server with uneven traffic read like ranks with a slow one among them.
     words = _IF_ONE_JOB if "peer_activity_pct" in finding.evidence else _ALSO[finding.code]
+    words = "The others wait for {gpus}." if "peer_wait_s" in finding.evidence else words
     return words.format(gpus=_subject(finding.gpus))
 
 
@@ -71,9 +79,25 @@ def _state(gpu: GpuDiagnosis) -> str:
         return f"split into {counted(len(kinds), 'MIG instance')}, {listed(counts)}"
     if gpu.bottleneck == "unknown":
         return "bottleneck unknown (no activity was logged)"
+    if not gpu.is_sampled:
+        return _traced_state(gpu)
     if gpu.bottleneck == "busy":
-        return "busy with video" if is_on_video(gpu) else "busy (the log cannot say on what)"
-    return BOTTLENECKS[gpu.bottleneck]
+        unclear = "busy, with no unit near its limit" if is_profiled(gpu) else "busy (the log cannot say on what)"
+        return "busy with video" if is_on_video(gpu) else unclear
+    return (_IN_A_TRACE if _is_traces_verdict(gpu) else BOTTLENECKS)[gpu.bottleneck]
+
+
+def _is_traces_verdict(gpu: GpuDiagnosis) -> bool:
+    return not gpu.is_sampled or not Group((gpu,)).phases(gpu.bottleneck)
+
+
+def _traced_state(gpu: GpuDiagnosis) -> str:
+    state, gaps_ms = _IN_A_TRACE[gpu.bottleneck], gaps_ms_of(gpu)
+    if gpu.bottleneck == "starved":
+        state = GAP_CAUSES[max(gaps_ms, key=gaps_ms.__getitem__)].verdict
+    is_a_loss = gpu.bottleneck not in ("compute_bound", "bandwidth_bound", "busy")
+    is_partly = is_a_loss and gpu.confidence == "medium" and gpu.budget_s.working > gpu.duration_s / 3
+    return "partly " * is_partly + state
 
 
 def _doubt(group: Sequence[GpuDiagnosis]) -> str:
@@ -84,6 +108,8 @@ def _doubt(group: Sequence[GpuDiagnosis]) -> str:
 def _qualified(group: Group) -> str:
     """How badly a starved GPU is starved, or what else took much of the run."""
     phases, overall = working_phases(group.gpus), group.gpus[0].bottleneck
+    if _is_traces_verdict(group.gpus[0]):
+        return ""
     if overall == "starved":
         return f" ({percent((phase_mean(group.phases('starved')) or 0) / 100)} active)"
     kinds = {phase.bottleneck for phase in phases} - {overall}
@@ -91,9 +117,9 @@ def _qualified(group: Group) -> str:
     second = max(seconds, key=lambda kind: seconds[kind], default=None)
     share = seconds[second] / sum(phase.duration_s for phase in phases) if second else 0
     if second and share >= th.SECOND_BOTTLENECK_SHARE:
-        return f", but {BOTTLENECKS[second]} for {percent(share)} of the run"
-    if phases and group.severity("starved") == "warning" and not all(map(is_on_video, group.gpus)):
-        return f", but with gaps for {percent(group.budget_s.starved / group.run_s)} of the run"
+        return f", but {BOTTLENECKS[second]} for {percent(seconds[second] / group.budget_s.total())} of the run"
+    if all(map(has_gaps, group.gpus)) and group.share("starved") >= th.LOSS_WORTH_TELLING:
+        return f", but with gaps for {percent(group.share('starved'))} of the run"
     return ""
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import RuleInput, is_on_video
+from gpuwhy.analysis.gpu_groups import is_on_video
+from gpuwhy.analysis.rule import RuleInput
 from gpuwhy.analysis.what_to_record import has_nvidia_tools
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.result import Note

@@ -57,8 +57,8 @@ def _cost(diagnosis: Diagnosis, prices: Prices) -> Cost | None:
     if not budgets:
         return None
     budget = sum(budgets, Budget())
-    # A straggler's peers look as if they worked, so its finding can cost more than the budget shows.
-    losses = (replace(budget, working=0.0, unknown=0.0).total(), *(one.lost_money or 0 for one in diagnosis.findings))
+    # A straggler's peers look as if they worked, so the findings can cost more than the budget shows.
+    losses = (replace(budget, working=0.0, unknown=0.0).total(), sum(one.lost_money or 0 for one in diagnosis.findings))
     lost = min(max(losses), budget.total())
     lost_per_day = lost * _DAY_S / max(gpu.duration_s for gpu in diagnosis.gpus)
     return Cost(prices.per_gpu_hour, prices.per_kwh, budget.total(), lost, lost_per_day, budget)

@@ -1,4 +1,4 @@
-"""Every line that a verdict on sampled telemetry rests on, with its reason."""
+"""Every line that a verdict rests on, with its reason."""
 
 # --- Coverage ---
 GAP_MEDIANS = 5.0  # a longer interval is an outage of the logger, not a slow poll
@@ -15,26 +15,34 @@ BURSTY_MIN_STALL_SHARE = 0.10  # rarer stalls are checkpoints and epoch ends
 STALLS_OUTRANK_DRAM_SHARE = 0.30  # past this, feeding the GPU gains more than saving memory traffic
 
 # --- Bottlenecks ---
-MEM_UTIL_HIGH_PCT = 75.0  # STREAM reads 93; matmuls and transformer training read 45 to 57
-MEM_UTIL_LOW_PCT = 60.0  # between this and high, the pair rule is a toss-up
+MEM_UTIL_HIGH_PCT = 75.0  # STREAM and token generation read 85 or more
+MEM_UTIL_LOW_PCT = 55.0  # DRAM activity is about 0.78 of memory utilization, so from here it is surely high
 UNIT_HIGH_PCT = 40.0  # a pipe or DRAM: training shows 59 against 37, LLM serving 2 against 67
+DRAM_SATURATED_PCT = 60.0  # of a practical top of 80 to 90; below it, slow matmuls can be as much of the step
+FEW_GAPS_PCT = 85.0  # of activity: with less, the gaps may matter as much as the kernels
 UNIT_CLEAR_LEAD_PCT = 10.0  # a smaller lead of one unit over the other means a mix of both kinds of kernel
 UNIT_QUIET_PCT = 2.0  # an FP32 matmul whose pipe is not logged still shows DRAM at 6
 UNDERFILLED_RATIO = 0.3  # SM active over activity: real work shows 0.66 or more, a tiny kernel 0.01
 SPIN_ACTIVITY_PCT = 90.0  # a spinning kernel leaves no gaps
 SPIN_POWER_PCT = 30.0  # of the limit: ranks blocked in a collective draw about 21%
 WORK_POWER_PCT = 60.0  # of the limit: more than a spin draws, even on a 70 W card
-COMPUTE_MIN_POWER_PCT = 35.0  # of the limit: saturated arithmetic cannot draw less at a normal clock
-COMPUTE_SURE_POWER_PCT = 75.0  # of the limit: under it, latency-bound kernels give the same pair as arithmetic
+MEMORY_POWER_RATIO = 0.5  # points of the limit for each point of memory utilization: a vector add is 56 over idle
+COMPUTE_POWER_PCT = 60.0  # of the limit, beyond memory's: on an H100 arithmetic shows 74 or more, other work 57 or less
+POWER_FOLLOWS_CLOCK_FROM = 0.5  # of the boost clock: down to here a matmul's draw falls in proportion
+ONE_SM_PCT = 0.4  # of SM activity: less than one SM held throughout, on the largest GPU
+FEW_SMS_PCT = 5.0  # a collective takes more; one block takes 0.8 on an H100 and 2.5 on a T4
+PIPE_STIRS_PCT = 0.1  # a spin reads 0.000
 SPIN_MIN_SAMPLES = 3  # fields are read over different windows, so a start can look like a spin for a moment
 SPIN_MIN_S = 1.0  # the longest of those windows
 LINK_HIGH_PCT = 60.0  # of the nominal rate, of which protocol overhead leaves about 80
+COPYING_PCT = 5.0  # of PCIe's rate: on an H100 launches alone take 0.4, and copies from pageable memory 13
 LINK_SMS_LOW_PCT = 30.0  # with more SM activity the copies overlap with compute
 CONFIDENT_MIN_SAMPLES = 3  # one or two readings are a glimpse
 DOMINANT_SHARE = 0.6  # of the active time: with less, the overall bottleneck is only the commonest
 
 # --- Phases ---
 PAUSE_MIN_S = 10.0  # shorter pauses are part of the job's rhythm
+EDGE_PAUSE_RATIO = 2.0  # of the usual pause: a log can begin a whole pause before a burst, and miss one
 PAUSE_MIN_SAMPLES = 5  # and fewer samples may just have missed the work
 RHYTHM_MAX_S = 60.0  # pauses that keep returning within this time are stalls, however long each is
 RHYTHM_MIN_PAUSES = 5  # enough returns to call them a rhythm
@@ -68,6 +76,7 @@ IDLE_WORTH_WARNING_S = 60.0  # less is start-up, or the logger started early
 MOSTLY = 0.5  # of the log: more idle time than this leads the verdict
 UNUSED_IDLE_SHARE = 0.98  # creating a context on a GPU is not using it
 MEMORY_HELD_MIB = 1024.0  # more than a bare CUDA context: a process keeps data there
+RAMP_S = 1.0  # the driver's longest window: readings this near the start or end of work understate it
 START_UP_SHARE = 0.25  # of a run: loading and compiling end well within it
 CONCENTRATED = 0.75  # of a loss: with this much in one place, that place is its cause
 SECOND_BOTTLENECK_SHARE = 0.25  # of the run: enough to be named in the verdict
@@ -84,3 +93,31 @@ COARSE_INTERVAL_S = 5.0  # readings cover 1 s at most, so most of the run then g
 GOOD_OF_PEAK = 0.8  # the best matmul libraries reach 80 to 95% of the peak at their clock
 ABOVE_PEAK = 1.05  # more than rounding and timing error can explain
 INTERVAL_MISMATCH_RATIO = 1.5  # between the assumed interval and the one that energy and power imply
+
+# --- Traces: gaps ---
+QUEUED_GAP_NS = 30_000  # a queued kernel starts within a few microseconds unless it waits for something
+LONG_GAP_NS = 1_000_000  # dispatching an operator takes 10 to 300 microseconds, even under the profiler
+EXPLAINS_GAP_SHARE = 0.5  # of a gap, which a host event must cover to be named as its cause
+EDGE_STALL_NS = 5_000_000  # of a step, before its first kernel or after its last: starting the profiler takes 1 to 4
+GAP_CAUSE_MIN_SHARE = 0.05  # of a trace: less cannot be what a tenth of the run was lost to
+PROFILER_STRETCH = 2.5  # the most that tracing was seen to lengthen a host-bound step
+MOST_NAMED_GAPS = 200  # the longest ones; naming each costs a pass over the host's long events
+
+# --- Traces: scores ---
+WINDOW_NS = 1_000_000  # shorter windows would score the gaps between single kernels as burstiness
+MOST_WINDOWS = 100_000  # past 100 s the windows widen
+
+# --- Traces: bottlenecks ---
+SHORT_KERNEL_NS = 10_000  # such a kernel is mostly ramping up and draining, whatever it does
+CLEAR_OF_RIDGE = 1.5  # nearer than this to the roofline's ridge, either limit may hold
+RIDGE_RANGE_FLOPS_BYTE = (10.0, 400.0)  # of the catalogue's GPUs, for one that the trace does not name
+CONFIDENT_MIN_KERNELS = 10  # fewer are a glimpse
+
+# --- Traces: findings ---
+STRAGGLER_WAIT_SHARE = 0.05  # of the span: ranks in step differ by a percent or two
+TOP_KERNELS = 10
+TOP_HOST_ACTIVITIES = 5
+
+# --- Traces: alignment ---
+ZONE_STEP_S = 900  # every time zone is a whole number of quarter hours from UTC
+ZONE_RANGE_S = (-12 * 3600, 14 * 3600)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuwhy.analysis.gpu_groups import Group, RuleInput
+from gpuwhy.analysis.diagnosis import GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import Group
+from gpuwhy.analysis.rule import RuleInput
 from gpuwhy.model.logging_commands import dcgm_command, smi_command
 from gpuwhy.model.words import listed
 
@@ -69,6 +71,10 @@ class Recipe:
     @property
     def sentence(self) -> str:
         return f"{self.step[0].upper()}{self.step[1:]}."
+
+
+def is_profiled(gpu: GpuDiagnosis) -> bool:
+    return all(field in gpu.series for field in PROFILE)
 
 
 def tool_of(run: RuleInput) -> Tool:

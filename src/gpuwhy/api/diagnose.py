@@ -13,12 +13,13 @@ from gpuwhy.analysis.diagnosis import Diagnosis, Scores
 from gpuwhy.analysis.options import Options, Scoring
 from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.analysis.samples.scores import score_array
+from gpuwhy.analysis.window import Time, Window
 from gpuwhy.api.read import read
-from gpuwhy.api.tracing import diagnose_traces, is_trace
 from gpuwhy.model.devices import Device, device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.readers.sniff import trace_files
 
 File = str | os.PathLike[str]
 
@@ -34,18 +35,23 @@ def diagnose(
     theta: float = 80.0,
     price_per_gpu_hour: float | None = None,
     price_per_kwh: float | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    phase: str | None = None,
     **reading: Any,
 ) -> Diagnosis:
     """Say how well each GPU was used, what held it back, what that cost and what to try.
 
     `inputs` are logs, folders, kernel traces or one Telemetry. `device` names the GPU where the log does not.
     `tflops` is one GPU's measured rate at `precision`. `lambda_`, `alpha` and `theta` are as in `scores`.
-    Prices, in any one currency, put the losses in money. Other keywords, such as `interval_s`, go to `read`.
+    `start` and `end` (seconds since the start, negative for before the end, "5m" or a datetime) and `phase` (a mark's
+    name) narrow the diagnosis. Prices, in any one currency, put the losses in money.
+    Other keywords, such as `interval_s`, go to `read`.
     """
     known_device = None if device is None else _device(device)
     options = Options(known_device, power_limit_w, tflops, precision.lower(), Scoring(lambda_, alpha, theta))
     prices = Prices(price_per_gpu_hour, price_per_kwh)
-    diagnosis = priced(_diagnose(inputs, options, reading), prices)
+    diagnosis = priced(_diagnose(inputs, options, Window(start, end, phase), reading), prices)
     is_used = known_device and any(gpu.hardware.device is known_device for gpu in diagnosis.gpus)
     if known_device and is_used and len(variants_of(str(device))) > 1:
         note = Note("assumed_device", f"{device} is taken as {known_device.name}; `gpuwhy devices` lists the others.")
@@ -73,14 +79,17 @@ def _device(name_or_profile: File) -> Device:
 
 
 def _diagnose(
-    inputs: Sequence[File | Sequence[File] | Telemetry], options: Options, reading: dict[str, Any]
+    inputs: Sequence[File | Sequence[File] | Telemetry], options: Options, window: Window, reading: dict[str, Any]
 ) -> Diagnosis:
     flat = [one for item in inputs for one in (item if isinstance(item, list | tuple | Iterator) else [item])]
     given = [item for item in flat if isinstance(item, Telemetry)]
-    traces = [item for item in flat if isinstance(item, str | os.PathLike) and is_trace(item)]
+    traces = [item for item in flat if isinstance(item, str | os.PathLike) and trace_files(Path(item))]
     logs: list[Any] = [item for item in flat if not any(item is other for other in (*given, *traces))]
     if given and (len(given) > 1 or logs or any(reading.values())):
         raise GpuwhyError("A Telemetry is already read: give it alone, or give files and the options to read them by.")
-    if traces:
-        return diagnose_traces(traces, given[0] if given else read(*logs, **reading) if logs else None, options)
-    return analyse(given[0] if given else read(*logs, **reading), options)
+    if not traces:
+        return analyse(given[0] if given else read(*logs, **reading), options, window=window)
+    from gpuwhy.readers.traces.read import read_traces
+
+    log = given[0] if given else read(*logs, **reading) if logs else None
+    return analyse(log, options, read_traces(map(Path, traces)), window)

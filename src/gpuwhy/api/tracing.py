@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 from gpuwhy.readers.sniff import trace_files
 
 if TYPE_CHECKING:
-    from gpuwhy.analysis.diagnosis import Diagnosis
-    from gpuwhy.analysis.options import Options
     from gpuwhy.analysis.traces.alignment import Alignment
     from gpuwhy.model.telemetry import Telemetry
 
@@ -19,14 +17,6 @@ File = str | PathLike[str]
 def is_trace(path: File) -> bool:
     """Whether this is a kernel trace, or a folder with some. A pipe is not, and is left unread."""
     return bool(trace_files(Path(path)))
-
-
-def diagnose_traces(trace_paths: Iterable[File], telemetry: "Telemetry | None", options: "Options") -> "Diagnosis":
-    """`telemetry` is a recording of the same run, which adds the clock and power."""
-    from gpuwhy.analysis.traces.gpu import analyse_trace
-    from gpuwhy.readers.traces.read import read_traces
-
-    return analyse_trace(read_traces(map(Path, trace_paths)), telemetry, options)
 
 
 def align_traces(trace_paths: Iterable[File], telemetry: "Telemetry") -> "Alignment":

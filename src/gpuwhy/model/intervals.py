@@ -40,6 +40,9 @@ class Intervals:
         covered: Times = (lengths.cumsum() - lengths)[latest] + (times - self.starts[latest]).clip(0, lengths[latest])
         return covered
 
+    def holds(self, times: Times) -> NDArray[np.bool_]:
+        return np.searchsorted(self.starts, times, side="right") > np.searchsorted(self.ends, times, side="right")
+
     def covered_within(self, starts: Times, ends: Times) -> Times:
         return self.covered_until(ends) - self.covered_until(starts)
 

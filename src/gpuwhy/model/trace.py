@@ -10,7 +10,6 @@ from gpuwhy.model.result import Note
 # A transfer is a copy to or from the host or another GPU; a copy stays in device memory.
 ROLES = ("compute", "communication", "transfer", "copy", "fill")
 ON_THE_GPU = pl.col("role").is_in(["compute", "copy", "fill"])  # as opposed to on a link
-PRODUCT_OPS = ("matmul", "conv", "attention")
 
 EVENT_COLUMNS: dict[str, Any] = {
     "start_ns": pl.Int64,
@@ -42,6 +41,7 @@ HOST_COLUMNS: dict[str, Any] = {
     "thread": pl.Int64,
     "name": pl.Categorical,
     "blocks_host": pl.Boolean,  # a call that waits for the GPU
+    "is_annotation": pl.Boolean,  # a range that the program named
 }
 
 

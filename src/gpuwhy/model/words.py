@@ -61,6 +61,11 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
+def mid_sentence(text: str) -> str:
+    """Without its capital, unless it starts with a word such as GPU."""
+    return text[0].lower() + text[1:] if text[1:2].islower() else text
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -74,7 +74,7 @@ def has_assumed_interval(side: Side) -> bool:
 
 def has_snapshot(comparison: Comparison) -> bool:
     runs = (side.diagnosis.gpus for side in sides_of(comparison).values())
-    return any(all(gpu.samples == 1 and not gpu.kernels for gpu in gpus) for gpus in runs)
+    return any(all(gpu.samples == 1 and gpu.is_sampled for gpu in gpus) for gpus in runs)
 
 
 def are_whole_jobs(comparison: Comparison) -> bool:
@@ -114,7 +114,7 @@ def _missing_field(side: Side) -> str | None:
     if not any(gpu.scores for gpu in gpus):
         return "No activity is logged, so the change cannot be split. Record utilization.gpu and clocks.sm."
     if not any("sm_clock_mhz" in gpu.series for gpu in gpus):
-        how = "Add a recording of the same run" if gpus[0].kernels else "Record clocks.sm (DCGM field 100)"
+        how = "Record clocks.sm (DCGM field 100)" if gpus[0].is_sampled else "Add a recording of the same run"
         return f"No clock is logged, so it cannot be told from the code. {how}."
     return None
 

@@ -50,7 +50,7 @@ def measure(diagnosis: Diagnosis) -> Measures:
     straggler = _pacesetter(working)
     pacing = [straggler] if straggler else [gpu for gpu in working if gpu.scores]
     # A log can begin and end up to an interval from what it covers; a trace has the exact times.
-    edge_s = max(0.0 if gpu.kernels else gpu.interval_s for gpu in gpus)
+    edge_s = max(gpu.interval_s * gpu.is_sampled for gpu in gpus)
     run_time_s = Estimate(max(gpu.phases[-1].end_s for gpu in gpus) - min(g.phases[0].start_s for g in gpus), edge_s)
     work = working_phases(gpus)
     scores = [_scores(gpu) for gpu in gpus]
@@ -84,7 +84,7 @@ def _side(diagnosis: Diagnosis, working: Sequence[GpuDiagnosis], straggler: GpuD
         limiters=tuple(sorted({kind for gpu in gpus for kind in gpu.limiters})),
         budget_s=Budget(**{part: amount / len(gpus) for part, amount in diagnosis.budget_s.parts().items()}),
         # Only a recording that follows a job has its CPU time.
-        is_whole_job=any(gpu.kernels for gpu in gpus) or "job_cpu_pct" in diagnosis.telemetry.host.columns,
+        is_whole_job=not gpus[0].is_sampled or "job_cpu_pct" in diagnosis.telemetry.host.columns,
         paced_by=straggler.label if straggler else None,
         diagnosis=diagnosis,
     )
@@ -114,7 +114,7 @@ def _kernel_time_s(gpu: GpuDiagnosis) -> float:
 
 
 def _busy_s(gpu: GpuDiagnosis) -> Estimate:
-    activity = None if gpu.kernels else mean_estimate(gpu.series.activity_pct, gpu.series.weight_s)
+    activity = mean_estimate(gpu.series.activity_pct, gpu.series.weight_s) if gpu.is_sampled else None
     noise_s = math.hypot(gpu.duration_s * activity.noise / 100, gpu.interval_s) if activity else 0.0
     return Estimate(_kernel_time_s(gpu), noise_s)
 
@@ -123,7 +123,7 @@ def _clock_mhz(gpu: GpuDiagnosis) -> Estimate | None:
     series = gpu.series
     weights: Floats = series.weight_s * (np.nan_to_num(series.activity_pct) if series.basis else 1.0)
     for phase in gpu.phases:
-        if phase.bottleneck in ("idle", "waiting") and not gpu.kernels:
+        if phase.bottleneck in ("idle", "waiting") and gpu.is_sampled:
             weights[phase.rows] = 0
     return mean_estimate(series["sm_clock_mhz"], weights)
 
@@ -142,7 +142,7 @@ def _scores(gpu: GpuDiagnosis) -> dict[str, Estimate]:
         "frac_above": is_high,
     }
     return {
-        name: Estimate(getattr(scores, name), 0.0 if gpu.kernels else estimate.noise)
+        name: Estimate(getattr(scores, name), estimate.noise * gpu.is_sampled)
         for name, term in terms.items()
         if (estimate := mean_estimate(term, weight_s))
     }

@@ -1,36 +1,52 @@
 """--fail-on: no GPU may have this bottleneck, limiter or finding."""
 
 from collections import defaultdict
-from typing import get_args
 
-from gpuwhy.analysis import rules
-from gpuwhy.analysis.diagnosis import Bottleneck, Diagnosis, LimiterKind
-from gpuwhy.analysis.gates.evidence import TRACE_CODES, what_is_lacking
+from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.gates.outcome import Outcome
+from gpuwhy.analysis.options import Options
+from gpuwhy.analysis.rule import Rule, RuleInput
+from gpuwhy.analysis.rules import rules_by_code
 from gpuwhy.model.words import gpus_called, percent
+
+_ONLY_IN_SAMPLES = "a kernel trace does not show this. Record the job with `gpuwhy run`."
+_ONLY_IN_A_TRACE = "only a kernel trace shows this. Give one from the PyTorch profiler or Nsight Systems."
 
 
 def known_codes() -> list[str]:
-    findings = rules.rule_names()
-    return sorted({*get_args(Bottleneck), *get_args(LimiterKind), *findings, *TRACE_CODES})
+    return sorted(rules_by_code())
 
 
 def judge_code(diagnosis: Diagnosis, code: str) -> Outcome:
     gate = f"--fail-on {code}"
     if reason := _found(diagnosis, code):
         return Outcome(gate, "failed", reason)
-    lacking: dict[str, list[str]] = defaultdict(list)
+    run, lacking = RuleInput(diagnosis.telemetry, diagnosis.gpus, Options()), defaultdict(list)
     for gpu in diagnosis.gpus:
-        if what := what_is_lacking(code, gpu, diagnosis):
+        if what := _lacking(rules_by_code()[code], gpu, run):
             lacking[what].append(gpu.label)
     if lacking:
         return Outcome(gate, "unjudged", " ".join(f"{gpus_called(gpus)}: {what}" for what, gpus in lacking.items()))
     return Outcome(gate, "passed", "Not found.")
 
 
+def _lacking(rule: Rule, gpu: GpuDiagnosis, run: RuleInput) -> str | None:
+    """Why the rule's codes could have gone unseen on this GPU; None if its samples or its trace would show them."""
+    views = [(gpu, rule.needs)] if gpu.is_sampled and rule.find else []
+    if (traced := gpu.in_trace if gpu.is_sampled else gpu) and (rule.find_in_trace or rule.needs_in_trace):
+        views.append((traced, rule.needs_in_trace))
+    if not views:
+        return _ONLY_IN_SAMPLES if rule.find else _ONLY_IN_A_TRACE
+    lacks = [next(filter(None, (need(view, run) for need in needs)), None) for view, needs in views]
+    return lacks[0] if all(lacks) else None
+
+
 def _found(diagnosis: Diagnosis, code: str) -> str | None:
-    if finding := next((finding for finding in diagnosis.findings if finding.code == code), None):
-        return f"{gpus_called(finding.gpus)}: {finding.summary}" if finding.gpus else finding.summary
+    sampled, rules = {gpu.label for gpu in diagnosis.gpus if gpu.is_sampled}, rules_by_code()
+    for finding in diagnosis.findings:
+        # Where there are samples they judge the wider code themselves, over the whole run.
+        if finding.code == code or (rules[finding.code].kinds_of == code and not sampled.issuperset(finding.gpus)):
+            return f"{gpus_called(finding.gpus)}: {finding.summary}" if finding.gpus else finding.summary
     if gpus := [gpu for gpu in diagnosis.gpus if gpu.bottleneck == code and not (code == "unknown" and gpu.instances)]:
         return f"{gpus_called([gpu.label for gpu in gpus])}: the bottleneck is {code} ({gpus[0].reason})."
     if gpus := [gpu for gpu in diagnosis.gpus if code in gpu.limiters]:

@@ -1,8 +1,8 @@
 """--fail-under: every GPU, or every MIG instance of one, must reach the score."""
 
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.analysis.gates.evidence import NO_ACTIVITY, has_activity
 from gpuwhy.analysis.gates.outcome import Outcome
+from gpuwhy.analysis.rule import NO_ACTIVITY, has_activity
 from gpuwhy.model.words import gpus_called
 
 

@@ -167,12 +167,14 @@ def _one_thread(means: Means) -> HostCause | None:
         detail = f"the job's threads shared {process_pct:.0f}% of a core, as they do under the GIL"
     else:
         return None
-    first = "" if round(means.get("workers", 0)) else "Load data in worker processes (num_workers above 0). "
+    reads_itself = not round(means.get("workers", 0)) and means.get("job_read_bytes_s", 0) >= READING_BYTES_S
     return HostCause(
         "python_thread",
         f"The cause looks like one Python thread: {detail}.",
-        f"{first}Cut the Python work in each step with larger batches, torch.compile or CUDA graphs; "
-        "py-spy shows where the thread's time goes.",
+        "It also reads the data: move that to worker processes (num_workers above 0). "
+        * reads_itself
+        + "Give that thread less to do in each step: fewer launches (larger batches, torch.compile, CUDA graphs), no "
+        ".item() or .cpu(), and no preprocessing. A profiler trace or py-spy shows where its time goes.",
         _only(means, "main_thread_pct", "main_process_pct", "job_cpu_pct", "workers", "cores"),
     )
 

@@ -2,9 +2,42 @@
 
 from typing import Any
 
+from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
 from gpuwhy.analysis.gpu_groups import Group, mean_of, phase_mean
+from gpuwhy.analysis.rule import Need, RuleInput, logs
+from gpuwhy.analysis.samples.indicators import indicators_of
+from gpuwhy.analysis.samples.limiters import loaded_samples
 from gpuwhy.model.words import figure, percent
+
+_REASONS = "clocks_event_reasons.active (DCGM field 112)"
+# For each limiter: what reports it, and what it can be inferred from beside the clock.
+_FIELDS = {
+    "power": (("power_violation_s", "power_violation_pct"), "power_w"),
+    "thermal": (("thermal_violation_s", "thermal_violation_pct"), "temp_c"),
+    "hw_slowdown": (("power_brake_s",), None),
+    "clock_setting": ((), "sm_clock_mhz"),
+}
+
+
+def limiter_is_visible(kind: str) -> Need:
+    reporters, witness = _FIELDS[kind]
+
+    def lacking(gpu: GpuDiagnosis, _: RuleInput) -> str | None:
+        if logs(gpu, "clock_events", *reporters) or (gpu.bottleneck == "idle" and kind != "hw_slowdown"):
+            return None
+        if not logs(gpu, "sm_clock_mhz"):
+            return f"neither the clock nor its reasons are logged. Record clocks.sm and {_REASONS}."
+        if not (boost_mhz := gpu.hardware.boost_clock_mhz):
+            return f"the clock that it should reach is unknown. Give --device, or record {_REASONS}."
+        loaded = loaded_samples(gpu.series, indicators_of(gpu.series, gpu.hardware))
+        is_low = gpu.series["sm_clock_mhz"][loaded] < th.CLOCK_DOWN_RATIO * boost_mhz
+        is_inferable = witness and logs(gpu, witness) and (kind != "power" or gpu.power_limit_w)
+        if is_inferable or (loaded.any() and is_low.mean() < th.LIMITER_MIN_SHARE):
+            return None
+        return f"the clock was low, and the log cannot rule this cause out. Record {_REASONS}."
+
+    return lacking
 
 
 def is_slowed_by_power_wall(gpu: GpuDiagnosis) -> bool:

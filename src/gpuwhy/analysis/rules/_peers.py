@@ -9,7 +9,10 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import phase_mean, sampled_s, working_phases
+from gpuwhy.analysis.gpu_groups import Group, phase_mean, sampled_s, working_phases
+from gpuwhy.analysis.rule import RuleInput, known_limit
+from gpuwhy.analysis.samples.bottlenecks import spins
+from gpuwhy.analysis.samples.indicators import indicators_of
 
 _TIME_STEPS = 2000  # of the common time axis on which phases are compared
 
@@ -106,6 +109,27 @@ def unused(gpus: Sequence[GpuDiagnosis]) -> list[GpuDiagnosis]:
         return (gpu.bottleneck == "idle" or barely_used) and gpu.label not in waited_for
 
     return [gpu for gpu in gpus if users and is_unused(gpu)]
+
+
+def spin_is_visible(gpu: GpuDiagnosis, run: RuleInput) -> str | None:
+    if not gpu.scores:
+        return known_limit(gpu, run)
+    seen = indicators_of(gpu.series, gpu.hardware)
+    works = np.fmax(np.fmax(seen.mem_util, seen.dram), seen.pipe) >= th.UNIT_QUIET_PCT
+    doubtful = (seen.activity >= th.SPIN_ACTIVITY_PCT) & ~(works | (seen.power >= th.SPIN_POWER_PCT) | spins(seen))
+    if doubtful.sum() < th.LOSS_WORTH_TELLING * max(seen.active().sum(), 1):
+        return None
+    if "sm_active_pct" in gpu.series and "dram_active_pct" in gpu.series:
+        return "its kernels are so small that a spin would read the same. Give a kernel trace, or its peers' logs."
+    return "a spin would look like work in this log. Record utilization.memory, power.draw and enforced.power.limit."
+
+
+def waited_for(run: RuleInput) -> tuple[GpuDiagnosis, Group, float] | None:
+    """In traces: the rank that joins collectives last, its peers, and how much longer they spend in them."""
+    slowest = run.where(lambda gpu: gpu.kernels and gpu.kernels.slowest)
+    peers = run.where(lambda gpu: gpu.kernels and not gpu.kernels.slowest)
+    wait_s = sum(found.communication.peer_wait_ms or 0 for found in peers.kernels if found.communication) / 1e3
+    return (slowest.gpus[0], peers, wait_s) if slowest and wait_s >= th.STRAGGLER_WAIT_SHARE * peers.work_s else None
 
 
 def holds_memory(gpu: GpuDiagnosis) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, longest, working_phases
+from gpuwhy.analysis.gpu_groups import Group, longest, working_phases
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.samples.stalls import find_stalls
 from gpuwhy.analysis.what_to_record import finer_recipe
 from gpuwhy.model.words import counted, duration, percent
@@ -33,7 +34,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
     times = counted(round(stalls / len(group.gpus)), "time")
     summary = f"Work comes in bursts: a stall of about {duration(stall_s)} every {duration(period_s)}, {times}."
     advice = (
-        f"Look for what the job does every {duration(period_s)}: refilling the loader's queue, a step on the CPU, "
+        f"Look for what the job does every {duration(period_s)}: waiting for data, a step on the CPU, "
         "logging, evaluation or a checkpoint."
     )
     if all(map(_is_irregular, group.gpus)):
@@ -54,4 +55,7 @@ def _is_irregular(gpu: GpuDiagnosis) -> bool:
 
 def _is_bursty(gpu: GpuDiagnosis) -> bool:
     bursty_s = sum(phase.duration_s for phase in gpu.phases if phase.bursty)
-    return bursty_s > th.LOSS_WORTH_TELLING * Group((gpu,)).run_s
+    return bursty_s > th.LOSS_WORTH_TELLING * Group((gpu,)).work_s
+
+
+RULE = Rule(("bursty",), find, needs=(activity,))

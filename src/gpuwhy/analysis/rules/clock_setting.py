@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import RuleInput
-from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
+from gpuwhy.analysis.rule import Rule, RuleInput
+from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence, limiter_is_visible
 
 
 def find(run: RuleInput) -> Iterator[Finding]:
@@ -21,3 +21,6 @@ def find(run: RuleInput) -> Iterator[Finding]:
             lost_s=evidence["throttled_s"],
             **evidence,
         )
+
+
+RULE = Rule(("clock_setting",), find, needs=(limiter_is_visible("clock_setting"),))

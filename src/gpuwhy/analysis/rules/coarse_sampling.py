@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_snapshot, longest, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, is_snapshot, longest, phase_mean, working_phases
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.what_to_record import TAKE_A_TRACE, Recipe, finer_recipe
 from gpuwhy.model.words import counted, duration
 
@@ -41,6 +42,8 @@ def _too_smooth(group: Group, recipe: Recipe) -> Finding:
     else:
         summary += "The gaps are shorter than the driver's window of 1/6 to 1 s, which faster polling cannot shorten."
         advice, command = f"To see every gap, take {TAKE_A_TRACE}.", None
+    if group.is_traced:
+        advice, command = "The trace shows each gap, for the steps that it covers.", None
     evidence = {"interval_s": interval_s, "activity_pct": activity_pct}
     return group.finding("coarse_sampling", "info", summary, advice, command=command, **evidence)
 
@@ -60,10 +63,13 @@ def _is_smooth(gpu: GpuDiagnosis) -> bool:
     if (
         not phases
         or (phase := longest(phases)).bursty
-        or phase.duration_s < th.LOSS_WORTH_TELLING * Group((gpu,)).run_s
+        or phase.duration_s < th.LOSS_WORTH_TELLING * Group((gpu,)).work_s
     ):
         return False
     if phase.means.get("sm_active_pct", 100) < th.UNDERFILLED_RATIO * (phase.activity_pct or 0):
         return False  # SM activity has already told: the kernels are tiny
     activity_pct = gpu.series.activity_pct[phase.rows]
     return len(activity_pct) >= th.CONFIDENT_MIN_SAMPLES and bool(np.nanstd(activity_pct) < th.SMOOTH_STD_PCT)
+
+
+RULE = Rule(("coarse_sampling",), find, needs=(activity,))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
-from gpuwhy.analysis.gpu_groups import Group, RuleInput
+from gpuwhy.analysis.gpu_groups import Group
+from gpuwhy.analysis.rule import Rule, RuleInput, any_of
 from gpuwhy.model.words import counted, listed
 
 _APPLICATION_XIDS = {
@@ -88,3 +89,11 @@ def _xids(gpu: GpuDiagnosis) -> list[int]:
 def _risen(group: Group, counter: str) -> int:
     readings = (gpu.series[counter] for gpu in group.gpus)
     return int(sum(np.maximum(np.diff(values[~np.isnan(values)]), 0).sum() for values in readings))
+
+
+_NOT_LOGGED = "no XID or ECC field is logged. Record DCGM fields 230, 310 and 311."
+RULE = Rule(
+    ("gpu_errors",),
+    find,
+    needs=(any_of("xid", "ecc_corrected", "ecc_uncorrected", otherwise=_NOT_LOGGED, if_working=False),),
+)

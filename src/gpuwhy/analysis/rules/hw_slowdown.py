@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Group, RuleInput
-from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
+from gpuwhy.analysis.gpu_groups import Group
+from gpuwhy.analysis.rule import Rule, RuleInput
+from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence, limiter_is_visible
 from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.words import counted
 
@@ -45,3 +46,6 @@ def _cause(group: Group) -> str:
     if seen(ClockEvent.HW_POWER_BRAKE_SLOWDOWN):
         return "the power brake"
     return "overheating" if seen(ClockEvent.HW_THERMAL_SLOWDOWN) else ""
+
+
+RULE = Rule(("hw_slowdown",), find, needs=(limiter_is_visible("hw_slowdown"),))

@@ -3,23 +3,16 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import (
-    Group,
-    RuleInput,
-    is_worth_telling,
-    phase_mean,
-    phase_means,
-    sampled_s,
-    working_phases,
-)
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import Group, is_worth_telling, phase_mean, phase_means, sampled_s, working_phases
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.rules._peers import absentees, holds_memory, unused
 from gpuwhy.model.words import duration, figure, listed
 
 
 def find(run: RuleInput) -> Iterator[Finding]:
     told = {gpu.label for gpu in unused(run.gpus)} | {one.gpu.label for one in absentees(run.gpus)}
-    group = run.where(lambda gpu: is_worth_telling(gpu.budget_s.idle, gpu.duration_s) and gpu.label not in told)
+    group = run.where(lambda gpu: _is_worth_telling(gpu) and gpu.label not in told)
     if not group:
         return
     idle_s, count = group.budget_s.idle, len(group.gpus)
@@ -27,7 +20,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
     where = listed([f"{duration(seconds / count)} {place}" for place, seconds in places_s.items() if seconds])
     if sum(map(bool, places_s.values())) == 1:
         where = max(places_s, key=lambda place: places_s[place])
-    summary = f"Nothing ran for {group.cost('idle', of_run=False)}{', ' + where if where else ''}."
+    summary = f"Nothing ran for {group.cost('idle')}{', ' + where if where else ''}."
     if group.is_snapshot:
         summary = "Nothing was running."
     phases = group.phases("idle")
@@ -44,6 +37,12 @@ def find(run: RuleInput) -> Iterator[Finding]:
         idle_share=idle_s / group.budget_s.total(),
         **phase_means(phases, "power_w", "sm_clock_mhz", "mem_used_mib"),
     )
+
+
+def _is_worth_telling(gpu: GpuDiagnosis) -> bool:
+    """In a starved job, a moment at either end of the log may be one more gap."""
+    is_a_gap = gpu.bottleneck == "starved" and gpu.budget_s.idle < th.PAUSE_MIN_S
+    return is_worth_telling(gpu.budget_s.idle, gpu.duration_s) and not is_a_gap
 
 
 _BEFORE, _BETWEEN, _AFTER = "before the work", "in pauses", "after the work"
@@ -77,11 +76,14 @@ def _advice(group: Group, places_s: dict[str, float]) -> str:
             "If the logger only started early, ignore it."
         ),
         _BETWEEN: (
-            "Find what the job does in the pauses: write checkpoints in the background, and keep loader workers "
-            "between epochs (persistent_workers=True)."
+            "Find what the job does in the pauses: write checkpoints in the background, and prepare the next "
+            "epoch or task while this one runs."
         ),
         _AFTER: (
             "Release the GPU when the work ends. If only the logger ran on, ignore it; `gpuwhy run -- COMMAND` "
             "records just the job."
         ),
     }[max(places_s, key=lambda place: places_s[place])]
+
+
+RULE = Rule(("idle",), find, needs=(activity,))

@@ -4,8 +4,15 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_on_video, longest, phase_mean
-from gpuwhy.analysis.what_to_record import PAIR, PROFILE, TAKE_A_TRACE, Recipe, basic_recipe, profile_recipe
+from gpuwhy.analysis.gpu_groups import Group, is_on_video, longest, phase_mean
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
+from gpuwhy.analysis.what_to_record import (
+    PAIR,
+    PROFILE,
+    basic_recipe,
+    is_profiled,
+    profile_recipe,
+)
 from gpuwhy.model.clock_events import ClockEvent
 
 _UNDER_MIG = "Under MIG that is unavailable: use `dcgmi dmon -e 1001,1002,1004,1005`."
@@ -17,7 +24,7 @@ _OFF_TENSOR_CORES = (
 def find(run: RuleInput) -> Iterator[Finding]:
     if group := run.where(lambda gpu: gpu.scores is None and not any(part.scores for part in gpu.instances)):
         yield _no_activity(run, group)
-    if group := run.where(lambda gpu: gpu.bottleneck == "busy" and not is_on_video(gpu)):
+    if group := run.where(lambda gpu: gpu.bottleneck == "busy" and not is_on_video(gpu) and not is_profiled(gpu)):
         yield _busy_on_what(run, group)
 
 
@@ -42,20 +49,22 @@ def _busy_on_what(run: RuleInput, group: Group) -> Finding:
     if "gpu_util_pct" in means and "mem_util_pct" not in means and "dram_active_pct" not in means:
         missing, recipe = ["mem_util_pct", *missing], basic_recipe(run, ["mem_util_pct"])
         lead = "To tell compute from bandwidth,"
-    elif missing:
+    else:
         recipe = profile_recipe(run, group)
         is_off_tensor_cores = means.get("tensor_active_pct", 100) < th.UNIT_QUIET_PCT and "fp32_active_pct" in missing
         is_full = means.get("sm_active_pct", 0) >= th.ACTIVITY_HIGH_PCT
         lead = _OFF_TENSOR_CORES if is_off_tensor_cores and is_full else "To find out,"
-    else:
-        recipe = Recipe(f"take {TAKE_A_TRACE}")
-        lead = "No unit is near its limit, as with a mix of kernels or latency-bound ones. To see which take the time,"
     return group.finding(
         "missing_fields",
         "info",
         f"The log cannot tell the bottleneck: {typical.reason}.",
-        f"{lead} {recipe.step}.",
+        f"{lead} {recipe.step}."
+        if not group.is_traced
+        else f"The trace covers only a few steps. For the whole run, {recipe.step}.",
         command=recipe.command,
         missing=missing,
         activity_pct=phase_mean(phases),
     )
+
+
+RULE = Rule(("missing_fields", "unknown"), find, needs_in_trace=(activity,))

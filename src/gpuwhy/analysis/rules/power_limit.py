@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import RuleInput, mean_of
-from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import mean_of
+from gpuwhy.analysis.rule import Rule, RuleInput, logs
+from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence, limiter_is_visible
 from gpuwhy.model.words import figure
 
 
@@ -30,3 +31,14 @@ def find(run: RuleInput) -> Iterator[Finding]:
             default_power_limit_w=default_w,
             **evidence,
         )
+
+
+def _known_limit(gpu: GpuDiagnosis, _: RuleInput) -> str | None:
+    """A limit that is neither logged nor given is taken to be the default."""
+    default_w = gpu.hardware.default_power_limit_w
+    if "power" in gpu.limiters and not (default_w and (logs(gpu, "power_limit_w") or gpu.power_limit_w != default_w)):
+        return "a power limit held, which may or may not be the default. Record enforced.power.limit."
+    return None
+
+
+RULE = Rule(("power_limit",), find, needs=(_known_limit, limiter_is_visible("power")))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import RuleInput
-from gpuwhy.analysis.rules._limiters import how_held, is_slowed_by_power_wall, limiter_evidence
+from gpuwhy.analysis.rule import Rule, RuleInput
+from gpuwhy.analysis.rules._limiters import how_held, is_slowed_by_power_wall, limiter_evidence, limiter_is_visible
 from gpuwhy.model.words import figure
 
 
@@ -21,3 +21,6 @@ def find(run: RuleInput) -> Iterator[Finding]:
         yield group.finding(
             "power_wall", "info", f"The {limit} held the clock down {how_held(group, 'power')}", advice, **evidence
         )
+
+
+RULE = Rule(("power_wall", "power"), find, needs=(limiter_is_visible("power"),))

@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Group, RuleInput
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import Group
+from gpuwhy.analysis.rule import Rule, RuleInput
 from gpuwhy.model.telemetry import OWNER_KEYS
 from gpuwhy.model.words import counted, figure, listed
 
@@ -138,3 +139,11 @@ def _each(rows: pl.DataFrame) -> str:
 def _evidence(rows: pl.DataFrame) -> dict[str, Any]:
     listed_rows = rows.head(MOST_LISTED).select("pid", "name", "gpu_util_pct", "mem_used_mib")
     return {"process_count": rows["pid"].n_unique(), "processes": listed_rows.to_dicts()}
+
+
+def _listed_users(_: GpuDiagnosis, run: RuleInput) -> str | None:
+    is_listed = len(run.telemetry.processes) or len(run.telemetry.owners)
+    return None if is_listed else "no processes or pods are listed. Record the job with `gpuwhy run`."
+
+
+RULE = Rule(("shared_gpu",), find, needs=(_listed_users,))

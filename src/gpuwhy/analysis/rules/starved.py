@@ -8,23 +8,34 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, is_on_video, longest, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import (
+    Group,
+    copying_bytes_s,
+    has_gaps,
+    longest,
+    phase_mean,
+    working_phases,
+)
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
+from gpuwhy.analysis.rules._gaps import GAP_CAUSES, advice_on, gap_findings, traced_cause
 from gpuwhy.analysis.rules._host import starvation_cause
 from gpuwhy.analysis.rules._peers import unused
 from gpuwhy.analysis.what_to_record import can_be_recorded
+from gpuwhy.model.words import figure, mid_sentence
 
 _SMALL_KERNELS = (
     "The kernels are tiny, so the GPU waits for each launch: raise the batch size, and fuse or batch the launches "
     '(torch.compile(mode="reduce-overhead"), CUDA graphs).'
 )
 _STALLS = (
-    "Overlap the host's work with the GPU's: more DataLoader workers, pin_memory=True, data on local disk, no "
-    "optimizer step on the CPU. A server may just lack traffic."
+    "Find what the host does in the stalls, such as waiting for data, evaluating or saving, and overlap it with the "
+    "GPU's work. A server may just lack traffic."
 )
 _STEADY = (
-    "Raise the batch size, add DataLoader workers, and take .item() and .cpu() out of the loop. "
-    "A server may just lack traffic."
+    "The host does not keep up: the usual causes are small batches, .item() or .cpu() in the loop, and waiting for "
+    "data. A server may just lack traffic."
 )
+_COPIES = "Copy from pinned memory (pin_memory=True, non_blocking=True), and keep tensors on the GPU between steps."
 _NEARLY_UNUSED = (
     "The GPU is barely used. A server with so little traffic can share a GPU or take a smaller one; for any other "
     "job, profile its CPU side (py-spy)."
@@ -34,11 +45,10 @@ _START_UP = "Loading and compiling cost this once. It matters only if runs are s
 
 def find(run: RuleInput) -> Iterator[Finding]:
     unused_labels = {gpu.label for gpu in unused(run.gpus)}
-    gpus = (gpu for gpu in run.losing("starved", "starved").gpus if gpu.label not in unused_labels)
-    if not (group := Group(tuple(filter(_can_be_fed_better, gpus)))):
+    if not (group := run.where(lambda gpu: gpu.label not in unused_labels and has_gaps(gpu))):
         return
     summary = f"Gaps between kernels cost {group.cost('starved')}"
-    evidence: dict[str, Any] = {"wasted": "starved", "share_of_run": group.budget_s.starved / group.run_s}
+    evidence: dict[str, Any] = {"wasted": "starved", "share_of_run": group.share("starved")}
     if all(gpu.bottleneck != "starved" and _is_start_up(gpu) for gpu in group.gpus):
         yield group.finding("starved", "info", f"{summary}, nearly all while the job started.", _START_UP, **evidence)
         return
@@ -49,9 +59,14 @@ def find(run: RuleInput) -> Iterator[Finding]:
     if all(gpu.series.basis == "sm_active_pct" for gpu in group.gpus):
         summary += " Only SM activity is logged, so part of that may be kernels too small to fill the GPU."
     advice = _likely_remedy(group, phases)
-    if cause := starvation_cause(run.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases]):
-        summary, advice = f"{summary} {cause.summary}", cause.advice
-        evidence |= {"host_cause": cause.code, **cause.evidence}
+    host = starvation_cause(run.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases])
+    if host:
+        evidence |= {"host_cause": host.code, **host.evidence}
+    # A few traced steps can miss a loader that falls behind, so the host's own shortages come first.
+    if (not host or host.code in ("python_thread", "unclear")) and (closer := _closer_look(group)):
+        summary, advice = f"{summary} {closer[0]}", closer[1]
+    elif host:
+        summary, advice = f"{summary} {host.summary}", host.advice
     elif can_be_recorded(run):
         advice += " `gpuwhy run -- COMMAND` records the host too, and names the cause."
     is_felt = group.budget_s.starved >= min(
@@ -60,10 +75,19 @@ def find(run: RuleInput) -> Iterator[Finding]:
     yield group.finding("starved", group.severity("starved") if is_felt else "info", summary, advice, **evidence)
 
 
-def _can_be_fed_better(gpu: GpuDiagnosis) -> bool:
-    """A few seconds in a job that is otherwise fed are its ramps, and video work leaves gaps by nature."""
-    is_large = gpu.budget_s.starved >= th.PAUSE_MIN_S or Group((gpu,)).severity("starved") == "warning"
-    return gpu.bottleneck == "starved" or (is_large and not is_on_video(gpu))
+def _closer_look(group: Group) -> tuple[str, str] | None:
+    """The cause as a trace or the link's traffic shows it, and the advice."""
+    gpu = max(group.gpus, key=lambda gpu: (gpu.in_trace is not None, gpu.budget_s.starved))
+    cause = traced_cause(gpu)
+    if cause == "transfer":
+        return "The trace shows the cause: copies to or from the host, with no kernel beside them.", _COPIES
+    if cause and gpu.in_trace:
+        return f"The trace shows the cause: {mid_sentence(GAP_CAUSES[cause].what)}.", advice_on(
+            Group((gpu.in_trace,)), cause
+        )
+    if bytes_s := copying_bytes_s(gpu):
+        return f"The cause looks like copies from pageable memory: PCIe carried {figure(bytes_s / 1e9)} GB/s.", _COPIES
+    return None
 
 
 def _marked_place(group: Group) -> str | None:
@@ -93,3 +117,11 @@ def _is_start_up(gpu: GpuDiagnosis) -> bool:
         [(1 - series.activity_pct[phase.rows] / 100) * series.weight_s[phase.rows] for phase in working_phases([gpu])]
     )
     return bool(np.nansum(gaps_s[: int(len(gaps_s) * th.START_UP_SHARE)]) >= th.CONCENTRATED * np.nansum(gaps_s))
+
+
+def find_in_trace(run: RuleInput) -> Iterator[Finding]:
+    """Gaps with a known cause have codes of their own."""
+    return gap_findings(run, "unknown")
+
+
+RULE = Rule(("starved",), find, (activity,), find_in_trace)

@@ -2,9 +2,21 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, phase_mean, working_phases
-from gpuwhy.analysis.rules._peers import Absentee, Laggard, SlowClock, absentees, ends_in_a_hang, laggards, slow_clocks
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
+from gpuwhy.analysis.gpu_groups import Group, mean_of, phase_mean, working_phases
+from gpuwhy.analysis.rule import NO_ACTIVITY, Rule, RuleInput, has_activity, logs
+from gpuwhy.analysis.rules._peers import (
+    Absentee,
+    Laggard,
+    SlowClock,
+    absentees,
+    ends_in_a_hang,
+    laggards,
+    slow_clocks,
+    spin_is_visible,
+    waited_for,
+)
+from gpuwhy.analysis.thresholds import STRAGGLER_WAIT_SHARE
 from gpuwhy.analysis.vocabulary import limiter_called
 from gpuwhy.model.words import duration, figure, gpus_called, percent
 
@@ -44,7 +56,7 @@ def _absent(run: RuleInput, found: list[Absentee]) -> Finding:
         "critical" if is_hung else "warning",
         summary,
         _INSPECT + " Set a collective timeout, and NCCL_DEBUG=INFO." * is_hung,
-        lost_s=peers.budget_s.waiting + sum(one.overlap_s for one in found),
+        lost_s=peers.budget_s.waiting + sum(min(one.overlap_s, one.gpu.budget_s.idle) for one in found),
         **evidence,
     )
 
@@ -59,9 +71,7 @@ def _lagging(found: list[Laggard]) -> Finding:
         "reads as activity, until this rank arrives.",
         "Look at this rank's host side: its share of the data, its CPU affinity, and work that only it does, such as "
         "logging. Profiler traces of all ranks would settle it: `gpuwhy diagnose FOLDER`.",
-        lost_s=sum(
-            (one.peer_activity_pct - one.activity_pct) / 100 * Group((one.gpu, *one.peers)).run_s for one in found
-        ),
+        lost_s=sum((one.peer_activity_pct - one.activity_pct) / 100 * Group(one.peers).work_s for one in found),
         activity_pct=worst.activity_pct,
         peer_activity_pct=worst.peer_activity_pct,
     )
@@ -71,7 +81,9 @@ def _held_down(slow: list[SlowClock]) -> Finding:
     worst = min(slow, key=lambda one: one.clock_mhz / one.peer_clock_mhz)
     shortfall = 1 - worst.clock_mhz / worst.peer_clock_mhz
     peers = Group(worst.peers)
-    lost_s = worst.share * shortfall * (peers.run_s + Group((worst.gpu,)).run_s)
+    # A limiter's own finding counts what it cost the GPU that it held.
+    is_counted = any(limiter.lost_s and not limiter.power_wall for limiter in worst.gpu.limiters.values())
+    lost_s = worst.share * shortfall * (peers.work_s + (0 if is_counted else Group((worst.gpu,)).work_s))
     cause = limiter_called(worst.limiter, worst.gpu.limiters[worst.limiter]) if worst.limiter else "an unlogged cause"
     part = f" for {percent(worst.share)} of the run" if worst.share < 1 else ""
     phases = working_phases([worst.gpu])
@@ -95,3 +107,42 @@ def _held_down(slow: list[SlowClock]) -> Finding:
         temp_c=temp_c,
         peer_temp_c=peer_temp_c,
     )
+
+
+def find_in_trace(run: RuleInput) -> Iterator[Finding]:
+    if not (found := waited_for(run)):
+        return
+    gpu, peers, wait_s = found
+    own = Group((gpu,))
+    more_s = {
+        "computing": (own.kernels[0].compute_ms - (mean_of(peer.compute_ms for peer in peers.kernels) or 0)) / 1e3,
+        "in gaps": gpu.budget_s.starved - peers.budget_s.starved / len(peers.gpus),
+        "on transfers": gpu.budget_s.transfer - peers.budget_s.transfer / len(peers.gpus),
+    }
+    where, extra_s = max(more_s.items(), key=lambda item: item[1])
+    who = f"GPU {gpu.label}" if own.kernels[0].rank is None else f"Rank {own.kernels[0].rank}"
+    summary = f"{who} joins collectives last, and the others spend {peers.time(wait_s)} longer in them."
+    advice = "Look at its host: its data, its CPU affinity, and work that only this rank does."
+    if where == "computing":
+        advice = "Balance the work between ranks. If it is equal, record this GPU's clock with `gpuwhy run`."
+    if extra_s > 0:
+        summary += f" It spends {duration(extra_s)} more {where} than they do."
+    lost_s = min(wait_s, peers.budget_s.waiting)  # waiting that compute hides costs nothing
+    severity: Severity = "warning" if lost_s >= STRAGGLER_WAIT_SHARE * peers.work_s else "info"
+    yield own.finding("straggler", severity, summary, advice, lost_s=lost_s, peer_wait_s=wait_s)
+
+
+def _comparable(gpu: GpuDiagnosis, run: RuleInput) -> str | None:
+    if len(run.every_gpu) == 1:
+        return None
+    if not gpu.is_sampled:
+        is_tied = gpu.kernels and gpu.kernels.slowest is not None
+        return None if is_tied else "the traces have no collectives that tie the ranks together."
+    if not has_activity(gpu):
+        return NO_ACTIVITY
+    if gpu.bottleneck != "idle" and not logs(gpu, "sm_clock_mhz"):
+        return "no clock is logged to set against its peers'. Record clocks.sm (DCGM field 100)."
+    return spin_is_visible(gpu, run)
+
+
+RULE = Rule(("straggler",), find, (_comparable,), find_in_trace, (_comparable,))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import RuleInput, phase_mean
-from gpuwhy.analysis.rules._limiters import how_held, limited_phases, limiter_evidence
+from gpuwhy.analysis.gpu_groups import phase_mean
+from gpuwhy.analysis.rule import Rule, RuleInput
+from gpuwhy.analysis.rules._limiters import how_held, limited_phases, limiter_evidence, limiter_is_visible
 from gpuwhy.analysis.thresholds import WARM_C
 from gpuwhy.analysis.what_to_record import has_nvidia_tools
 
@@ -27,3 +28,6 @@ def find(run: RuleInput) -> Iterator[Finding]:
             mem_temp_c=phase_mean(limited_phases(group, "thermal"), "mem_temp_c"),
             **evidence,
         )
+
+
+RULE = Rule(("thermal",), find, needs=(limiter_is_visible("thermal"),))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import RuleInput, mean_of
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.gpu_groups import mean_of
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.model.words import figure, percent
 
 
@@ -40,3 +41,10 @@ def find(run: RuleInput) -> Iterator[Finding]:
     yield run.where(lambda gpu: gpu.throughput).finding(
         "throughput", "info", summary, advice, of_peak=of_peak, of_peak_at_clock=at_clock, clock_mhz=clock_mhz
     )
+
+
+def _given_rate(gpu: GpuDiagnosis, _: RuleInput) -> str | None:
+    return None if gpu.bottleneck == "idle" else "no rate was given to set against the peak. Give --tflops."
+
+
+RULE = Rule(("throughput",), find, (activity, _given_rate), find, (_given_rate,))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, mean_of, phase_mean, working_phases
+from gpuwhy.analysis.gpu_groups import Group, mean_of, phase_mean, working_phases
+from gpuwhy.analysis.rule import Rule, RuleInput, logs
 from gpuwhy.analysis.what_to_record import CLOCK_CONTEXT, basic_recipe, has_nvidia_tools
 from gpuwhy.model.words import figure
 
@@ -59,3 +60,11 @@ def _is_at_limit_unpriced(gpu: GpuDiagnosis) -> bool:
     if gpu.limiters or not gpu.power_limit_w or clock_is_known or "clock_events" in gpu.series:
         return False
     return (phase_mean(_loaded_phases([gpu]), "power_w") or 0) >= gpu.power_limit_w * th.AT_LIMIT_PCT / 100
+
+
+def _known_clock(gpu: GpuDiagnosis, _: RuleInput) -> str | None:
+    is_told = logs(gpu, "sm_clock_mhz") and gpu.hardware.boost_clock_mhz
+    return None if is_told else "the clock or its maximum is unknown. Record clocks.sm and clocks.max.sm."
+
+
+RULE = Rule(("unexplained_clock",), find, needs=(_known_clock,))

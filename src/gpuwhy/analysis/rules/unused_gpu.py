@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.diagnosis import Finding
-from gpuwhy.analysis.gpu_groups import Group, RuleInput, mean_of, phase_means
+from gpuwhy.analysis.gpu_groups import Group, mean_of, phase_means
+from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.rules._peers import holds_memory, unused
 
 
@@ -21,10 +22,13 @@ def find(run: RuleInput) -> Iterator[Finding]:
         "unused_gpu",
         "warning",
         f"{len(group.gpus)} of {len(run.gpus)} GPUs sat idle while {'another' if is_beside_one else 'others'} worked, "
-        f"for {group.cost('idle', of_run=False)}.",
+        f"for {group.cost('idle')}.",
         advice,
         wasted="idle",
         unused_gpus=len(group.gpus),
         activity_pct=mean_of(gpu.scores.mean_pct for gpu in group.gpus if gpu.scores),
         **phase_means(group.phases("idle"), "power_w", "mem_used_mib"),
     )
+
+
+RULE = Rule(("unused_gpu",), find, needs=(activity,))

@@ -32,9 +32,17 @@ _PIPE_NAMES = dict(zip(PIPE_FIELDS, ("tensor", "FP64", "FP32", "FP16"), strict=T
 class GpuAnalysis:
     """Holds several arrays as long as the series, so keep `result()` and let this go."""
 
-    def __init__(self, gpu: Gpu, series: Series, options: Options, marks: pl.DataFrame | None = None) -> None:
+    def __init__(
+        self,
+        gpu: Gpu,
+        series: Series,
+        options: Options,
+        marks: pl.DataFrame | None = None,
+        *,
+        is_only_gpu: bool = False,
+    ) -> None:
         self.gpu, self.series, self.options = gpu, series, options
-        self.hardware = hardware_of(series, gpu.name, options)
+        self.hardware = hardware_of(series, gpu.name, options, is_only_gpu=is_only_gpu)
         self.indicators = indicators_of(series, self.hardware)
         self.loaded = loaded_samples(series, self.indicators)
         self.holds = find_holds(series, self.indicators, self.hardware, self.loaded)
@@ -94,19 +102,19 @@ class GpuAnalysis:
         names = [None, *(name for _, name in self._marks)]
         last_marks = np.searchsorted(self._mark_times_s, series.time_s[spans.starts], side="right")
         phases = []
-        for at, (reading, limiters) in enumerate(zip(spans.readings, tally.over(spans.starts), strict=True)):
+        for at, (verdict, limiters) in enumerate(zip(spans.verdicts, tally.over(spans.starts), strict=True)):
             phase_means = Named({field: values[at] for field, values in means.items() if not isnan(values[at])})
-            words = {name: percent(values[at] / 100) for name, values in indicators.items() if name in reading.reason}
+            words = {name: percent(values[at] / 100) for name, values in indicators.items() if name in verdict.reason}
             pipe_name = _PIPE_NAMES[max(PIPE_FIELDS, key=lambda field: phase_means.get(field, -1))]
-            is_glimpse = samples[at] < th.CONFIDENT_MIN_SAMPLES and reading.bottleneck != "idle"
+            is_glimpse = samples[at] < th.CONFIDENT_MIN_SAMPLES and verdict.bottleneck != "idle"
             phases.append(
                 Phase(
                     start_s=starts_s[at],
                     end_s=ends_s[at],
-                    bottleneck=reading.bottleneck,
+                    bottleneck=verdict.bottleneck,
                     limiters=limiters,
-                    confidence="low" if is_glimpse else self.confidence_of(reading),
-                    reason=reading.reason.format(pipe_name=pipe_name, **words),
+                    confidence="low" if is_glimpse else self.confidence_of(verdict),
+                    reason=verdict.reason.format(pipe_name=pipe_name, **words),
                     activity_pct=known(indicators["activity"][at]),
                     bursty=bool(spans.stall_share[at] > 0),
                     name=names[last_marks[at]],
@@ -118,12 +126,12 @@ class GpuAnalysis:
             )
         return tuple(phases)
 
-    def confidence_of(self, reading: Verdict) -> Confidence:
+    def confidence_of(self, verdict: Verdict) -> Confidence:
         """Utilization alone never makes a verdict on work certain."""
         is_profiled = "sm_active_pct" in self.series or "dram_active_pct" in self.series
-        if reading.confidence == "high" and not is_profiled and reading.bottleneck != "idle":
+        if verdict.confidence == "high" and not is_profiled and verdict.bottleneck != "idle":
             return "medium"
-        return reading.confidence
+        return verdict.confidence
 
     def _throughput(self) -> Throughput | None:
         tflops, precision, device = self.options.tflops, self.options.precision, self.hardware.device
@@ -145,7 +153,7 @@ def overall_verdict(phases: Sequence[Phase]) -> Verdict:
         seconds[phase.bottleneck] += phase.duration_s
     bottleneck, held_s = max(seconds.items(), key=lambda item: item[1])
     longest = max((phase for phase in candidates if phase.bottleneck == bottleneck), key=lambda p: p.duration_s)
-    reading = Verdict(longest.bottleneck, longest.confidence, longest.reason)
-    if reading.confidence == "high" and held_s < th.DOMINANT_SHARE * sum(seconds.values()):
-        return replace(reading, confidence="medium")
-    return reading
+    verdict = Verdict(longest.bottleneck, longest.confidence, longest.reason)
+    if verdict.confidence == "high" and held_s < th.DOMINANT_SHARE * sum(seconds.values()):
+        return replace(verdict, confidence="medium")
+    return verdict

@@ -29,9 +29,10 @@ class Hardware:
     pcie_bytes_s: float
     pcie_is_known: bool
     nvlink_bytes_s: float | None
+    is_only_gpu: bool  # in its log, so that no peer is known that it could wait for
 
 
-def hardware_of(series: Series, name: str | None, options: Options) -> Hardware:
+def hardware_of(series: Series, name: str | None, options: Options, *, is_only_gpu: bool) -> Hardware:
     device = device_in_log(name) or options.device
     default_limit_w = series.highest("default_power_limit_w") or _catalogue_limit_w(series, device)
     limit_w = series.constant(options.power_limit_w or default_limit_w or np.nan)
@@ -57,6 +58,7 @@ def hardware_of(series: Series, name: str | None, options: Options) -> Hardware:
         pcie_bytes_s=lane_bytes_s * (series.highest("pcie_width") or _PCIE_LANES),
         pcie_is_known=pcie_gen is not None,
         nvlink_bytes_s=_NVLINK_BYTES_S.get(device.architecture) if device else None,
+        is_only_gpu=is_only_gpu,
     )
 
 

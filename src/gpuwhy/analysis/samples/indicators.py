@@ -1,6 +1,6 @@
 """The handful of readings that bottlenecks are told from, for each sample or averaged over spans."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import reduce
 
 import numpy as np
@@ -24,23 +24,20 @@ class Indicators:
     dram: Floats
     video: Floats
     power: Floats  # of the limit
+    default_power: Floats  # of the limit as shipped, where that is known
     clock: Floats  # of the boost clock
     pcie: Floats  # of the link's rate, in the busier direction
     nvlink: Floats
+    is_only_gpu: bool  # in its log
 
     def over(self, weight_s: Floats, starts: Ints) -> "Indicators":
         """The means from each start to the next."""
         unlogged = np.full(len(starts), np.nan)
-        return replace(
-            self,
-            **{
-                name: span_means(values, weight_s, starts) if is_logged(values) else unlogged
-                for name, values in self.items()
-            },
-        )
+        means = {name: span_means(v, weight_s, starts) if is_logged(v) else unlogged for name, v in self.items()}
+        return Indicators(**means, is_only_gpu=self.is_only_gpu)
 
     def items(self) -> list[tuple[str, Floats]]:
-        return [(field.name, getattr(self, field.name)) for field in fields(self)]
+        return [(field.name, getattr(self, field.name)) for field in fields(self) if field.name != "is_only_gpu"]
 
     def active(self) -> Bools:
         """Whether anything runs. Memory traffic counts only when high: a display alone causes some."""
@@ -71,6 +68,7 @@ def indicators_of(series: Series, hardware: Hardware) -> Indicators:
     def percent_of(values: Floats, whole: float | Floats | None) -> Floats:
         return values * 100 / whole if whole is not None and is_logged(values) else unlogged
 
+    power = percent_of(series["power_w"], np.where(hardware.power_limit_w > 0, hardware.power_limit_w, np.nan))
     return Indicators(
         activity=series.activity_pct,
         mem_util=series["mem_util_pct"],
@@ -79,8 +77,12 @@ def indicators_of(series: Series, hardware: Hardware) -> Indicators:
         fp32=series["fp32_active_pct"],
         dram=series["dram_active_pct"],
         video=busiest("encoder_util_pct", "decoder_util_pct"),
-        power=percent_of(series["power_w"], np.where(hardware.power_limit_w > 0, hardware.power_limit_w, np.nan)),
+        power=power,
+        default_power=percent_of(series["power_w"], default_w)
+        if (default_w := hardware.default_power_limit_w)
+        else power,
         clock=percent_of(series["sm_clock_mhz"], hardware.boost_clock_mhz),
         pcie=percent_of(busiest("pcie_tx_bytes_s", "pcie_rx_bytes_s"), hardware.pcie_bytes_s),
         nvlink=percent_of(busiest("nvlink_tx_bytes_s", "nvlink_rx_bytes_s"), hardware.nvlink_bytes_s),
+        is_only_gpu=hardware.is_only_gpu,
     )

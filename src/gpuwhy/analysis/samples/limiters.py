@@ -97,15 +97,19 @@ class LimiterTally:
 
     def over(self, starts: Ints) -> list[Named[Limiter]]:
         spans: list[Named[Limiter]] = [Named() for _ in starts]
-        series, any_share = self.series, held_share(self.holds, self.series)
+        series, default_w = self.series, self.hardware.default_power_limit_w or np.nan
+        # Limiters that hold at once share the loss. The power wall is no waste, so it takes none from the others.
+        is_lowered = self.hardware.power_limit_w < th.LIMIT_LOWERED_RATIO * default_w if self.holds else False
+        wasteful = sum(hold.share * (is_lowered if kind == "power" else 1) for kind, hold in self.holds.items())
+        all_shares = np.maximum(held_share(self.holds, series), wasteful)
         can_price = "sm_clock_mhz" in series and self.hardware.top_clock_mhz is not None
         for kind, hold in self.holds.items():
             weight_s = series.weight_s * (hold.readable if kind == "hw_slowdown" else hold.readable & self.loaded)
             shares = span_means(hold.share, weight_s, starts)
             clocks_mhz = span_means(series["sm_clock_mhz"], weight_s * hold.share, starts)
-            lost_s = np.add.reduceat(self.throttled_s * ratio(hold.share, any_share), starts)
+            lost_s = np.add.reduceat(self.throttled_s * ratio(hold.share, all_shares), starts)
             limits_w = span_means(self.hardware.power_limit_w, weight_s * hold.share, starts)
-            lowered = limits_w < th.LIMIT_LOWERED_RATIO * (self.hardware.default_power_limit_w or np.nan)
+            lowered = limits_w < th.LIMIT_LOWERED_RATIO * default_w
             for span in np.flatnonzero(shares >= th.LIMITER_MIN_SHARE):
                 spans[span][kind] = Limiter(
                     share=min(1.0, float(shares[span])),

@@ -29,15 +29,15 @@ class JudgedSpans:
     stall_share: Floats  # 0 unless the span is bursty
 
     @property
-    def readings(self) -> list[Verdict]:
+    def verdicts(self) -> list[Verdict]:
         return [self.table[choice] for choice in self.choices]
 
     def has(self, *bottlenecks: str) -> Bools:
-        return np.array([reading.bottleneck in bottlenecks for reading in self.table])[self.choices]
+        return np.array([verdict.bottleneck in bottlenecks for verdict in self.table])[self.choices]
 
     def bottleneck_numbers(self) -> Ints:
         """Equal for spans with the same bottleneck."""
-        names = [reading.bottleneck for reading in self.table]
+        names = [verdict.bottleneck for verdict in self.table]
         return np.array([names.index(name) for name in names])[self.choices]
 
 
@@ -89,7 +89,9 @@ class PhaseFinder:
 
     @cached_property
     def _tracks(self) -> list[Floats]:
-        indicators = (values for name, values in self.indicators.items() if name not in ("power", "clock"))
+        indicators = (
+            values for name, values in self.indicators.items() if name not in ("power", "default_power", "clock")
+        )
         return [*filter(is_logged, indicators), self._slowed_pct]
 
     @cached_property

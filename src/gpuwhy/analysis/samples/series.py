@@ -1,5 +1,6 @@
 """One GPU's samples as arrays, with the time that each stands for."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,11 +17,13 @@ from gpuwhy.model.result import Named
 class Series:
     """`series[field]` is a read-only array of floats: NaN where a reading is missing, all NaN if it is not logged."""
 
-    def __init__(self, samples: pl.DataFrame, lone_interval_s: float | None = None) -> None:
+    def __init__(
+        self, samples: pl.DataFrame, lone_interval_s: float | None = None, resumes_s: Sequence[float] = ()
+    ) -> None:
         self._columns = {column.name: column for column in samples.get_columns()}
         self._arrays: dict[str, Floats] = {}
         self.time_s: Floats = self._columns["time_s"].to_numpy()
-        self.timing = timing_of(self.time_s, lone_interval_s)
+        self.timing = timing_of(self.time_s, lone_interval_s, resumes_s)
         self.weight_s = self.timing.weight_s
         self.interval_s = self.timing.interval_s
         self.duration_s = float(self.weight_s.sum())

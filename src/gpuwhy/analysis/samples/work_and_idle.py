@@ -53,7 +53,15 @@ def _bridge_pauses(states: States, weight_s: Floats) -> States:
     inner = np.zeros(len(runs), dtype=bool)
     inner[1:-1] = (runs[1:-1] == State.IDLE) & (runs[:-2] == State.WORK) & (runs[2:] == State.WORK)
     rhythmic = long_runs(seconds <= th.RHYTHM_MAX_S, 2 * th.RHYTHM_MIN_PAUSES + 1)
-    return np.repeat(np.where(inner & (_is_short(seconds, lengths) | rhythmic), np.int8(State.WORK), runs), lengths)
+    bridged = inner & (_is_short(seconds, lengths) | rhythmic)
+    for edge, inward in ((0, slice(None)), (-1, slice(None, None, -1))):
+        # A job that keeps pausing was as likely in a pause as not yet started, or over.
+        is_job = (runs == State.WORK) | bridged
+        in_a_row = np.logical_and.accumulate(is_job[inward][1:])
+        pauses_s = seconds[inward][1:][in_a_row & (bridged & inner)[inward][1:]]
+        if runs[edge] == State.IDLE and len(pauses_s) >= th.BURSTY_MIN_STALLS:
+            bridged[edge] = seconds[edge] <= th.EDGE_PAUSE_RATIO * np.median(pauses_s)
+    return np.repeat(np.where(bridged, np.int8(State.WORK), runs), lengths)
 
 
 def _drop_background(states: States, series: Series, indicators: Indicators) -> States:

@@ -7,7 +7,7 @@ from gpuwhy.model.result import Named
 
 @dataclass(frozen=True)
 class Gaps:
-    """The time in which nothing ran, by cause. The parts add up to the span less the busy time."""
+    """The time in which nothing ran, by cause. The parts add up to the trace's length less the busy time."""
 
     launch_bound: float = 0.0  # the host was launching short kernels more slowly than they ran
     host_waiting: float = 0.0  # the host was busy with something else, or blocked

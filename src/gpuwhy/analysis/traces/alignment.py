@@ -1,16 +1,18 @@
 """Puts a trace and a recording of the same run on one time axis."""
 
 import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Ints
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.analysis.thresholds import GAP_MEDIANS, IDLE_PCT
-from gpuwhy.analysis.traces import thresholds as th
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
@@ -19,7 +21,7 @@ from gpuwhy.model.trace import Trace, TracedGpu
 from gpuwhy.model.words import duration, percent
 
 _STEPS_AROUND = 10  # enough for the polling interval's median where the trace holds few samples
-_RECORD_TOGETHER = "Record while you profile, with `gpuwhy run -o run.gpuwhy -- COMMAND`, or diagnose each file alone."
+_RECORD_TOGETHER = "To align them, record while you profile: `gpuwhy run -o run.gpuwhy -- COMMAND`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ def align(trace: Trace, telemetry: Telemetry) -> Alignment:
     if undated := [gpu.source for gpu in trace.gpus if gpu.start_unix_ns is None]:
         raise GpuwhyError(
             f"{undated[0]} does not say when it was taken, so it cannot be aligned with {log}. "
-            "PyTorch's traces and Nsight Systems' SQLite exports do. Use one of those, or diagnose each file alone."
+            "PyTorch's traces and Nsight Systems' SQLite exports do."
         )
     zone_s, notes = _zone_s(trace, telemetry)
     aligned: list[AlignedGpu] = []
@@ -84,6 +86,21 @@ def align(trace: Trace, telemetry: Telemetry) -> Alignment:
             f"{_RECORD_TOGETHER}"
         )
     return Alignment(tuple(aligned), tuple(dict.fromkeys(notes)))
+
+
+def match_by_identity(gpus: Sequence[TracedGpu], telemetry: Telemetry, working: Collection[int]) -> list[int | None]:
+    """For a trace of another run: the position of the logged GPU that plays each traced one's part, if any does."""
+    logged = telemetry.gpus
+    chosen: dict[tuple[int | None, str | None, str], int | None] = {}
+
+    def likeness(gpu: TracedGpu, at: int) -> tuple[bool, ...]:
+        is_same_card = bool(gpu.uuid) and _bare(logged[at].uuid or "") == _bare(gpu.uuid or "")
+        return at in working, is_same_card, _short(logged[at].host) == _short(gpu.host), logged[at].id == gpu.id
+
+    for gpu in gpus:
+        free = [at for at in range(len(logged)) if at not in chosen.values() and not _is_other_model(gpu, logged[at])]
+        chosen.setdefault((gpu.rank, gpu.host, gpu.id), max(free, key=partial(likeness, gpu), default=None))
+    return [chosen[gpu.rank, gpu.host, gpu.id] for gpu in gpus]
 
 
 def _covering(gpu: TracedGpu, telemetry: Telemetry, zone_s: int) -> list[AlignedGpu]:

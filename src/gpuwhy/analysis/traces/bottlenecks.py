@@ -2,19 +2,19 @@
 
 import polars as pl
 
+from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Confidence
 from gpuwhy.analysis.samples.bottlenecks import Verdict
-from gpuwhy.analysis.thresholds import ACTIVITY_HIGH_PCT, DOMINANT_SHARE, LOSS_WORTH_TELLING, LOSS_WORTH_WARNING, MOSTLY
-from gpuwhy.analysis.traces import thresholds as th
 from gpuwhy.analysis.traces.activity import Gaps
 from gpuwhy.model.devices import PRECISIONS, Device
-from gpuwhy.model.trace import ON_THE_GPU, PRODUCT_OPS, TracedGpu
+from gpuwhy.model.kernels import MULTIPLYING_OPS
+from gpuwhy.model.trace import ON_THE_GPU, TracedGpu
 from gpuwhy.model.words import percent
 
 _LOSSES: dict[str, tuple[Bottleneck, str]] = {
-    "starved": ("starved", "nothing ran for {} of the span"),
-    "waiting": ("waiting", "communication ran with no compute beside it for {} of the span"),
-    "transfer": ("transfer_bound", "transfers ran with no kernel beside them for {} of the span"),
+    "starved": ("starved", "nothing ran for {} of the trace"),
+    "waiting": ("waiting", "communication ran with no compute beside it for {} of the trace"),
+    "transfer": ("transfer_bound", "transfers ran with no kernel beside them for {} of the trace"),
     "underfilled": ("underfilled", "grids smaller than the GPU left {} of its SM time empty"),
 }
 
@@ -23,21 +23,29 @@ def verdict_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device |
     shares = {part: getattr(budget_s, part) / budget_s.total() for part in _LOSSES}
     part, share = max(shares.items(), key=lambda item: item[1])
     is_glimpse = len(gpu.events) < th.CONFIDENT_MIN_KERNELS
-    if sum(shares.values()) > 1 - ACTIVITY_HIGH_PCT / 100 and share >= LOSS_WORTH_TELLING:
+    if sum(shares.values()) > 1 - th.ACTIVITY_HIGH_PCT / 100 and share >= th.LOSS_WORTH_TELLING:
         bottleneck, reason = _LOSSES[part]
-        is_clear = share >= max(LOSS_WORTH_WARNING, DOMINANT_SHARE * sum(shares.values()))
-        is_doubtful = is_glimpse or (part == "starved" and gaps_ms.held_back / 1e3 > MOSTLY * budget_s.starved)
+        is_clear = share >= max(th.LOSS_WORTH_WARNING, th.DOMINANT_SHARE * sum(shares.values()))
+        is_clear &= part != "underfilled"  # a few blocks can saturate memory all the same
+        is_doubtful = is_glimpse or (part == "starved" and _may_be_no_gaps(gaps_ms, share))
         confidence: Confidence = "low" if is_doubtful else "high" if is_clear else "medium"
         return Verdict(bottleneck, confidence, reason.format(percent(share)))
     bounds = bound_shares(gpu, device)
     confidence = "low" if is_glimpse else "medium"  # a roofline says what would bind a good kernel
-    if bounds["compute"] >= DOMINANT_SHARE:
-        reason = f"{percent(bounds['compute'])} of kernel time is in products whose shapes make arithmetic the limit"
+    if bounds["compute"] >= th.DOMINANT_SHARE:
+        reason = f"{percent(bounds['compute'])} of kernel time is in matmuls and the like that arithmetic limits"
         return Verdict("compute_bound", confidence, reason)
-    if bounds["memory"] >= DOMINANT_SHARE:
+    if bounds["memory"] >= th.DOMINANT_SHARE:
         reason = f"{percent(bounds['memory'])} of kernel time is in kernels that do little arithmetic on each byte"
         return Verdict("bandwidth_bound", confidence, reason)
     return Verdict("busy", confidence, _mixture(bounds))
+
+
+def _may_be_no_gaps(gaps_ms: Gaps, share: float) -> bool:
+    """Events may be missing, or the profiler's cost on each launch may be all that there is."""
+    most_ms = th.MOSTLY * sum(vars(gaps_ms).values())
+    may_be_profiler = (1 - share) * th.PROFILER_STRETCH >= th.ACTIVITY_HIGH_PCT / 100
+    return gaps_ms.held_back > most_ms or (gaps_ms.launch_bound > most_ms and may_be_profiler)
 
 
 def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:
@@ -50,7 +58,7 @@ def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:
     intensity, length_ns = pl.col("flops") / pl.col("bytes"), pl.col("end_ns") - pl.col("start_ns")
     bounds = (
         ("unclear", (length_ns < th.SHORT_KERNEL_NS) | (pl.col("op") == "other")),
-        ("memory", ~pl.col("op").is_in(PRODUCT_OPS) | pl.col("name").cast(pl.String).str.contains("gemv")),
+        ("memory", ~pl.col("op").is_in(MULTIPLYING_OPS) | pl.col("name").cast(pl.String).str.contains("gemv")),
         ("unshaped", intensity.is_null()),
         ("compute", intensity > (ridge * th.CLEAR_OF_RIDGE).fill_null(high)),
         ("memory", intensity < (ridge / th.CLEAR_OF_RIDGE).fill_null(low)),
@@ -68,6 +76,6 @@ def _mixture(bounds: dict[str, float]) -> str:
         "unshaped": "matmuls, convolutions or attention without recorded shapes",
         "unclear": "in kernels whose limit the trace does not show",
     }
-    largest = sorted((name for name in called if bounds[name] >= LOSS_WORTH_TELLING), key=lambda name: -bounds[name])
+    largest = sorted((name for name in called if bounds[name] >= th.LOSS_WORTH_TELLING), key=lambda name: -bounds[name])
     parts = [f"{percent(bounds[name])} is {called[name]}" for name in largest]
     return f"of kernel time, {'; '.join(parts)}" if parts else "its kernels took no measurable time"

@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
+from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Ints
-from gpuwhy.analysis.traces import thresholds as th
 from gpuwhy.analysis.traces.activity import Gaps, HostActivity
 from gpuwhy.model.intervals import Intervals
 from gpuwhy.model.trace import TracedGpu
@@ -15,11 +15,29 @@ from gpuwhy.model.trace import TracedGpu
 _STEP_ANNOTATION = r"^ProfilerStep"
 
 
-def gaps_of(gpu: TracedGpu, busy: Intervals) -> pl.DataFrame:
+def edges_of(gpu: TracedGpu) -> tuple[int, int]:
+    """The span of the GPU's work, and any stall with which the first step begins or the last one ends."""
+    first_ns, last_ns = gpu.first_ns, gpu.last_ns
+    is_long = pl.col("end_ns") - pl.col("start_ns") > th.EDGE_STALL_NS
+    steps = gpu.host_events.filter(is_long).filter(pl.col("name").cast(pl.String).str.contains(_STEP_ANNOTATION))
+    starts, ends = steps["start_ns"].to_numpy(), steps["end_ns"].to_numpy()
+    launched_ns = gpu.events["launch_start_ns"][0]
+    if launched_ns is not None and len(own := starts[(starts < launched_ns - th.EDGE_STALL_NS) & (ends > launched_ns)]):
+        first_ns = int(own.max())
+    # A step that was left open runs on until the profiler stops.
+    is_closed = (ends > last_ns + th.EDGE_STALL_NS) & (ends - last_ns <= last_ns - gpu.first_ns)
+    if len(own := ends[is_closed & (starts < last_ns)]):
+        last_ns = int(own.min())
+    return first_ns, last_ns
+
+
+def gaps_of(gpu: TracedGpu, busy: Intervals, first_ns: int, last_ns: int) -> pl.DataFrame:
     """`start_ns`, `end_ns`, `process` and `cause`, which is a field of Gaps."""
-    following = gpu.events[np.searchsorted(gpu.events["start_ns"].to_numpy(), busy.starts[1:])]
+    following = gpu.events[np.searchsorted(gpu.events["start_ns"].to_numpy(), busy.starts)]
     gaps = following.select("process", "launch_start_ns", "launch_end_ns", end_ns="start_ns")
-    gaps = gaps.with_columns(start_ns=pl.Series(busy.ends[:-1]))
+    ending = gaps.tail(1).with_columns(pl.lit(last_ns, pl.Int64).alias(name) for name in gaps.columns[1:])
+    gaps = pl.concat([gaps, ending]).with_columns(start_ns=pl.Series(np.r_[first_ns, busy.ends]))
+    gaps = gaps.filter(pl.col("end_ns") > pl.col("start_ns"))
     length_ns = pl.col("end_ns") - pl.col("start_ns")
     blocked_ns, after_block = _blocking(gpu, gaps)
     was_queued = pl.col("launch_end_ns") <= pl.col("start_ns")

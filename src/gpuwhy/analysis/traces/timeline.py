@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, Ints
-from gpuwhy.analysis.traces import thresholds as th
+from gpuwhy.analysis.diagnosis import Budget
 from gpuwhy.analysis.traces.activity import Communication, Copies, KernelActivity
-from gpuwhy.analysis.traces.gaps import gaps_of, host_activities, total_by_cause
+from gpuwhy.analysis.traces.gaps import edges_of, gaps_of, host_activities, total_by_cause
 from gpuwhy.analysis.traces.top_kernels import top_kernels
 from gpuwhy.model.intervals import Intervals, Slices
 from gpuwhy.model.result import Named
@@ -23,38 +24,39 @@ class Timeline:
         self.kernels = gpu.events.filter(_ROLE.is_in(["compute", "communication"]))
         self.busy = Intervals.covering(gpu.events)
         self.working = Intervals.covering(gpu.events.filter(ON_THE_GPU))
-        self.span_ns = max(gpu.last_ns - gpu.first_ns, 1)
+        self._first_ns, self._last_ns = edges_of(gpu)
+        self.duration_ns = max(self._last_ns - self._first_ns, 1)
 
     @cached_property
     def window_edges(self) -> Ints:
-        """Equal windows over the span, which stand for a log's samples."""
-        windows = min(max(round(self.span_ns / th.WINDOW_NS), 1), th.MOST_WINDOWS)
-        edges: Ints = self.gpu.first_ns + np.linspace(0, self.span_ns, windows + 1).round().astype(np.int64)
+        """Equal windows over the trace, which stand for a log's samples."""
+        windows = min(max(round(self.duration_ns / th.WINDOW_NS), 1), th.MOST_WINDOWS)
+        edges: Ints = self._first_ns + np.linspace(0, self.duration_ns, windows + 1).round().astype(np.int64)
         return edges
 
     def busy_pct(self) -> Floats:
-        return 100 * self._in_windows(self.busy) / np.diff(self.window_edges)
+        return 100.0 * np.diff(self.busy.covered_until(self.window_edges)) / np.diff(self.window_edges)
 
-    def budget_ns(self) -> dict[str, Floats]:
-        """Each window's time, by part of the budget. Work hides communication, which hides transfers."""
-        busy, working = self._in_windows(self.busy), self._in_windows(self.working)
-        occupied = self._in_windows(Intervals.covering(self.gpu.events.filter(_ROLE != "transfer")))
-        underfilled = self._empty_sm_ns()
-        return {
-            "starved": np.diff(self.window_edges) - busy,
-            "waiting": occupied - working,
-            "transfer": busy - occupied,
-            "underfilled": underfilled,
-            "working": np.maximum(working - underfilled, 0),
-        }
+    def budget_s(self) -> Budget:
+        """Work hides communication, which hides transfers."""
+        busy, working = self.busy.total_ns, self.working.total_ns
+        occupied = Intervals.covering(self.gpu.events.filter(_ROLE != "transfer")).total_ns
+        underfilled = min(self._empty_sm_ns(), working)
+        return Budget(
+            starved=(self.duration_ns - busy) / 1e9,
+            waiting=(occupied - working) / 1e9,
+            transfer=(busy - occupied) / 1e9,
+            underfilled=underfilled / 1e9,
+            working=(working - underfilled) / 1e9,
+        )
 
     def activity(self) -> KernelActivity:
-        gaps = gaps_of(self.gpu, self.busy)
+        gaps = gaps_of(self.gpu, self.busy, self._first_ns, self._last_ns)
         lengths_ns = (self.kernels["end_ns"] - self.kernels["start_ns"]).to_numpy()
         return KernelActivity(
             count=len(self.kernels),
             span_ms=(self.gpu.last_ns - self.gpu.first_ns) / 1e6,
-            busy_pct=100 * self.busy.total_ns / self.span_ns,
+            busy_pct=100 * self.busy.total_ns / max(self.gpu.last_ns - self.gpu.first_ns, 1),
             busy_ms=self.busy.total_ns / 1e6,
             compute_ms=self.working.total_ns / 1e6,
             streams=self.gpu.events["stream"].n_unique(),
@@ -67,19 +69,15 @@ class Timeline:
             rank=self.gpu.rank,
         )
 
-    def _in_windows(self, intervals: Intervals) -> Floats:
-        return np.diff(intervals.covered_until(self.window_edges)).astype(np.float64)
-
-    def _empty_sm_ns(self) -> Floats:
+    def _empty_sm_ns(self) -> float:
         """A block runs on one SM, so with fewer blocks than SMs in flight the rest are certainly empty."""
         events = self.gpu.events.filter(ON_THE_GPU)
         if not self._sms or events.is_empty():
-            return np.zeros(len(self.window_edges) - 1)
+            return 0.0
         slices = Slices(events)
         blocks = slices.sum_of_running(events["blocks"].fill_null(self._sms).clip(1, self._sms).to_numpy() * 1.0)
         empty = np.where(blocks > 0, np.maximum(1 - blocks / self._sms, 0), 0)
-        so_far = np.r_[0.0, (empty * np.diff(slices.edges)).cumsum()]
-        return np.diff(np.interp(self.window_edges, slices.edges, so_far))
+        return float(empty @ np.diff(slices.edges))
 
     @cached_property
     def _computing(self) -> Intervals:

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
+from gpuwhy.analysis.thresholds import TOP_KERNELS
 from gpuwhy.analysis.traces.activity import TopKernel
-from gpuwhy.analysis.traces.thresholds import TOP_KERNELS
 
 # These are shells, named by the template argument that does the work.
 _CUTLASS = re.compile(r"cutlass::Kernel\d?<([\w:]+)")

@@ -20,6 +20,16 @@ def command(
         float | None, typer.Option(metavar="X", help="The rate that you measured on one GPU, to set against its peak.")
     ] = None,
     precision: Annotated[str, typer.Option(metavar="TYPE", help="Of --tflops: fp32, tf32, fp16 or bf16.")] = "fp32",
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="Leave out what comes before: 90s, 5m, 1:30, or a date and time."),
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Leave out what comes after. -30s counts from the end.")
+    ] = None,
+    phase: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only the time under this mark, or this range of a trace.")
+    ] = None,
     as_json: options.Json = False,
     html: options.Html = None,
     markdown: options.Markdown = False,
@@ -75,6 +85,9 @@ def command(
             theta=theta,
             price_per_gpu_hour=price_per_gpu_hour,
             price_per_kwh=price_per_kwh,
+            start=start,
+            end=end,
+            phase=phase,
             **reading,
         )
     report.deliver(diagnosis)

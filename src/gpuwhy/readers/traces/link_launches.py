@@ -59,7 +59,8 @@ def link_launches(records: Records, source: str) -> tuple[TracedGpu, ...]:
     # A copy to pageable memory returns only when it is done, whatever its name says.
     waiting_copies = work.filter(pl.col("to_pageable"))["correlation"].drop_nulls().implode()
     blocks_host = names.matching(records.host, names.BLOCKING_CALLS) | pl.col("correlation").is_in(waiting_copies)
-    host_events = records.host.with_columns(blocks_host=blocks_host.fill_null(False)).select(*HOST_COLUMNS)
+    flags = {"blocks_host": blocks_host.fill_null(False), "is_annotation": pl.col("kind") == "annotation"}
+    host_events = records.host.with_columns(**flags).select(*HOST_COLUMNS)
     gpus = []
     for (device,), events in sorted(work.partition_by("device", as_dict=True).items()):
         facts = records.gpus.get(device, GpuFacts())

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from gpuwhy.model.trace import PRODUCT_OPS
+from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.readers.kernels.flops import (
     LEFT_FACTORS,
     Product,
@@ -105,8 +105,8 @@ def with_shapes(work: pl.DataFrame, inputs: Sequence[RecordedInputs]) -> pl.Data
 
 def _main_kernels(kernels: pl.DataFrame) -> pl.DataFrame:
     """The longest kernels of the right kind, one for each part of the operator's work, in the order that they ran."""
-    likely = pl.col("op").is_in(PRODUCT_OPS) | (pl.col("op") == pl.col("wanted_op"))
-    is_helper = pl.col("wanted_op").is_in(PRODUCT_OPS) & pl.col("op").is_in(["elementwise", "copy"])
+    likely = pl.col("op").is_in(MULTIPLYING_OPS) | (pl.col("op") == pl.col("wanted_op"))
+    is_helper = pl.col("wanted_op").is_in(MULTIPLYING_OPS) & pl.col("op").is_in(["elementwise", "copy"])
     ranked = kernels.filter(~is_helper).sort(likely, pl.col("end_ns") - pl.col("start_ns"), "row", descending=True)
     chosen = ranked.filter(pl.int_range(pl.len()).over("owner_id") < pl.col("parts")).sort("row")
     return chosen.select("row", "owner", "inputs", part=pl.int_range(pl.len()).over("owner_id"))

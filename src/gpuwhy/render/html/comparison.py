@@ -96,5 +96,5 @@ def _timeline(shown: dict[str, GpuDiagnosis], steps: int) -> Timeline | None:
             Line.of(name.lower(), role, outline) for name, role in _ROLES.items() if (outline := outlines[name])
         ]:
             tracks.append(Track(title, unit, lines, top=100 if unit == "%" else None, from_zero=field != "temp_c"))
-    ribbons = [timelines.phase_ribbon(gpu, name, _MOST_PHASES) for name, gpu in shown.items() if not gpu.kernels]
+    ribbons = [timelines.phase_ribbon(gpu, name, _MOST_PHASES) for name, gpu in shown.items() if gpu.is_sampled]
     return Timeline(*timelines.span_of(list(shown.values())), [View("", ribbons, tracks)]) if tracks else None

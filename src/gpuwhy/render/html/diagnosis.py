@@ -77,7 +77,7 @@ def _stats(diagnosis: Diagnosis) -> Iterator[Stat]:
     yield (
         "Duration",
         duration(longest.duration_s),
-        counted(longest.kernels.count, "kernel") if longest.kernels else sampled,
+        counted(longest.kernels.count, "kernel") if longest.kernels and not longest.is_sampled else sampled,
     )
     if (activity_pct := mean_of(gpu.scores.mean_pct for gpu in gpus if gpu.scores)) is not None:
         high = mean_of(gpu.scores.frac_above for gpu in gpus if gpu.scores) or 0
@@ -117,13 +117,13 @@ def _budget(diagnosis: Diagnosis) -> Iterator[BudgetStep]:
 
 
 def _plane(gpus: Sequence[GpuDiagnosis]) -> Plane | None:
-    """The pair rule's; where its second field is not logged, that of the profiling fields."""
-    idle, high, memory, unit = th.IDLE_PCT, th.ACTIVITY_HIGH_PCT, th.MEM_UTIL_HIGH_PCT, th.UNIT_HIGH_PCT
+    """Of activity and memory utilization; where the second is not logged, that of the profiling fields."""
+    idle, high, memory, unit = th.IDLE_PCT, th.ACTIVITY_HIGH_PCT, th.MEM_UTIL_LOW_PCT, th.UNIT_HIGH_PCT
     if points := plane_of(gpus, "activity", "mem_util"):
         regions = [
             Region("idle", "idle", (0, idle), (0, memory)),
             Region("starved", "starved", (idle, high), (0, memory)),
-            Region("compute", "compute_bound", (high, 100), (0, memory)),
+            Region("compute, if power is high", "compute_bound", (high, 100), (0, memory)),
             Region("memory bandwidth", "bandwidth_bound", (0, 100), (memory, 100)),
         ]
         return Plane("Activity", "Memory busy", regions, *points)
@@ -142,7 +142,7 @@ def _unknowns(diagnosis: Diagnosis) -> Iterator[str]:
     gpus = diagnosis.gpus
     for fields, consequence in definitions.UNLOGGED:
         lacking = Group(tuple(gpu for gpu in gpus if not any(field in gpu.series for field in fields)))
-        is_moot = gpus[0].kernels and not {"sm_clock_mhz", "power_w"} & set(fields)
+        is_moot = not gpus[0].is_sampled and not {"sm_clock_mhz", "power_w"} & set(fields)
         if lacking and not is_moot and not any(set(fields) & set(part.means) for g in gpus for part in g.instances):
             yield (
                 consequence

@@ -39,7 +39,7 @@ def timeline_of(gpus: Sequence[GpuDiagnosis], odd: Mapping[str, str]) -> Timelin
     for gpu in shown:
         name = f"GPU {gpu.label}" + (f" {_ODD_MARK} {called(odd[gpu.label])}" if gpu.label in odd else "")
         # A trace's one phase is its verdict on the whole, which holds at no one moment.
-        ribbons = [] if gpu.kernels else [phase_ribbon(gpu, "Phases", bands // 2, shades="*")]
+        ribbons = [phase_ribbon(gpu, "Phases", bands // 2, shades="*")] if gpu.is_sampled else []
         ribbons += _held_ribbon(gpu, bands // 8)
         views.append(View(name, ribbons, list(_Tracks(gpu, steps).all())))
     return Timeline(*span_of(gpus), views) if any(view.tracks for view in views) else None

@@ -40,10 +40,10 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
 def _provenance(diagnosis: Diagnosis) -> str:
     longest = max(diagnosis.gpus, key=lambda gpu: gpu.duration_s)
     source = diagnosis.source or "Telemetry"
-    source = source if ", " in source or "://" in source else PurePath(source).name
+    source = source if "://" in source else ", ".join(PurePath(name).name for name in source.split(", "))
     kinds = ", ".join(filter(None, (diagnosis.format, "simulated" if diagnosis.simulated else None)))
     extent = [] if is_snapshot(longest) else [duration(longest.duration_s)]
-    if not longest.kernels:
+    if longest.is_sampled:
         extent.append(counted(longest.samples, "sample") + " a GPU" * (len(diagnosis.gpus) > 1))
     return f"{source}{f' ({kinds})' if kinds else ''}: {', '.join(extent)}"
 
@@ -52,7 +52,7 @@ def _write_budget(page: Page, diagnosis: Diagnosis) -> None:
     total_s, budget_j = diagnosis.budget_s.total(), diagnosis.budget_j
     whole = duration(total_s) + (f" of GPU time over {len(diagnosis.gpus)} GPUs" if len(diagnosis.gpus) > 1 else "")
     page.heading("Budget", whole + (f", {energy(budget_j.total())}" if budget_j else ""))
-    meanings = BUDGET_PARTS | (_IN_A_TRACE if any(gpu.kernels for gpu in diagnosis.gpus) else {})
+    meanings = BUDGET_PARTS | ({} if diagnosis.gpus[0].is_sampled else _IN_A_TRACE)
     for part, seconds in diagnosis.budget_s.parts().items():
         if seconds > 1e-9 * total_s:
             joules = f"{energy(getattr(budget_j, part)):>10}" if budget_j else ""

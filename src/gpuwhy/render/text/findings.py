@@ -15,6 +15,7 @@ def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool) 
     if findings:
         page.heading("Findings", "the costliest first")
     numbers_by_command: dict[str, int] = {}
+    numbers_by_advice: dict[str, int] = {}
     for number, finding in enumerate(findings, start=1):
         where = [gpus_called(finding.gpus)] if name_gpus and finding.gpus else []
         tags = ", ".join(where if finding.severity == "info" else [finding.severity, *where])
@@ -26,6 +27,8 @@ def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool) 
         )
         first = numbers_by_command.setdefault(finding.command, number) if finding.command else number
         advice = finding.advice if first == number else f"{finding.advice} The line under {first} does that."
+        if (said := numbers_by_advice.setdefault(finding.advice, number)) != number and first == number:
+            advice = f"As under {said}."
         page.paragraph(advice, lead="→ ".rjust(_INDENT + 2), lead_style="green")
         if finding.command and first == number:
             page.command(finding.command, _INDENT)

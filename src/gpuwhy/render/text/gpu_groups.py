@@ -31,7 +31,7 @@ def write_gpus(page: Page, diagnosis: Diagnosis) -> None:
         _write_scores(page, typical, is_detailed=is_detailed)
         _write_limiters(page, typical)
         _write_timeline(page, typical, span_s, is_detailed=is_detailed)
-        if is_detailed and (typical.kernels or is_snapshot(typical)):
+        if is_detailed and (not typical.is_sampled or is_snapshot(typical)):
             page.paragraph(typical.reason, lead=_label("why"))
         elif is_detailed:
             _write_phases(page, typical.phases)

@@ -33,7 +33,8 @@ def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> Renderab
         _write_gpus(page, traced)
         whose = f"GPU {label}{', the slowest' if activity.slowest else ''}: "
     summary = f"{activity.count:,} on {counted(activity.streams, 'stream')}"
-    summary += f", busy for {duration_ms(activity.busy_ms)} of {duration_ms(activity.span_ms)}"
+    length_ms = activity.busy_ms + sum(vars(activity.gaps_ms).values())
+    summary += f", busy for {duration_ms(activity.busy_ms)} of the trace's {duration_ms(length_ms)}"
     page.paragraph(whose + summary, lead="Kernels  ", lead_style="bold", indent=2, style="dim")
     _write_losses(page, activity)
     _write_top(page, activity.top[:_MOST_KERNELS])
