@@ -85,9 +85,9 @@ def of_diagnosis(diagnosis: Diagnosis) -> Definitions:
             "work is never of high confidence.",
         ),
         (
-            "Pair rule",
-            f"Activity is high from {th.ACTIVITY_HIGH_PCT:.0f}% and memory from {th.MEM_UTIL_HIGH_PCT:.0f}%. High "
-            "activity alone suggests compute, high memory bandwidth, and neither a GPU that waits for work.",
+            "Compute or memory",
+            f"Without profiling fields, memory utilization from {th.MEM_UTIL_LOW_PCT:.0f}% suggests memory bandwidth, "
+            f"less at a high power suggests compute, and activity under {th.ACTIVITY_HIGH_PCT:.0f}% a GPU that waits.",
         ),
         (
             "Limiter",
