@@ -219,6 +219,13 @@ def test_convert_keeps_a_table_whose_logs_are_gone(gone):
     assert files() == before
 
 
+def test_reports_among_the_logs_are_not_read(cli):
+    command = ("fleet", "d", "--workers", 1, "--csv", "d/groups.csv", "--html", "d/report.html")
+    diagnosis = gpuwhy.diagnose("d")
+    assert cli.json(*command) == cli.json(*command)
+    assert gpuwhy.diagnose("d").to_dict() == diagnosis.to_dict()
+
+
 def test_links_and_permissions_stay():
     Path("link").symlink_to("d/table")
     write_output("link", FLEET_TABLE, [EARLIER])

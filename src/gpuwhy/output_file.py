@@ -41,6 +41,13 @@ PROFILE = Kind("a profile", starts_like(rb'\{\s*"gpuwhy_profile"'))
 MEASUREMENTS = Kind("measurements", starts_like(rb'\{"gpuwhy_measurements"'))
 
 
+def is_report(path: Path) -> bool:
+    """Whether gpuwhy wrote this as a report. One that lies among logs must not be read as another."""
+    with suppress(OSError):
+        return FLEET_TABLE.is_earlier(path) or HTML.is_earlier(path) or MARKDOWN.is_earlier(path)
+    return False
+
+
 def check_output(path: File, kind: Kind, inputs: Iterable[File | None] = (), *, force: bool | None = None) -> None:
     """Refuse a path that cannot or may not be written. Call it before the work, so that a bad path costs nothing.
 

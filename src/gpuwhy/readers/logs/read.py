@@ -9,6 +9,7 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted, listed
+from gpuwhy.output_file import is_report
 from gpuwhy.readers import sniff
 from gpuwhy.readers.logs.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon
 from gpuwhy.readers.logs.normalize.match_gpus import listing_order
@@ -58,11 +59,11 @@ def read_bytes(content: bytes, name: str = "standard input", options: ReadOption
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """The files under a folder that are not hidden, with log.2 before log.10."""
+    """The files under a folder that are neither hidden nor gpuwhy's reports, with log.2 before log.10."""
     for root, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names, key=lambda name: listing_order(Identity(host=name))):
-            if not name.startswith(".") and Path(root, name).is_file():
+            if not name.startswith(".") and Path(root, name).is_file() and not is_report(Path(root, name)):
                 yield Path(root, name)
 
 
