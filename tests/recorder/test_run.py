@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -126,6 +127,11 @@ def test_job_control_stops_and_resumes_both(start, machine):
     assert run.wait(60) == 0
 
 
+def test_the_status_survives_a_parent_that_ignores_its_children(cli, machine):
+    ignoring = partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
+    assert cli("run", "--", "sh", "-c", "exit 6", env=machine(BUSY), preexec_fn=ignoring).returncode == 6
+
+
 def test_nohup_still_holds_for_the_command(machine):
     command = ["nohup", sys.executable, "-m", "gpuwhy", "run", "--", "sh", "-c", "kill -HUP $$; echo alive"]
     assert subprocess.run(command, env=machine(NO_DRIVER), capture_output=True).stdout == b"alive\n"
@@ -151,6 +157,8 @@ def test_bad_output_or_interval_fails_before_the_job(cli, machine, tmp_path):
         (["-o", tmp_path, "--force"], "not a file"),
         (["--interval", "0.001"], "from 0.01"),
         (["--interval", "nan"], "from 0.01"),
+        (["--fail-on", "starvd"], "starvd"),
+        (["-o", "-"], "Standard output is the command's"),
     ):
         assert words in cli.refusal("run", *options, "--", "touch", tmp_path / "ran", env=machine(BUSY))
     assert (kept.read_text(), (tmp_path / "ran").exists()) == ("earlier", False)
@@ -207,7 +215,7 @@ def test_killing_run_leaves_the_job_and_ends_the_recorder(start, machine, tmp_pa
 
 
 def test_nothing_loads_polars_or_numpy_while_sampling(start, machine, tmp_path):
-    run = start("run", "-o", tmp_path / "run", "--", *COUNTING, env=machine(BUSY))
+    run = start("run", "-o", tmp_path / "run", "--fail-under", "0.1", "--", *COUNTING, env=machine(BUSY))
     record = start("record", "-o", tmp_path / "record", env=machine(BUSY))
     wait_until(lambda: rows_in(tmp_path / "run", "host") and rows_in(tmp_path / "record", "host"))
     processes = [psutil.Process(record.pid), psutil.Process(run.pid), *psutil.Process(run.pid).children()]

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -27,7 +28,7 @@ class Report:
 
     inputs: Sequence[File | None] = ()
     as_json: bool = False
-    html: File | None = None
+    html: Path | None = None
     markdown: bool = False
     fail_under: float | None = None
     fail_on: Sequence[str] | None = None

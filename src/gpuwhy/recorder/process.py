@@ -16,11 +16,8 @@ STARTED, FAILED, STOP = "gpuwhy started", "gpuwhy failed: ", "stop"
 START_TIMEOUT_S = 20.0  # without persistence mode the driver takes a second or two for each GPU
 STOP_TIMEOUT_S = 5.0
 
-
-def python_calling(module: str) -> list[str]:
-    """The command that calls a module's `main` from this copy of gpuwhy, which no file of the job's can shadow."""
-    source = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import main; main()"
-    return [sys.executable, "-P", "-c", source, str(Path(__file__).parents[2])]
+# This copy of gpuwhy, which with -P no file of the job's can shadow.
+_MAIN = "import sys; sys.path.append(sys.argv.pop(1)); from gpuwhy.recorder.process_main import main; main()"
 
 
 class RecorderProcess:
@@ -69,7 +66,7 @@ class RecorderProcess:
             mailbox_descriptor, self.mailbox = tempfile.mkstemp(prefix="gpuwhy-", suffix=".marks")
             os.close(mailbox_descriptor)
         self._process = subprocess.Popen(
-            python_calling("gpuwhy.recorder.process_main"),
+            [sys.executable, "-P", "-c", _MAIN, str(Path(__file__).parents[2])],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=descriptor,

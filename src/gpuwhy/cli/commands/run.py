@@ -1,14 +1,15 @@
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from gpuwhy.cli import options
 from gpuwhy.cli.report import Report
-from gpuwhy.cli.run_supervisor import RunOptions, supervise_in_fresh_interpreter
+from gpuwhy.cli.run_supervisor import supervise
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.run_command import files_named
-from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S
+from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
 # Everything from the command's name on is the command's, with or without "--".
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -39,15 +40,15 @@ def command(
     """
     if str(output) == "-":
         raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
-    report: dict[str, Any] = {
-        "as_json": as_json,
-        "html": html,
-        "markdown": markdown,
-        "price_per_gpu_hour": price_per_gpu_hour,
-        "price_per_kwh": price_per_kwh,
-        "fail_under": fail_under,
-        "fail_on": fail_on,
-    }
-    checked = Report(inputs=(output, *files_named(words)), **report)
-    settings = {"interval_s": interval_s, "profiling": not no_profiling, "overwrite": force}
-    supervise_in_fresh_interpreter(words, RunOptions(output, settings, report, checked.status_without_result))
+    make_report = partial(
+        Report,
+        inputs=(output, *files_named(words)),
+        as_json=as_json,
+        html=html,
+        markdown=markdown,
+        price_per_gpu_hour=price_per_gpu_hour,
+        price_per_kwh=price_per_kwh,
+        fail_under=fail_under,
+        fail_on=fail_on,
+    )
+    supervise(words, output, Settings(interval_s, profiling=not no_profiling, overwrite=force), make_report)
