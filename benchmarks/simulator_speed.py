@@ -23,9 +23,11 @@ def memory() -> None:
 def speed() -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     import numpy as np
+    import polars as pl
 
+    from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
     from gpuwhy.profile_file import profile_for
-    from gpuwhy.simulator.cost.costs import Costs
+    from gpuwhy.simulator.cost.from_kernels import cost_kernels
     from gpuwhy.simulator.simulate import simulate
     from tests.simulator.reference import simulate_plainly
 
@@ -35,9 +37,12 @@ def speed() -> None:
         return time.process_time() - start_s, latency_ms
 
     random = np.random.default_rng(0)
-    columns = random.exponential(0.5, KERNELS), random.uniform(600, 1400, KERNELS), random.random(KERNELS)
+    given = {"latency_ms": random.exponential(0.5, KERNELS), "clock_mhz": random.uniform(600, 1400, KERNELS)}
+    table = (
+        pl.DataFrame(schema=KERNEL_COLUMNS).clear(KERNELS).with_columns(**given, compute_share=random.random(KERNELS))
+    )
     for device in ("T4", "A100"):
-        costs = Costs.of(profile_for(device), *columns)
+        costs = cost_kernels(Kernels(table), profile_for(device))
         (fast_s, fast_ms), (plain_s, plain_ms) = (
             min(timed(simulate, costs) for _ in range(5)),
             timed(simulate_plainly, costs),

@@ -10,7 +10,6 @@ from .api.diagnose import diagnose as diagnose
 from .api.diagnose import scores as scores
 from .api.fleet import diagnose_fleet as diagnose_fleet
 from .api.kernels_of import kernels_of as kernels_of
-from .api.objectives import GpuObjectives as GpuObjectives
 from .api.predict import predict as predict
 from .api.read import read as read
 from .api.read import read_prometheus as read_prometheus
@@ -27,6 +26,7 @@ from .model.errors import GpuwhyError as GpuwhyError
 from .model.kernels import Kernels as Kernels
 from .model.telemetry import Telemetry as Telemetry
 from .optimize.reordering.plan import Plan as Plan
+from .optimize.search.objectives import GpuObjectives as GpuObjectives
 from .simulator.prediction import Prediction as Prediction
 
 __version__: str

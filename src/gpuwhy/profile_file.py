@@ -30,6 +30,10 @@ def profile_for(device: DeviceChoice) -> Profile:
     return profile_of(device_named(device))
 
 
+def profiles_given(*devices: DeviceChoice | None) -> list[Profile | None]:
+    return [None if device is None else profile_for(device) for device in devices]
+
+
 def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:
     if fault := fault_in(profile):
         raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")

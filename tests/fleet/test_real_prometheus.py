@@ -35,9 +35,7 @@ def test_a_sample_on_the_edge_of_two_slices_is_fetched_once(prometheus, monkeypa
 
 def test_diagnose_takes_one_job(cli, prometheus):
     answer = cli.json("diagnose", "--prometheus", prometheus, *history.WINDOW, "--label", "pod=train-1")
-    assert [(gpu["host"], gpu["samples"], gpu["bottleneck"]) for gpu in answer["gpus"]] == [
-        ("node-a", 120, "busy")
-    ]
+    assert [(gpu["host"], gpu["samples"], gpu["bottleneck"]) for gpu in answer["gpus"]] == [("node-a", 120, "busy")]
 
 
 @pytest.mark.parametrize(

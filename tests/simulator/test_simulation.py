@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpuwhy import predict
 from gpuwhy.profile_file import profile_for
-from gpuwhy.simulator.cost.costs import Costs, Settings
+from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.simulate import simulate, simulate_in_detail
 from tests.simulator.reference import simulate_plainly
@@ -64,7 +64,7 @@ def test_repeats_and_loops_equal_rows_written_out(rows, profile, loops):
 
 
 def test_the_papers_two_kernels_settle_at_their_weighted_mean():
-    run = simulate(Costs.of(profile_for("RTX 3060M"), [60, 20], [1580, 1680], 0), loops=25)
+    run = simulate(cost_kernels(kernels(timed(60, 1580, 0), timed(20, 1680, 0)), profile_for("RTX 3060M")), loops=25)
     assert (run.latency_ms, run.final_clock_mhz) == pytest.approx((2000, 1605))
 
 
@@ -80,7 +80,7 @@ def test_a_windowed_clock_follows_a_step_over_one_window_and_an_immediate_one_at
 
 def test_a_kernel_that_spans_a_tick_goes_on_at_the_new_clock():
     # 20 ms at 1590 MHz do 39.75 ms of its work; the window then holds three ticks of 1590 and one of 800.
-    run = simulate(Costs.of(profile_for("T4"), 50, 800, 1))
+    run = simulate(cost_kernels(kernels(timed(50, 800, 1)), profile_for("T4")))
     assert run.latency_ms == pytest.approx(20 + (50 - 39.75) * 800 / 1392.5)
 
 

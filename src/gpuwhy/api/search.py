@@ -1,26 +1,15 @@
 """Searches a space of architectures for the best trade of quality against a GPU's predicted costs."""
 
-import zlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from os import PathLike, fspath
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
 from typing import Any
 
-from gpuwhy.api.objectives import GpuObjectives
-from gpuwhy.api.predict import variant_notes
-from gpuwhy.model.errors import GpuwhyError, import_extra
-from gpuwhy.model.result import Named, Note
-from gpuwhy.model.words import counted
-from gpuwhy.optimize.search.pareto import front_of
-from gpuwhy.optimize.search.result import EVALUATED, FAILED, OVER_BUDGET, Candidate, Fronts, Search
-from gpuwhy.optimize.search.space import check_space, loaded_space
+from gpuwhy.model.errors import import_extra
+from gpuwhy.optimize.search.objectives import GpuObjectives
+from gpuwhy.optimize.search.result import Search
 from gpuwhy.profile_file import DeviceChoice, profile_for
-from gpuwhy.simulator.caveats import profile_notes
-from gpuwhy.simulator.profiles.profile import constants_of
-
-_EXAMPLE = Path(__file__).parents[1] / "examples" / "search_space.py"
+from gpuwhy.simulator.caveats import variant_notes
 
 
 def search(
@@ -44,53 +33,18 @@ def search(
     is a loss. With `storage`, a SQLite file or Optuna's URL, the same call resumes until `trials` have finished in all.
     Ctrl-C ends the search early, with the front so far.
     """
-    if trials < 0:
-        raise GpuwhyError(f"The number of trials cannot be {trials}. Give 0 or more.")
-    profile, direction = profile_for(device), "minimize" if lower_is_better else "maximize"
-    options: dict[str, Any] = {"sustained": sustained, "power_limit_w": power_limit_w, "launch_us": launch_us}
-    goals = GpuObjectives(device=profile, minimize=minimize, budgets=budgets, **options)
-    import_extra("torch", extra="nas", needed_for="Architecture search")
-    from gpuwhy.optimize.search.study import candidates_of, opened_study, run_trials
-
-    path = (_EXAMPLE if space == "example" else Path(space)) if isinstance(space, str | PathLike) else None
-    name = study or f"{path.stem if path else 'search'} on {profile.name}"
-    settings = options | {"minimize": list(goals.minimize), "budgets": goals.budgets, "quality": direction}
-    settings["device"] = zlib.crc32(repr((profile.governor, constants_of(profile))).encode())
-    opened: AbstractContextManager[Any] = loaded_space(path) if path else nullcontext(space)
-    with opened as functions:
-        check_space(functions, str(path or "The search space"))
-        with opened_study(
-            fspath(storage) if storage else None, name, [direction, *goals.directions], settings
-        ) as running:
-            finished = run_trials(running, goals.objective(functions.build, functions.quality), trials, seed)
-            candidates = candidates_of(running)
-    if finished and candidates and all(candidate.outcome == FAILED for candidate in candidates):
-        failure = f"every candidate failed. The last, {dict(candidates[-1].params)}: {candidates[-1].reason}."
-        raise GpuwhyError(f"{path or 'The search space'}: {failure}")
-    evaluated = [candidate for candidate in candidates if candidate.outcome == EVALUATED]
-    fronts = (front_of(evaluated, [cost], direction) for cost in ("latency_ms", "sum_of_kernels_ms", "flops"))
-    counts = Counter(candidate.outcome for candidate in candidates)
-    return Search(
-        device=profile.name,
-        study=name,
-        seed=seed,
-        minimize=goals.minimize,
-        budgets=Named(goals.budgets),
-        quality_direction=direction,
+    profile = profile_for(device)
+    goals = GpuObjectives(
+        device=profile,
+        minimize=minimize,
+        budgets=budgets,
         sustained=sustained,
-        interrupted=not finished,
-        counts=Named({outcome: counts[outcome] for outcome in (EVALUATED, OVER_BUDGET, FAILED)}),
-        front=front_of(evaluated, goals.minimize, direction),
-        fronts_by=Fronts(*(tuple(candidate.trial for candidate in front) for front in fronts)),
-        candidates=candidates,
-        notes=(*_notes(candidates, finished, storage is not None), *profile_notes(profile), *variant_notes(device)),
+        power_limit_w=power_limit_w,
+        launch_us=launch_us,
     )
+    import_extra("torch", extra="nas", needed_for="Architecture search")
+    from gpuwhy.optimize.search.run_search import run_search
 
-
-def _notes(candidates: Sequence[Candidate], finished: bool, stored: bool) -> Iterator[Note]:
-    if not finished:
-        advice = "Run it again to go on." if stored else "With `--storage study.db` a search can be resumed."
-        yield Note("interrupted", f"The search was interrupted after {counted(len(candidates), 'trial')}. {advice}")
-    if failed := [candidate for candidate in candidates if candidate.outcome == FAILED]:
-        first = f"trial {failed[0].trial}, {failed[0].reason}"
-        yield Note("failed_candidates", f"{counted(len(failed), 'candidate')} failed. The first was {first}.")
+    direction = "minimize" if lower_is_better else "maximize"
+    found = run_search(space, goals, direction, trials=trials, seed=seed, storage=storage, name=study)
+    return replace(found, notes=(*found.notes, *variant_notes(device, profile)))

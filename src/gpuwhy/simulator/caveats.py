@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from gpuwhy.model.devices import variants_of
 from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import figure, listed, percent
@@ -41,6 +42,13 @@ def profile_notes(profile: Profile) -> Iterator[Note]:
             "assumed_governor", f"That this GPU's governor is {profile.governor} is assumed; no study has tested it."
         )
     yield from governor_of(profile).assumptions()
+
+
+def variant_notes(device: object, picked: Profile) -> Iterator[Note]:
+    """Says which variant a family name picked."""
+    names = [variant.name for variant in variants_of(device)] if isinstance(device, str) else []
+    if picked.name in names and (others := ", ".join(name for name in names if name != picked.name)):
+        yield Note("device_variant", f"{device} is taken as {picked.name}. The others are {others}.")
 
 
 def _notes_on_settings(prediction: Prediction) -> Iterator[Note]:

@@ -1,6 +1,8 @@
 """Costs and simulates kernels, and sums the run up as a Prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -25,6 +27,7 @@ from gpuwhy.simulator.simulate import (
     simulate_sustained,
 )
 
+_SWEEP_SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5)  # of the limit; few drivers allow less than half
 _MOST_BINS = 4000
 _MOST_TIMELINE_TICKS = 2_000_000
 _MOST_PULLERS = 5
@@ -44,7 +47,21 @@ class Question:
     measured_on: Profile | None = None
     loops: int = 1
     timeline: bool = False
-    sweep_w: tuple[float, ...] = ()
+    sweep: bool | Sequence[float] = False
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.loops <= 1e15 and self.loops == int(self.loops)):
+            raise GpuwhyError(f"The number of loops must be a whole number of 1 or more, not {self.loops}.")
+        for limit_w in self.sweep_w:
+            Settings(power_limit_w=limit_w).checked(self.profile)
+
+    @cached_property
+    def sweep_w(self) -> list[float]:
+        if not isinstance(self.sweep, bool):
+            return list(map(float, self.sweep))
+        limit_w = self.settings.power_limit_w or self.profile.power_limit_w
+        limits_w = (float(round(share * limit_w)) for share in _SWEEP_SHARES if self.sweep)
+        return [lower_w for lower_w in limits_w if lower_w >= round(self.profile.idle_w)]
 
     def costs(self, kernels: Kernels, power_limit_w: float | None = None) -> Costs:
         settings = replace(self.settings, power_limit_w=power_limit_w or self.settings.power_limit_w)
@@ -52,7 +69,7 @@ class Question:
 
 
 def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
-    profile, settings, loops = question.profile, question.settings, question.loops
+    profile, settings, loops = question.profile, question.settings, int(question.loops)
     costs = question.costs(kernels)
     if question.timeline and most_ticks(costs, loops) > _MOST_TIMELINE_TICKS:
         raise GpuwhyError(
@@ -169,7 +186,7 @@ def _pullers(by_kernel: pl.DataFrame, ceiling_mhz: float) -> tuple[ClockPuller, 
 def _sweep(kernels: Kernels, question: Question, base: Run, *, sustained: bool) -> tuple[LimitPoint, ...]:
     limits_w = sorted(set(question.sweep_w), reverse=True)
     run_of = simulate_sustained if sustained else simulate
-    runs = [run_of(question.costs(kernels, limit_w), loops=question.loops) for limit_w in limits_w]
+    runs = [run_of(question.costs(kernels, limit_w), loops=int(question.loops)) for limit_w in limits_w]
     thriftiest = min(runs, key=lambda run: tidy(run.energy_j))
     return tuple(
         LimitPoint(

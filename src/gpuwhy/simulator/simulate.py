@@ -158,7 +158,6 @@ def board_of(costs: Costs, phase_ms: float) -> loop.Board:
     first_state = governor_of(profile).first_state(settings)
     # A governor's clock is no energy balance, so it could draw more than the limit allows.
     most_w = float(max(settings.power_limit_w or profile.power_limit_w, costs.power_w.max(initial=0.0)))
-    launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
     return loop.Board(
         governor=KINDS.index(profile.governor),
         first_state=first_state,
@@ -174,7 +173,7 @@ def board_of(costs: Costs, phase_ms: float) -> loop.Board:
         clock_w=float(profile.clock_w),
         most_w=most_w,
         most_owed_mj=loop.WINDOWS_OWED * most_w * profile.window_ticks * profile.tick_ms,
-        queue_ms=float(loop.LAUNCH_QUEUE * launch_ms),
+        queue_ms=float(loop.LAUNCH_QUEUE * settings.launch_ms(profile)),
     )
 
 

@@ -2,13 +2,14 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.api.tracing import is_trace
+from gpuwhy.readers.sniff import trace_files
 from gpuwhy.readers.traces import chrome_json
 from gpuwhy.readers.traces.read import read_traces
 from tests.readers.traces.writing import ADD, GEMM, NSYS_CSV, START_UNIX_S, Program, steady_matmuls, write_nsys_database
@@ -160,11 +161,13 @@ def test_a_truncated_csv_is_refused(tmp_path, lost):
 def test_logs_and_pipes_are_not_traces(tmp_path):
     (tmp_path / "log.json").write_text('{"status": "success", "data": {"result": []}}')
     os.mkfifo(tmp_path / "pipe")
-    assert not any(map(is_trace, [tmp_path / "log.json", tmp_path / "pipe", tmp_path / "absent", tmp_path, "-"]))
+    assert not any(
+        map(trace_files, [tmp_path / "log.json", tmp_path / "pipe", tmp_path / "absent", tmp_path, Path("-")])
+    )
 
 
 def test_telling_a_trace_imports_nothing_heavy():
-    code = "import sys, gpuwhy.api.tracing; print({'polars', 'numpy', 'msgspec', 'torch'} & set(sys.modules))"
+    code = "import sys, gpuwhy.readers.sniff; print({'polars', 'numpy', 'msgspec', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from gpuwhy.calibration.measure.bench import Card, Kernel, Observation, Size
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted
+from gpuwhy.output_file import MEASUREMENTS, write_output
 from gpuwhy.readers.sniff import kind_of
 from gpuwhy.readers.source import Source
 from gpuwhy.simulator.cost.demand import Floats
@@ -48,7 +49,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return clock_mhz[(polled_ms >= from_ms) & (polled_ms < to_ms)]
 
 
-class _Header(msgspec.Struct, kw_only=True):
+class _Header(msgspec.Struct):
     gpuwhy_measurements: int
     taken: str | None
     planned_trials: int
@@ -67,21 +68,17 @@ class Measurements:
         return [trial for trial in self.trials if trial.experiment == experiment]
 
 
-def write_header(file: BinaryIO, measurements: Measurements) -> None:
-    header = _Header(
-        gpuwhy_measurements=MEASUREMENTS_VERSION,
-        taken=measurements.taken,
-        planned_trials=measurements.planned_trials,
-        card=measurements.card,
-    )
-    append(file, header)
+def write_header(path: Path, taken: Measurements, overwrite: bool) -> None:
+    header = _Header(MEASUREMENTS_VERSION, taken.taken, taken.planned_trials, taken.card)
+    write_output(path, MEASUREMENTS, [msgspec.json.encode(header), b"\n"], force=overwrite)
 
 
-def append(file: BinaryIO, line: Trial | _Header) -> None:
+def append(path: Path, trial: Trial) -> None:
     """On the disk when this returns, since a GPU at full power can take its machine down."""
-    file.write(msgspec.json.encode(line) + b"\n")
-    file.flush()
-    os.fsync(file.fileno())
+    with path.open("ab") as file:
+        file.write(msgspec.json.encode(trial) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def is_measurements(path: Path) -> bool:

@@ -19,13 +19,22 @@ from gpuwhy.simulator.simulate import most_ticks
 
 SWITCH = "switch"  # the name of a plan's idle rows between tasks
 NO_TASK = -1
+_LONGEST_SWITCH_MS = 60_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    objective: str = "latency"
-    switch_cost_ms: float = 0.0
-    min_block_ms: float = 0.0
+    objective: str
+    switch_cost_ms: float
+    min_block_ms: float
+
+    def __post_init__(self) -> None:
+        if self.objective not in ("latency", "energy"):
+            raise GpuwhyError(f"Unknown objective {self.objective!r}. Use latency or energy.")
+        if not 0 <= self.switch_cost_ms <= _LONGEST_SWITCH_MS:
+            raise GpuwhyError(f"A switch cannot cost {self.switch_cost_ms:g} ms. Give 0 to {_LONGEST_SWITCH_MS:,} ms.")
+        if not 0 <= self.min_block_ms < np.inf:
+            raise GpuwhyError(f"The smallest block cannot be {self.min_block_ms:g} ms. Give 0 ms or more.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,18 @@
 """Kernels as the simulator takes them: arrays of latency, characteristic clock, compute share and power."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpuwhy.simulator.cost.demand import Demand, Floats, resting_power_w
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.profile import Profile
 
 # How a row got its latency; `Costs.origin` holds positions in this.
 ORIGINS = ("shapes", "measured", "scaled", "idle")
+_HIGHEST_CLOCK_SHARE = 1.25  # the catalogue's top clock is an estimate for cards that boost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +21,26 @@ class Settings:
 
     power_limit_w: float | None = None
     lock_clock_mhz: float | None = None  # a ceiling: the power limit still holds
-    start_clock_mhz: float | None = None  # also fills the governor's window
-    launch_ms: float | None = None
+    start_clock_mhz: float | None = None  # also what the governor remembers at the start
+    launch_us: float | None = None
+
+    def launch_ms(self, profile: Profile) -> float:
+        return profile.launch_ms if self.launch_us is None else self.launch_us / 1e3
+
+    def checked(self, profile: Profile) -> Self:
+        highest_mhz = round(_HIGHEST_CLOCK_SHARE * profile.top_clock_mhz)
+        ranges = (
+            ("power limit", self.power_limit_w, round(profile.idle_w), 5 * profile.power_limit_w, "W"),
+            ("locked clock", self.lock_clock_mhz, 100, highest_mhz, "MHz"),
+            ("start clock", self.start_clock_mhz, 100, highest_mhz, "MHz"),
+            ("launch time", self.launch_us, 0, 100_000, "µs"),
+        )
+        for what, value, low, high, unit in ranges:
+            if value is not None and not low <= value <= high:
+                raise GpuwhyError(
+                    f"A {what} of {value:g} {unit} is out of range for {profile.name}. Give {low:g} to {high:g} {unit}."
+                )
+        return self
 
 
 AS_SHIPPED = Settings()
@@ -48,53 +67,11 @@ class Costs:
     def __len__(self) -> int:
         return len(self.latency_ms)
 
-    @classmethod
-    def of(
-        cls,
-        profile: Profile,
-        latency_ms: ArrayLike,
-        clock_mhz: ArrayLike,
-        compute_share: ArrayLike,
-        repeat: ArrayLike = 1,
-    ) -> "Costs":
-        """Kernels with known constants and no table. Each draws what a throttled GPU does."""
-        given = np.broadcast_arrays(*map(np.atleast_1d, (latency_ms, clock_mhz, compute_share, repeat)))
-        latency, clock, share, repeats = (np.array(column, dtype=float) for column in given)
-        zeros = np.zeros(len(latency))
-        compute_ms = latency * share * clock / profile.top_clock_mhz
-        demand = Demand(latency * (1 - share), zeros, compute_ms, latency * (1 - share), latency * share, zeros + 1)
-        power_w = np.maximum(profile.held_share * profile.power_limit_w, resting_power_w(profile, clock))
-        demand = demand.drawing(profile, clock, power_w)
-        return cls(
-            profile=profile,
-            settings=AS_SHIPPED,
-            latency_ms=latency,
-            clock_mhz=clock,
-            compute_share=share,
-            power_w=power_w,
-            repeat=repeats,
-            launch_ms=zeros,
-            dram_mj=demand.dram_mj,
-            core_mj=demand.core_mj,
-            resting_scale=demand.resting_scale,
-            plain_ms=latency,
-            origin=np.full(len(latency), ORIGINS.index("measured"), dtype=np.int8),
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence["Costs"]) -> "Costs":
-        """One after another. They must share their profile and settings."""
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()
-        }
-        return replace(parts[0], **columns)
-
     def take(self, rows: NDArray[Any], repeat: ArrayLike | None = None) -> "Costs":
         """These rows in this order, and with new repeats if given."""
-        columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
+        columns: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         if repeat is not None:
             columns["repeat"] = np.asarray(repeat, dtype=float)
         return replace(self, **columns)
-
-    def _columns(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("profile", "settings")}

@@ -1,6 +1,6 @@
 """What kernels ask of a GPU, and from that their time and power at any clock and the clock where they settle."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -73,7 +73,7 @@ class Demand:
     def scaled(self, factor: Any) -> Self:
         """Longer kernels of the same power."""
         return replace(
-            self, **{name: column * factor for name, column in self._columns().items() if name != "resting_scale"}
+            self, **{name: column * factor for name, column in vars(self).items() if name != "resting_scale"}
         )
 
     def drawing(self, profile: Profile, clock_mhz: Floats, power_w: Floats) -> Self:
@@ -93,11 +93,8 @@ class Demand:
     def where(self, rows: Flags, other: "Demand") -> Self:
         """These kernels in `rows`, and the other's elsewhere."""
         return replace(
-            self, **{name: np.where(rows, column, getattr(other, name)) for name, column in self._columns().items()}
+            self, **{name: np.where(rows, column, getattr(other, name)) for name, column in vars(self).items()}
         )
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(self, **{name: column[rows] for name, column in self._columns().items()})
-
-    def _columns(self) -> dict[str, Floats]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: column[rows] for name, column in vars(self).items()})

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.kernels import MULTIPLYING_OPS, Kernels, first_fault
+from gpuwhy.model.kernels import MULTIPLYING_OPS, TIMINGS, Kernels, first_fault
 from gpuwhy.simulator.cost.costs import AS_SHIPPED, ORIGINS, Costs, Settings
 from gpuwhy.simulator.cost.demand import Demand, Flags, Floats
 from gpuwhy.simulator.cost.roofline import numbers
@@ -42,6 +42,11 @@ def cost_kernels(
         plain_ms = np.full(len(table), np.nan)
     plain_ms = np.where(np.isnan(plain_ms), rows.demand.latency_ms(profile, rows.clock_mhz), plain_ms)
     return replace(_costs(table, rows, origin, profile, settings), plain_ms=plain_ms)
+
+
+def check_timed(timed: str | None) -> None:
+    if timed not in (None, *TIMINGS):
+        raise GpuwhyError(f"Unknown timing {timed!r}. Use one of: {', '.join(TIMINGS)}.")
 
 
 def timings_of(table: pl.DataFrame, timed: str | None) -> pl.Series:
@@ -130,7 +135,6 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
         origin == _IDLE, rows.clock_mhz, _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
     )
     latency_ms, compute_share = _straightened(demand, profile, clock_mhz, settings.lock_clock_mhz)
-    launch_ms = profile.launch_ms if settings.launch_ms is None else settings.launch_ms
     return Costs(
         profile=profile,
         settings=settings,
@@ -139,7 +143,7 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
         compute_share=compute_share,
         power_w=demand.power_w(profile, clock_mhz),
         repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
-        launch_ms=np.where(np.isnan(numbers(table, "latency_ms")), launch_ms, 0.0),  # a timing holds its own waits
+        launch_ms=np.where(np.isnan(numbers(table, "latency_ms")), settings.launch_ms(profile), 0.0),
         dram_mj=demand.dram_mj,
         core_mj=demand.core_mj,
         resting_scale=demand.resting_scale,

@@ -2,12 +2,11 @@
 
 import inspect
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from gpuwhy.api.kernels_of import kernels_of
-from gpuwhy.api.predict import check_settings
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.search.candidate_costs import METRICS, figures_of
@@ -15,6 +14,7 @@ from gpuwhy.optimize.search.result import EVALUATED, FAILED, OUTCOME, OVER_BUDGE
 from gpuwhy.profile_file import DeviceChoice, profile_for
 from gpuwhy.readers.kernels.user_file import as_arguments, failure_in
 from gpuwhy.simulator.cost.costs import Settings
+from gpuwhy.simulator.profiles.profile import constants_of
 
 if TYPE_CHECKING:
     import optuna
@@ -50,8 +50,18 @@ class GpuObjectives:
                 raise GpuwhyError(f"The budget of {name} is {most:g}. Give a number above 0.")
         self.sustained = sustained
         self._profile = profile_for(device)
-        self._settings = Settings(power_limit_w=power_limit_w, launch_ms=None if launch_us is None else launch_us / 1e3)
-        check_settings(self._settings, self._profile)
+        self._settings = Settings(power_limit_w=power_limit_w, launch_us=launch_us).checked(self._profile)
+
+    def _study_settings(self) -> dict[str, Any]:
+        """What a stored study must have been run with."""
+        return {
+            "sustained": self.sustained,
+            "power_limit_w": self._settings.power_limit_w,
+            "launch_us": self._settings.launch_us,
+            "minimize": list(self.minimize),
+            "budgets": self.budgets,
+            "device": zlib.crc32(repr((self._profile.governor, constants_of(self._profile))).encode()),
+        }
 
     @property
     def directions(self) -> list[str]:
@@ -64,7 +74,7 @@ class GpuObjectives:
         All figures go into the trial's user attributes, and the budgets into its constraints. A candidate over a
         budget is pruned, so that what follows this call is skipped.
         """
-        kernels = candidate if isinstance(candidate, Kernels) else kernels_of(candidate, *example_inputs)
+        kernels = candidate if isinstance(candidate, Kernels) else _kernels_of(candidate, example_inputs)
         figures = asdict(figures_of(kernels, self._profile, self._settings, sustained=self.sustained))
         for name, value in figures.items():
             trial.set_user_attr(name, value)
@@ -141,5 +151,11 @@ def _module_and_kernels(built: Any) -> tuple[Any, Kernels]:
     module, *inputs = built
     if isinstance(inputs[0], Kernels):
         return module, inputs[0]
-    positional, keyword_inputs = as_arguments(inputs)
-    return module, kernels_of(module, *positional, keyword_inputs=keyword_inputs)
+    return module, _kernels_of(module, *as_arguments(inputs))
+
+
+def _kernels_of(module: Any, inputs: Sequence[Any], keyword_inputs: Mapping[str, Any] | None = None) -> Kernels:
+    import_extra("torch", extra="nas", needed_for="Reading a PyTorch module")
+    from gpuwhy.readers.kernels.pytorch.from_module import kernels_of_module
+
+    return kernels_of_module(module, inputs, keyword_inputs)
