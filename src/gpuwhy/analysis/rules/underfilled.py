@@ -43,7 +43,10 @@ def find(run: RuleInput) -> Iterator[Finding]:
 def find_in_trace(run: RuleInput) -> Iterator[Finding]:
     if group := run.losing("underfilled", "underfilled"):
         summary = f"Kernels with fewer blocks than the GPU has SMs left SMs empty, worth {group.cost('underfilled')}."
-        yield group.finding("underfilled", group.severity("underfilled"), summary, _ADVICE, wasted="underfilled")
+        # SM activity over the whole run is better evidence than the size of grids.
+        is_measured = all("sm_active_pct" in run.sampled.get(gpu.label, gpu).series for gpu in group.gpus)
+        severity = "info" if is_measured else group.severity("underfilled")
+        yield group.finding("underfilled", severity, summary, _ADVICE, wasted="underfilled")
 
 
 _NO_SMS = "SM activity is not logged beside utilization. Record DCGM fields 1001 and 1002."
