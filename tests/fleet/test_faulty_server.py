@@ -94,7 +94,8 @@ def test_a_passing_fault_is_retried_after_growing_pauses(fault, pauses_s):
         fleet = gpuwhy.diagnose_fleet(prometheus=stand_in.url, **WINDOW)
     assert (fleet.complete, fleet.gpu_hours) == (True, 7.5)
     assert len(pauses_s) == 3
-    assert 0 < pauses_s[0] <= pauses_s[1] <= pauses_s[2]
+    for attempt, pause_s in enumerate(pauses_s):
+        assert 0.5 <= pause_s / (server.FIRST_PAUSE_S * 2**attempt) <= 1
 
 
 def test_retry_after_is_obeyed(pauses_s):

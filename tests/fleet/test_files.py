@@ -98,7 +98,9 @@ def test_each_file_is_parsed_once_and_progress_is_reported(daily_files, monkeypa
 def test_processes_work_from_a_script_without_a_main_guard(daily_files, expected, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        f"import gpuwhy\nprint('start')\nprint(gpuwhy.diagnose_fleet({str(daily_files)!r}, workers=2).verdict)"
+        "import gpuwhy\nfrom gpuwhy.fleet.inputs.split_by_host import Piece\n"
+        "Piece.read = None  # so that only another process can read a file\n"
+        f"print('start')\nprint(gpuwhy.diagnose_fleet({str(daily_files)!r}, workers=2).verdict)"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert (done.stdout.splitlines(), done.stderr) == (["start", expected["verdict"]], "")

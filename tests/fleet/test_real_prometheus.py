@@ -1,5 +1,7 @@
 """Against a real server on loopback, back-filled with the known history."""
 
+from unittest.mock import Mock
+
 import httpx
 import pytest
 
@@ -27,10 +29,14 @@ def test_a_slice_that_is_too_large_is_halved(small_prometheus):
 
 
 def test_a_sample_on_the_edge_of_two_slices_is_fetched_once(prometheus, monkeypatch):
+    """Counted as they arrive, since joining the slices would hide a repeat."""
     monkeypatch.setattr(client, "FIRST_SLICE_MS", 20 * 60_000 - 1)
+    rows_of_arrays = Mock(wraps=client.rows_of_arrays)
+    monkeypatch.setattr(client, "rows_of_arrays", rows_of_arrays)
     telemetry = gpuwhy.read_prometheus(prometheus, since=history.START_S - 1200 + 0.001, until=history.END_S + 600)
     assert len(telemetry.samples) == 6 * history.POLLS - len(history.GAP)
-    assert "duplicate_rows" not in {note.code for note in telemetry.notes}
+    fetched = sum(len(times_s) for call in rows_of_arrays.call_args_list for _, times_s, _ in call.args[0])
+    assert fetched == sum(len(one.points) for one in history.series())
 
 
 def test_diagnose_takes_one_job(cli, prometheus):

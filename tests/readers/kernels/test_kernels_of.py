@@ -121,6 +121,7 @@ def test_names_are_unique_and_come_before_their_use():
         assert set(after) <= seen
         seen.add(name)
     assert "optimizer.update" in seen
+    assert (table["after"].list.len() > 0).mean() > 0.9
 
 
 def test_autocast_follows_cudas_rules():

@@ -1,13 +1,16 @@
+import itertools
 import json
 import re
+import threading
 
+import polars as pl
 import pytest
 
 import gpuwhy
 from gpuwhy.model.clock_events import ClockEvent
-from gpuwhy.readers import source as log
-from gpuwhy.readers.logs.normalize import row_times as timeline
-from gpuwhy.readers.logs.parse import wide_table
+from gpuwhy.readers import source
+from gpuwhy.readers.logs.normalize import row_times
+from gpuwhy.readers.logs.parse import csv_rows, wide_table
 from tests.readers.logs import samples
 from tests.readers.logs.checks import assert_is_clean, assert_is_the_run, notes, values
 from tests.readers.logs.samples import DCGMI, ROWS, SMI_CSV, START_S, WHOLE_RUN, braces, labels, lines, polls, stamp
@@ -23,7 +26,8 @@ def test_every_format_gives_the_same_run(read, name):
 
 @pytest.mark.parametrize("name", WHOLE_RUN)
 def test_blocks_may_end_anywhere(read, monkeypatch, name):
-    monkeypatch.setattr(log, "BLOCK_BYTES", 150)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 150)
+    monkeypatch.setattr(source, "_LOOK_AHEAD_BYTES", 0)  # or each block would run on to the end of its line
     monkeypatch.setattr(wide_table, "LEAST_MEMO_CELLS", 1)
     assert_is_the_run(read(WHOLE_RUN[name]))
 
@@ -260,6 +264,23 @@ def test_prometheus_errors_and_unnamed_series(read, refusal):
     assert values(read(vector, column_map={"value": "gpu_util_pct"}), "gpu_util_pct") == [7]
 
 
+@pytest.mark.parametrize("name", ["JSON records", "rocm-smi/json", "amd-smi/json", "Prometheus JSON"])
+def test_a_torn_json_document_costs_only_itself(read, name):
+    text = WHOLE_RUN[name].decode()
+    opening = text.index("{")
+    telemetry = read(text[: opening + 40] + "\n" + text)
+    assert values(telemetry, "gpu_util_pct") == samples.UTIL_PCT[0]
+    assert "1 line" in notes(telemetry)["skipped_lines"]
+
+
+@pytest.mark.parametrize("between", ["", "\n", "\nFri Mar 13 11:06:40 UTC 2026\n"])
+def test_prometheus_replies_that_a_loop_appended(read, between):
+    replies = (
+        samples.prometheus((metric, labels(gpu), found[gpu])) for metric, found in samples.METRICS for gpu in (0, 1)
+    )
+    assert_is_the_run(read(between.join(replies)))
+
+
 def test_simulated_logs_say_so(read):
     assert read("# simulated by a test\n" + SMI_CSV).simulated
     assert not read(SMI_CSV).simulated
@@ -292,11 +313,40 @@ def test_a_loop_that_clears_the_screen_is_still_read(read):
     assert_is_the_run(read(WHOLE_RUN["nvidia-smi table"].replace(b"Fri Mar", b"\x1b[H\x1b[2J\x1b[3JFri Mar")))
 
 
-def test_a_large_log_is_read_in_parallel(read, monkeypatch):
-    monkeypatch.setattr(log, "BLOCK_BYTES", 150)
-    monkeypatch.setattr(wide_table, "LEAST_MEMO_CELLS", 1)
-    monkeypatch.setattr(timeline, "_LARGE_ROWS", 1)
+def test_a_large_logs_next_block_is_split_while_the_first_is_converted(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 150)
+    meeting = Meeting()
+    meets_on_calls(monkeypatch, csv_rows.CellReader, "_regular_cells", meeting, calls={1})
+    meets_on_calls(monkeypatch, wide_table.WideTable, "add", meeting, calls={0})
     assert_is_the_run(read(SMI_CSV))
+    assert len(meeting.passed) == 2
+
+
+def test_a_large_logs_columns_are_put_in_order_side_by_side(read, monkeypatch):
+    monkeypatch.setattr(row_times, "_LARGE_ROWS", 1)
+    monkeypatch.setattr(pl, "thread_pool_size", lambda: 2)
+    meeting = Meeting()
+    meets_on_calls(monkeypatch, pl.Series, "rechunk", meeting, calls={0, 1})
+    assert_is_the_run(read(SMI_CSV))
+    assert len(meeting.passed) == 2
+
+
+class Meeting(threading.Barrier):
+    def __init__(self):
+        super().__init__(2, timeout=20)
+        self.passed = []
+
+
+def meets_on_calls(monkeypatch, owner, name, meeting, calls):
+    """These calls of the method wait for another, which only a second thread can make."""
+    method, numbers = getattr(owner, name), itertools.count()
+
+    def waiting(*arguments):
+        if next(numbers) in calls:
+            meeting.passed.append(meeting.wait())
+        return method(*arguments)
+
+    monkeypatch.setattr(owner, name, waiting)
 
 
 def test_a_utilization_called_gpu_makes_no_gpus(read, refusal):

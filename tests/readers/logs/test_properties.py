@@ -4,14 +4,15 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.readers import source as log
+from gpuwhy.readers import source
 from gpuwhy.readers.logs.normalize.polls import polls_between_repeats, previous_occurrence
 from gpuwhy.readers.logs.parse import wide_table
 from gpuwhy.readers.logs.read import read_bytes
+from gpuwhy.readers.logs.values.numbers import NumberMemo
 from tests.readers.logs.checks import assert_is_clean
 from tests.readers.logs.samples import EVERY_FORMAT
 
@@ -48,7 +49,7 @@ def mutated(content, edits):
     return content
 
 
-def assert_diagnosed_or_refused(content):
+def is_diagnosed_and_not_refused(content):
     try:
         telemetry = read_bytes(content, "mutant")
     except gpuwhy.GpuwhyError as error:
@@ -56,15 +57,18 @@ def assert_diagnosed_or_refused(content):
     else:
         assert_is_clean(telemetry)
         json.dumps(gpuwhy.diagnose(telemetry).to_dict(), allow_nan=False)
-        return
+        return True
     assert message.startswith("mutant: ")
+    return False
 
 
 @pytest.mark.parametrize("name", SAMPLES)
 @settings(max_examples=25)
 @given(edits=EDITS)
+@example(edits=[])
 def test_a_damaged_log_is_diagnosed_or_refused(name, edits):
-    assert_diagnosed_or_refused(mutated(SAMPLES[name], edits))
+    is_diagnosed = is_diagnosed_and_not_refused(mutated(SAMPLES[name], edits))
+    assert is_diagnosed or edits  # the log that the damage starts from is read
 
 
 @given(st.lists(st.integers(0, 5), max_size=60))
@@ -82,6 +86,11 @@ def test_polls_match_a_plain_loop(codes):
 def test_remembered_cells_read_as_parsed_ones(cells):
     content = ("gpu,power\n0,1 W\n" + "".join(f"0,{cell}\n" for cell in cells)).encode()
     parsed = read_bytes(content)
-    with patch.object(wide_table, "LEAST_MEMO_CELLS", 1), patch.object(log, "BLOCK_BYTES", 60):
+    with (
+        patch.object(wide_table, "LEAST_MEMO_CELLS", 1),
+        patch.object(source, "BLOCK_BYTES", 60),
+        patch.object(NumberMemo, "numbers", autospec=True, side_effect=NumberMemo.numbers) as looked_up,
+    ):
         remembered = read_bytes(content)
+    assert looked_up.called
     assert (remembered.samples.rows(), remembered.notes) == (parsed.samples.rows(), parsed.notes)

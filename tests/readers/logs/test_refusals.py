@@ -46,6 +46,7 @@ def test_limits(refusal):
     assert "line is longer" in refusal(SMI_CSV + "9" * (source.MOST_LINE_BYTES + 1) + "\n")
     assert "columns, and the limit" in refusal("util," * (source.MOST_COLUMNS + 1) + "\n1,2\n")
     assert "nested deeper" in refusal('{"resultType":' + "[" * 100_000)
+    assert "nested deeper" in refusal('{"util": 5, "a": ' * 5000 + "1" + "}" * 5000)
     assert "nested deeper" in refusal('<nvidia_smi_log><gpu id="0">' + "<a>" * 5000 + "</a>" * 5000 + "</gpu>")
 
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
+from gpuwhy.readers import source
 from gpuwhy.readers.sniff import trace_files
 from gpuwhy.readers.traces import chrome_json
 from gpuwhy.readers.traces.read import read_traces
@@ -70,6 +71,7 @@ def test_any_block_size_reads_the_same(tmp_path_factory, block_bytes, sort_keys,
     whole = read_traces([path]).gpus[0]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chrome_json, "BLOCK_BYTES", block_bytes)
+        patch.setattr(source, "_LOOK_AHEAD_BYTES", 0)
         trace = read_traces([path])
     assert not trace.notes
     assert trace.gpus[0].events["name", "flops"].equals(whole.events["name", "flops"])
@@ -79,7 +81,11 @@ def test_any_block_size_reads_the_same(tmp_path_factory, block_bytes, sort_keys,
 @pytest.mark.parametrize("block_bytes", [400, 1 << 20])
 def test_kinetos_invalid_json_is_mended(tmp_path, monkeypatch, block_bytes):
     monkeypatch.setattr(chrome_json, "BLOCK_BYTES", block_bytes)
-    text = steady_matmuls(4).kernel("QUOTED", 30_000, 9000).copy(50_000, 10, 1, rate="RATE").text()
+    monkeypatch.setattr(source, "_LOOK_AHEAD_BYTES", 0)
+    program = steady_matmuls(4).kernel("QUOTED", 30_000, 9000).copy(50_000, 10, 1, rate="RATE")
+    for at in range(5):  # so that the faults lie before the last batch
+        program.host("aten::view", 60_000 + at, 1)
+    text = program.text()
     (tmp_path / "t.json").write_text(text.replace("QUOTED", 'say "hi" \\d').replace('"RATE"', "inf"))
     kernels = kernels_in(tmp_path / "t.json")
     assert (kernels.count, kernels.top[1].name, kernels.copies.host_to_device.count) == (5, 'say "hi" \\d', 1)
@@ -166,9 +172,14 @@ def test_logs_and_pipes_are_not_traces(tmp_path):
     )
 
 
-def test_telling_a_trace_imports_nothing_heavy():
-    code = "import sys, gpuwhy.readers.sniff; print({'polars', 'numpy', 'msgspec', 'torch'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
+def test_telling_a_trace_imports_nothing_heavy(tmp_path):
+    code = (
+        "import pathlib, sys; from gpuwhy.readers.sniff import trace_files; "
+        "print(len(trace_files(pathlib.Path())), {'polars', 'numpy', 'msgspec', 'torch', 'xopen'} & set(sys.modules))"
+    )
+    overlapping().write(tmp_path / "t.json")
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout == "1 set()\n"
 
 
 @pytest.mark.parametrize(
