@@ -113,6 +113,11 @@ def test_a_log_that_breaks_off_keeps_its_start(saved, suffix):
     assert any("breaks off" in note.message for note in telemetry.notes)
 
 
+def test_a_short_log_whose_gzip_was_stopped_loses_little(saved):
+    short = b"".join(LONG_LOG.splitlines(True)[:31])
+    assert gpuwhy.read(saved(gzip.compress(short)[:-8])).samples.height >= 27
+
+
 def test_the_content_decides_and_not_the_name(saved):
     assert Source.open(saved(b"plain", "unpacked.gz")).text() == b"plain"
     assert Source.open(saved(compressed(b"packed", "zst"), "misnamed.gz")).text() == b"packed"
@@ -135,8 +140,11 @@ def test_a_character_may_lie_across_two_chunks(text, encoding, size_bytes):
         assert b"".join(Source(text.encode(encoding), "text").text_chunks(size_bytes)).decode() == text
 
 
-def test_a_stray_byte_spoils_no_other_letter():
-    assert Source("训练 é ".encode() + "50 °C".encode("cp1252"), "text").text().decode() == "训练 é 50 °C"
+@pytest.mark.parametrize("size_bytes", [1, 2, 3, 100])
+def test_a_stray_byte_spoils_no_other_letter(monkeypatch, size_bytes):
+    monkeypatch.setattr(source, "_LOOK_AHEAD_BYTES", 0)
+    mixed = Source("训练 é ".encode() + "50 °C, Gélu, café".encode("cp1252"), "text")
+    assert b"".join(mixed.text_chunks(size_bytes)).decode() == "训练 é 50 °C, Gélu, café"
 
 
 def test_each_kind_is_told_by_its_content(contents, saved):

@@ -30,7 +30,6 @@ HEAD_BYTES = 1 << 17  # what an input is recognised by
 BLOCK_BYTES = 8 << 20
 PARQUET = b"PAR1"
 COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ\0")  # gzip, zstd, bzip2 and xz
-_STEP_BYTES = 1 << 12  # a read that meets the break in a file gives nothing, so each one is short
 _LOOK_AHEAD_BYTES = 1 << 14
 _COLOUR_OR_CLEAR = rb"\x1b\[(?:[0-9;]*m|H|[23]?J)"
 _TAIL_LINES = 20  # enough to know how wide a line's last value usually is
@@ -76,6 +75,8 @@ class Source:
         return self.size_bytes > BLOCK_BYTES
 
     def refusal(self, cause: str) -> GpuwhyError:
+        if self.is_compressed:  # damage gives garbage some way before the checksum that shows it
+            self._expands_past(8 * BLOCK_BYTES)
         return GpuwhyError(f"{self.name}: {cause}")
 
     def most_bytes(self, free_bytes: int) -> int:
@@ -147,11 +148,7 @@ class Source:
 
     def text_chunks(self, size_bytes: int) -> Iterator[bytes]:
         """The text in pieces of about this size, which may end anywhere."""
-        # charset-normalizer does not serve: one torn character makes it misread a whole UTF-8 log.
-        texts, _ = webencodings.iter_decode(self._chunks(size_bytes), "utf-8", _WESTERN)
-        for text in texts:
-            # Files that were joined hold several byte-order marks, and spreadsheets write no-break spaces.
-            chunk: bytes = text.replace("\ufeff", "").replace("\u00a0", " ").replace("\u202f", " ").encode()
+        for chunk in filter(None, _as_utf8(self._chunks(size_bytes))):
             if b"\0" in chunk:  # padding, the hole where a file was truncated under its writer, or unmarked UTF-16
                 chunk = re.sub(b"\0\0+", b"\n", chunk).translate(None, b"\0")
             if b"\r" in chunk:
@@ -166,49 +163,55 @@ class Source:
 
     def _chunks(self, size_bytes: int) -> Iterator[bytes]:
         is_only_a_look, total_bytes = size_bytes == HEAD_BYTES, 0
+        may_break_off = is_only_a_look or self.may_break_off
+        # A read that meets the break in a file gives nothing, so reads are short where the start is wanted anyway.
+        step_bytes = min(self.size_bytes // 256 + 16, size_bytes) if may_break_off else size_bytes
         usual_bytes = self.most_bytes(0) if self.is_compressed and not is_only_a_look else sys.maxsize
         with self._open() as file:
             plain = iter(lambda: _read_to_line_end(file, size_bytes), b"")
-            for chunk in self._decompressed(file, size_bytes) if self.is_compressed else plain:
+            for chunk in self._decompressed(file, size_bytes, step_bytes) if self.is_compressed else plain:
                 if total_bytes <= usual_bytes < (total_bytes := total_bytes + len(chunk)):
-                    self._refuse_if_bomb()
+                    self._refuse_if_bomb()  # before much of it is kept
                 if not is_only_a_look:
                     report_progress(f"Reading {self.name}", file.tell(), self.size_bytes)
                 yield chunk
-        if self.breaks_off and not (total_bytes and (is_only_a_look or self.may_break_off)):
+        if self.breaks_off and not (total_bytes and may_break_off):
             raise self._damaged("it ends too early")
 
-    def _decompressed(self, file: BinaryIO, size_bytes: int) -> Iterator[bytes]:
+    def _decompressed(self, file: BinaryIO, size_bytes: int, step_bytes: int) -> Iterator[bytes]:
         from xopen import xopen
 
-        chunk = bytearray()
+        pieces, held_bytes = [], 0
         try:
             with xopen(file, "rb", threads=0) as stream:
-                while piece := stream.read1(_STEP_BYTES):  # type: ignore[attr-defined]
-                    chunk += piece
-                    if len(chunk) >= size_bytes:
-                        yield bytes(chunk)
-                        chunk.clear()
+                while piece := stream.read1(step_bytes):  # type: ignore[attr-defined]
+                    pieces.append(piece)
+                    if (held_bytes := held_bytes + len(piece)) >= size_bytes:
+                        yield b"".join(pieces)
+                        pieces, held_bytes = [], 0
         except EOFError:
             self.breaks_off = True
         except Exception as error:  # each compression has errors of its own, and any of its data may be wrong
             raise self._damaged(str(error)) from error
-        yield bytes(chunk)
+        if pieces:
+            yield b"".join(pieces)
 
-    def _damaged(self, cause: str) -> GpuwhyError:
-        return self.refusal(
-            f"the compressed file is damaged or cut short ({cause}). Copy it again, or unpack what is left of it."
-        )
+    def _expands_past(self, size_bytes: int) -> bool:
+        """Decompresses that far without keeping anything, and refuses the file if it is damaged on the way."""
+        with self._open() as file:
+            sizes = map(len, self._decompressed(file, BLOCK_BYTES, BLOCK_BYTES))
+            return any(total_bytes > size_bytes for total_bytes in accumulate(sizes))
 
     def _refuse_if_bomb(self) -> None:
-        """Measures a file that expands more than is usual, before much of it is kept."""
-        most_bytes = self.most_bytes(FREE_EXPANSION_BYTES)
-        with self._open() as file:
-            if any(total > most_bytes for total in accumulate(map(len, self._decompressed(file, BLOCK_BYTES)))):
-                raise self.refusal(
-                    f"it decompresses to more than the limit of {most_bytes / 2**30:.3g} GiB for a file of its size. "
-                    "If that is its real size, decompress it first."
-                )
+        if self._expands_past(most_bytes := self.most_bytes(FREE_EXPANSION_BYTES)):
+            raise self.refusal(
+                f"it decompresses to more than the limit of {most_bytes / 2**30:.3g} GiB for a file of its size. "
+                "If that is its real size, decompress it first."
+            )
+
+    def _damaged(self, cause: str) -> GpuwhyError:
+        advice = "Copy it again, or unpack what is left of it."
+        return GpuwhyError(f"{self.name}: the compressed file is damaged or cut short ({cause}). {advice}")
 
 
 def name_of(path: str | os.PathLike[str]) -> str:
@@ -229,6 +232,20 @@ def naming(name: str) -> Iterator[None]:
 def refuse_if_over(count: int, most: int, things: str, advice: str = "Export fewer series.") -> None:
     if count > most:
         raise GpuwhyError(f"it has {count:,} {things}, and the limit is {most:,}. {advice}")
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    # charset-normalizer does not serve: one torn character makes it misread a whole UTF-8 log.
+    decoder = webencodings.IncrementalDecoder("utf-8", _WESTERN)
+    may_pass = False  # most chunks are ASCII, and are not worth copying twice
+    for chunk in chunks:
+        if may_pass and chunk.isascii():
+            yield chunk
+        else:
+            # Files that were joined hold several byte-order marks, and spreadsheets write no-break spaces.
+            yield decoder.decode(chunk).replace("\ufeff", "").replace("\u00a0", " ").replace("\u202f", " ").encode()
+            may_pass = decoder.encoding is webencodings.UTF8 and chunk[-1:].isascii()
+    yield decoder.decode(b"", final=True).encode()
 
 
 def _read_to_line_end(file: BinaryIO, size_bytes: int) -> bytes:

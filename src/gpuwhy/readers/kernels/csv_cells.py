@@ -14,6 +14,7 @@ _NEEDS_GUARD = r"(?s)^([=+\-@'#\s].*|.*\s)$"
 _GUARDED = r"(?s)^'([=+\-@'#\s].*|.*\s)$"
 _SPELLINGS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "half": "fp16", "bfloat16": "bf16"}
 _WHOLE_COLUMNS = ("repeat", "batch", "m", "n", "k", "flops", "bytes")
+_MOST_EXAMPLES = 500
 _GROUPED = r"^[+-]?[1-9]\d{0,2}([%s]\d{3})%s$"  # with the marks, and how many groups
 
 
@@ -60,8 +61,9 @@ def _bare_number(text: pl.Series) -> pl.Series:
 
 def _decimal_marks(text: pl.Series, separator: str) -> set[str]:
     """As in a log. And since a size of 4.096 has no fraction, its point groups digits, and the comma is decimal."""
-    marked = text.filter(text.str.contains("[.,]")).unique()
-    marks = decimal_marks(marked.str.replace_all("['\u2019 ]", ""))
+    marked = text.filter(text.str.contains("[.,]"))
+    telling = marked.filter(~marked.str.contains(_GROUPED % (".,", ""))).head(_MOST_EXAMPLES)
+    marks = decimal_marks(telling.str.replace_all("['\u2019 ]", ""))
     if text.name == "clock_mhz":  # 885.125 may be a fitted clock, but none is 1.590
         marked = marked.filter(marked.str.len_chars() == len("1.590"))
     elif text.name not in _WHOLE_COLUMNS:
@@ -78,9 +80,12 @@ def _numbers(text: pl.Series, marks: set[str], written: pl.Series) -> pl.Series:
         is_doubtful = text.str.contains(_GROUPED % (".," if marks or name in _WHOLE_COLUMNS else ",", ""))
         advice = "Write numbers with a decimal point and no thousands separator, as in 1500 or 1.5"
         _refuse(is_doubtful, written, f"may have a decimal mark or a thousands separator. {advice}")
-    digits = pl.col(name).str.strip_suffix("%" if name.endswith("_share") else "").str.strip_chars()
-    number = plain_number(digits, Spelling("," if marks == {","} else "."), is_whole=False)
-    numbers = text.to_frame().select(number / pl.when(pl.col(name).str.ends_with("%")).then(100).otherwise(1))[name]
+    numbers = text.cast(pl.Float64, strict=False)
+    if "," in marks or numbers.null_count() > text.null_count():
+        cell, spelling = pl.col(name), Spelling("," if marks == {","} else ".")
+        digits = cell.str.strip_suffix("%").str.strip_chars() if name.endswith("_share") else cell
+        per_whole = pl.when(cell.str.ends_with("%")).then(100).otherwise(1)
+        numbers = text.to_frame().select(plain_number(digits, spelling, is_whole=False) / per_whole).to_series()
     is_bad = text.is_not_null() & ~numbers.is_finite().fill_null(False)
     _refuse(is_bad, written, "is not a number. Give a plain number, without a unit")
     if KERNEL_COLUMNS[name] == pl.Int64:

@@ -26,10 +26,10 @@ _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,lat
 
 def read_kernel_table(path: str | Path) -> Kernels:
     refuse_if_unusable(source := Source.open(Path(path)))
+    header = find_header(source, _known_columns)
+    if header is None:
+        raise source.refusal(f"no header with a kernel table's columns and numbers under it was found. {_EXAMPLE}")
     with naming(source.name):
-        header = find_header(source, _known_columns)
-        if header is None:
-            raise GpuwhyError(f"no header with a kernel table's columns and numbers under it was found. {_EXAMPLE}")
         cells, notes = _without_total(_cells(source, header))
         table = _checked(cells, header.separator)
     devices = {name.strip().removeprefix("'") for name in cells.get_column(_MEASURED_ON, default=())} - {""}
@@ -71,7 +71,8 @@ def _known_columns(header: Sequence[str]) -> int:
 
 def _cells(source: Source, header: Header) -> pl.DataFrame:
     """Every cell as text, under its column's name, with its `line`."""
-    header_line = source.head.count("\n", 0, header.start) + 1
+    text = source.text().decode().rstrip("\x1a")
+    header_line = text.count("\n", 0, header.start) + 1
     names = list(map(snake_case, header.names))
     for cell, name in zip(header.names, names, strict=True):
         if cell and name not in _COLUMNS and not name.startswith("unnamed"):
@@ -82,7 +83,6 @@ def _cells(source: Source, header: Header) -> pl.DataFrame:
             )
         if name and names.count(name) > 1:
             raise GpuwhyError(f"line {header_line}: column {name} appears twice. Remove one.")
-    text = source.text().decode().rstrip("\x1a")
     schema = {"line": pl.Int64} | {name if name in _COLUMNS else str(at): pl.String for at, name in enumerate(names)}
     try:
         cells = pl.DataFrame(_rows(text, header), schema, orient="row")
@@ -96,17 +96,17 @@ def _cells(source: Source, header: Header) -> pl.DataFrame:
 def _rows(text: str, header: Header) -> Iterator[list[object]]:
     """Unlike a log's, a row that does not fit is refused and not skipped: each kernel counts."""
     reader = csv.reader(io.StringIO(text[header.end :]), delimiter=header.separator, skipinitialspace=True)
-    lines_above, width = text.count("\n", 0, header.end), len(header.names)
-    named = max(position for position, name in enumerate(header.names, start=1) if name)
+    lines_above, names, blanks = text.count("\n", 0, header.end), list(header.names), [""] * len(header.names)
+    named = max(position for position, name in enumerate(names, start=1) if name)
     for cells in reader:
         is_blank = not "".join(cells[1:] if cells and cells[0].startswith("#") else cells).strip()
-        if is_blank or tuple(map(str.strip, cells)) == header.names:
+        if is_blank or cells == names:
             continue
         line = lines_above + reader.line_num
         if "".join(cells[named:]).strip():
             advice = f"Put quotes around a cell that holds {header.separator!r}."
             raise GpuwhyError(f"line {line} has more cells than the header. {advice}")
-        yield [line, *cells[:width], *[""] * (width - len(cells))]
+        yield [line, *cells, *blanks][: len(names) + 1]
 
 
 def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]:
