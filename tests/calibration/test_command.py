@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gpuwhy
@@ -13,6 +13,7 @@ from gpuwhy.calibration.measure.simulated_gpu import SimulatedGpu
 from gpuwhy.model.progress import progress_to
 
 VERSION_1 = Path(__file__).with_name("fixtures") / "measurements-v1.jsonl.gz"  # part of a simulated run
+STEPS = slice(16, 19)  # of its trials
 
 
 def test_the_report_is_labelled_and_fits_80_columns(cli, saved_run):
@@ -47,6 +48,13 @@ def test_version_1_measurements_still_open(tmp_path):
     assert [lemma.verdict for lemma in result.lemmas] == ["holds", "holds", "does_not_hold", "holds", "holds"]
 
 
+def test_version_1_measurements_of_a_real_h100_fit_neither_kind(shared_data):
+    result = gpuwhy.calibrate(shared_data.parent / "measured/h100/calibration.measurements.jsonl")
+    assert [lemma.verdict for lemma in result.lemmas] == ["holds", "holds", "cannot_tell", *["does_not_hold"] * 2]
+    assert result.governor is None
+    assert "assumed_governor" in [note.code for note in result.notes]
+
+
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), gpuwhy.GpuwhyError("The GPU was lost.")])
 def test_a_run_that_stops_keeps_every_finished_trial(failure, tmp_path):
     saved = tmp_path / "card.measurements.jsonl"
@@ -67,16 +75,38 @@ def test_a_run_that_stops_keeps_every_finished_trial(failure, tmp_path):
 
 @settings(max_examples=15)
 @given(st.floats(0, 1), st.floats(0, 1), st.binary(max_size=3))
-def test_a_damaged_file_gives_a_result_or_one_message(tmp_path_factory, kept, at, noise):
-    content = gzip.decompress(VERSION_1.read_bytes())
-    content = content[: int(kept * len(content))]
+@example(kept=1.0, at=0.1, noise=b"\0")  # in the first line
+@example(kept=1.0, at=0.5, noise=b"\0")  # in a sweep
+@example(kept=1.0, at=0.8, noise=b"\0")  # in a step
+def test_a_damaged_file_gives_one_message_or_what_its_whole_lines_show(tmp_path_factory, kept, at, noise):
+    whole = gzip.decompress(VERSION_1.read_bytes())
+    content = whole[: int(kept * len(whole))]
     place = int(at**4 * len(content))
-    (path := tmp_path_factory.mktemp("damaged") / "m.jsonl").write_bytes(content[:place] + noise + content[place + 1 :])
+    content = content[:place] + noise + content[place + 1 :]
+    (path := tmp_path_factory.mktemp("damaged") / "m.jsonl").write_bytes(content)
+    header, *trials = (line in content.splitlines() for line in whole.splitlines())
     try:
         outcome = gpuwhy.calibrate(path)
     except gpuwhy.GpuwhyError as error:
         outcome = error
-    assert str(path) in str(outcome) or outcome.tick_ms in (None, 25)
+    if isinstance(outcome, gpuwhy.GpuwhyError):
+        assert str(path) in str(outcome)
+        assert not (header and any(trials))
+    else:
+        assert outcome.tick_ms in ((25,) if all(trials[STEPS]) else (None, 25))
+
+
+@pytest.mark.parametrize("damage", [(b'"seen"', b'"seen'), (b'"ended_ms":[', b'"ended_ms":[0.001,')])
+def test_a_damaged_line_costs_its_own_trial_and_is_named(tmp_path, damage):
+    whole = gzip.decompress(VERSION_1.read_bytes())
+    (path := tmp_path / "m.jsonl").write_bytes(whole)
+    before = gpuwhy.calibrate(path)
+    path.write_bytes(whole.replace(*damage, 1))
+    after = gpuwhy.calibrate(path)
+    assert after.points == before.points[1:]
+    assert [note.message for note in after.notes if note.code == "skipped_lines"] == [
+        f"Skipped 1 damaged or unfinished line of {path}."
+    ]
 
 
 def test_a_file_that_windows_rewrote_reads_the_same(tmp_path):

@@ -58,6 +58,8 @@ def test_hidden_constants_are_recovered(hidden):
     assert result.profile.top_clock_mhz == gpu.hidden.top_mhz
     true_mhz = {point.name: gpu.own_clock_mhz(point.kernel) for point in result.points}
     assert max(true_mhz.values()) > 1.3 * min(true_mhz.values())
+    assert codes(result) == {"simulated"}
+    assert 0.005 < result.held_out_errors.latency < 0.08  # the simulated GPU has a cost model of its own
     assert len(result.recovered) == 3
     for kernel in (*result.points, *result.recovered):
         assert kernel.clock_mhz == pytest.approx(true_mhz[kernel.name], rel=0.02)

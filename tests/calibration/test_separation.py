@@ -31,7 +31,9 @@ def test_shares_match_counting_millisecond_by_millisecond(events, end_ms):
 @pytest.mark.parametrize(("poll_ms", "windowed"), [(1, True), (20, True), (100, True), (20, False)])
 def test_clocks_are_within_2_percent(poll_ms, windowed):
     program = run(shuffled(*EVERY_ONE_FREE), poll_ms, windowed=windowed)
-    assert [kernel.clock_mhz for kernel in program.separated().kernels] == pytest.approx(program.true_mhz, rel=0.02)
+    found = program.separated().kernels
+    assert [kernel.clock_mhz for kernel in found] == pytest.approx(program.true_mhz, rel=0.02)
+    assert max(kernel.high_mhz - kernel.low_mhz for kernel in found) <= 0.1 * program.gpu.hidden.top_mhz
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,7 @@ def test_an_unknown_card_needs_its_calibrated_profile(saved_run, tmp_path):
         gpuwhy.calibrate(trace, log)
     result = gpuwhy.calibrate(trace, log, device=saved_run[1])
     assert "assumed_governor" not in [note.code for note in result.notes]
+    assert "assumed_governor" in [note.code for note in gpuwhy.calibrate(trace, log, device="T4").notes]
     assert sorted(k.clock_mhz for k in result.gpus[0].kernels) == pytest.approx(sorted(program.true_mhz), rel=0.02)
 
 

@@ -60,10 +60,10 @@ def test_blocks_timed_to_the_window_beat_round_robin_in_every_sense():
     plan = gpuwhy.reorder({"a": hot(2000), "b": cool(2000)}, device="T4")
     assert plan.order == "interleaved"
     assert plan.expected.latency_ms < 0.97 * plan.expected.round_robin_ms
-    assert plan.expected.least_gain > 0.15
+    assert 0.15 < plan.expected.least_gain < plan.expected.gain < plan.expected.most_gain
     text = str(plan)
     assert "in simulation" in text
-    assert "simulated_gain" in codes(plan)
+    assert codes(plan) == {"simulated_gain", "simulated_governor"}
     assert max(map(len, text.splitlines())) <= 80
 
 

@@ -1,10 +1,12 @@
 from functools import partial
-from itertools import count
+from itertools import count, groupby
+from types import SimpleNamespace
 
 import pytest
 
 import gpuwhy
 from gpuwhy import GpuwhyError
+from gpuwhy.optimize.reordering.run import timing
 from tests.optimize.making import cool, hot
 
 STEPS = 6
@@ -102,14 +104,21 @@ def test_a_steps_error_says_which_step(plan):
 
 def test_measuring_runs_both_orders_and_sets_the_gain_beside_the_predicted_one(plan):
     log = []
-    timing = plan.measure(lambda: {name: logging_steps(log, name) for name in "ab"}, repeats=2, rest_s=0)
+    timed = plan.measure(lambda: {name: logging_steps(log, name) for name in "ab"}, repeats=2, rest_s=0)
     orders = ["".join(log[start : start + 2 * STEPS]) for start in range(0, len(log), 2 * STEPS)]
     assert orders.count("a" * STEPS + "b" * STEPS) == 3
     assert len(set(orders)) == 2
-    assert timing.outputs_equal is True
-    assert timing.predicted_gain == pytest.approx(plan.expected.gain)
-    assert timing.gain == pytest.approx(1 - timing.latency_ms / timing.baseline_ms)
-    assert ("say nothing of a GPU" in " ".join(str(timing).split())) == (timing.ran_on is None)
+    assert timed.outputs_equal is True
+    assert timed.predicted_gain == pytest.approx(plan.expected.gain)
+    assert timed.gain == pytest.approx(1 - timed.latency_ms / timed.baseline_ms)
+    assert ("say nothing of a GPU" in " ".join(str(timed).split())) == (timed.ran_on is None)
+
+
+def test_each_order_gets_its_own_time(plan, monkeypatch):
+    log = []
+    monkeypatch.setattr(timing, "time", SimpleNamespace(sleep=id, perf_counter=lambda: len(list(groupby(log)))))
+    timed = plan.measure(lambda: log.clear() or {name: logging_steps(log, name) for name in "ab"}, repeats=3)
+    assert (timed.baseline_ms, timed.latency_ms) == (2000, 1000 * len(plan.blocks))  # a second for each block
 
 
 def test_measuring_notices_tasks_that_are_not_independent(plan, torch):

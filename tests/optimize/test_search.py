@@ -7,6 +7,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy import GpuwhyError
+from tests.optimize.making import kernels, row
 
 optuna = pytest.importorskip("optuna")
 torch = pytest.importorskip("torch")
@@ -117,7 +118,7 @@ def test_a_users_own_study_skips_what_breaks_a_budget():
     assert trained == [trial.number for trial in study.trials if trial.user_attrs["latency_ms"] <= 8]
     assert 0 < len(trained) < 12
     assert all((trial.constraints["latency_ms"] > 0) == (trial.state.name == "PRUNED") for trial in study.trials)
-    assert all(trial.values[1] == trial.user_attrs["energy_j"] for trial in study.best_trials)
+    assert {trial.values[1] == trial.user_attrs["energy_j"] for trial in study.best_trials} == {True}
 
 
 def test_figures_agree_with_predict_from_rest_and_in_a_long_run():
@@ -134,8 +135,6 @@ def test_figures_agree_with_predict_from_rest_and_in_a_long_run():
 
 
 def test_long_phases_of_heat_make_a_less_stable_clock_than_short_ones():
-    from tests.optimize.making import kernels, row
-
     def variation(length_ms):
         work = kernels(row("hot", length_ms, 800.0, 1.0), row("cool", length_ms, 1590.0, 0.0))
         goals = gpuwhy.GpuObjectives(device="T4", minimize=["clock_variation"])
@@ -151,6 +150,19 @@ def test_a_loss_is_minimized_and_a_quality_that_is_no_number_is_a_failure():
     search = gpuwhy.search(SimpleNamespace(build=build, quality=loss), device="L4", trials=8, lower_is_better=True)
     assert search.front[-1].quality == min(c.quality for c in search.candidates if c.quality)
     assert {c.reason.split(": ")[-1] for c in search.candidates if c.outcome == "failed"} == {"The quality is nan"}
+
+
+def test_each_front_goes_by_its_own_measure():
+    stream = {"op": "elementwise", "bytes": 1e9, "flops": 1e6}  # the fewest flops
+    matmul = {"op": "matmul", "m": 1024, "n": 1024, "k": 1024}  # the lowest latency
+    launches = {"op": "elementwise", "bytes": 1e3, "flops": 1e5, "repeat": 100}  # the least time in kernels
+    rows = {"stream": stream, "matmul": matmul, "launches": launches}
+    space = SimpleNamespace(
+        build=lambda trial: (None, kernels(rows[trial.suggest_categorical("work", list(rows))])), quality=lambda _: 1
+    )
+    search = gpuwhy.search(space, device="T4", trials=10)
+    fronts = search.fronts_by.latency, search.fronts_by.sum_of_kernels, search.fronts_by.flops
+    assert [search.candidates[trial].params.work for (trial,) in fronts] == ["matmul", "launches", "stream"]
 
 
 def test_the_same_parameters_are_not_trained_twice():

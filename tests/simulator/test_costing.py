@@ -136,7 +136,9 @@ def test_the_timed_column_decides_row_by_row():
 
 def test_a_lock_is_a_ceiling_that_the_power_limit_still_undercuts():
     work = kernels(timed(1, 800, 1, 3000))
-    assert predict(work, device="T4", lock_clock_mhz=400).latency_ms == pytest.approx(6000)
+    held = predict(work, device="T4", lock_clock_mhz=400)
+    assert held.latency_ms == pytest.approx(6000)
+    assert "lock_not_held" not in [note.code for note in held.notes]
     above = predict(work, device="T4", lock_clock_mhz=1200)
     assert above.final_clock_mhz == pytest.approx(800)
     assert "lock_not_held" in [note.code for note in above.notes]

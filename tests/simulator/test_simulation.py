@@ -104,7 +104,8 @@ def test_small_kernels_wait_for_the_host_unless_it_got_ahead():
     assert predict(kernels(small), device="T4", launch_us=20).latency_ms == pytest.approx(10)
     assert predict(kernels(small), device="T4", launch_us=0).latency_ms < 2
     assert "launch_bound" in [note.code for note in predict(kernels(small), device="T4").notes]
-    assert predict(kernels(large, small), device="T4").time_shares.launch == 0
+    ahead = predict(kernels(large, small), device="T4")
+    assert (ahead.time_shares.launch, "launch_bound" in [note.code for note in ahead.notes]) == (0, False)
     assert predict(kernels(small, large), device="T4").time_shares.launch > 0.2
 
 
