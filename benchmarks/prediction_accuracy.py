@@ -1,7 +1,8 @@
 """How far predictions are from public measurements, beside the baselines and with the governor off.
 
-Errors are mean absolute percentage errors. No profile is fitted on NeuSight's whole models. The A100 and power-limit
-rows refit their profile without the workload that they predict, which takes a few minutes.
+Errors are mean absolute percentage errors. No profile is fitted on NeuSight's whole models, but the model's form was
+chosen with all of them in view except GPT-2. The A100 and power-limit rows refit their profile without the workload
+that they predict, which takes a few minutes.
 """
 
 import sys
@@ -16,6 +17,7 @@ import measurements
 import replays
 import validation
 
+import gpuwhy
 from gpuwhy.model.devices import device_named
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.profile_file import profile_for
@@ -33,6 +35,20 @@ def row(what: str, errors, off=None, target: float | None = None, baseline: str 
         f"{what:<40}{mape(errors):>7.1f}{'' if off is None else f'{mape(off):.1f}':>7}  {verdict:<12}{baseline}",
         flush=True,
     )
+
+
+def unseen_models() -> None:
+    models = measurements.whole_models(unseen=True)
+    measured_ms = np.array([model.measured_ms for model in models])
+    neusight = mape([model.neusight_ms for model in models] / measured_ms - 1)
+    for label, burst in (("shapes", False), ("burst timings", True)):
+        predictions = [gpuwhy.predict(m.kernels if burst else m.shapes, device=m.device, timed="burst") for m in models]
+        low_ms, high_ms = np.array([(p.error_range.low_ms, p.error_range.high_ms) for p in predictions]).T
+        inside = ((low_ms <= measured_ms) & (measured_ms <= high_ms)).sum()
+        errors = [prediction.latency_ms for prediction in predictions] / measured_ms - 1
+        off = [prediction.sum_of_kernels_ms for prediction in predictions] / measured_ms - 1
+        baseline = f"NeuSight {neusight:.1f}; {inside} of {len(models)} inside the stated range"
+        row(f"Unseen GPT-2 runs, from {label}", errors, off, baseline=baseline)
 
 
 def whole_models() -> None:
@@ -117,6 +133,7 @@ def main() -> None:
         print("Skipped: needs the public measurements in ../shared/data.")
         return
     print(f"{'Error in percent':<40}{'gpuwhy':>7}{'off':>7}  {'target':<12}baseline")
+    unseen_models()
     for part in (whole_models, clock_against_size, locked_clocks, power_limits, other_uses, large_matmuls):
         part()
     print("off: the governor switched off. Models are a plain sum; elsewhere the clock never leaves the top.")

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import measurements
 import numpy as np
-import polars as pl
 import profile_fits
 import validation
 
@@ -20,7 +19,6 @@ from gpuwhy.simulator.profiles.from_specifications import profile_from_specifica
 from gpuwhy.simulator.profiles.profile import Profile
 
 FITS = ("t4", "l4", "v100", "a40", "a100", "h100")
-LAUNCH_BOUND_UP_TO_SEQ = 128
 
 
 def summary(errors: Floats) -> tuple[float, float]:
@@ -29,16 +27,12 @@ def summary(errors: Floats) -> tuple[float, float]:
 
 
 def own_errors(profile: Profile) -> dict[str, tuple[float, float]]:
-    errors = {}
-    if len(measurements.single_kernels(profile.name)):
-        errors["one_kernel"] = summary(validation.kernel_errors(profile))
-    if models := validation.models_on(profile.name):
-        errors["fp32_shapes"] = summary(validation.model_errors(models, lambda _: profile))
-        errors["burst"] = summary(validation.model_errors(models, lambda _: profile, burst=True))
-    return errors
+    """Not those of whole models: a GPU has three or four, which proved too few to speak for others."""
+    has_kernels = len(measurements.single_kernels(profile.name)) > 0
+    return {"one_kernel": summary(validation.kernel_errors(profile))} if has_kernels else {}
 
 
-def general_errors(fitted: list[Profile], locked: pl.DataFrame) -> dict[str, tuple[float, float]]:
+def general_errors(fitted: list[Profile]) -> dict[str, tuple[float, float]]:
     def profile_of(device: str) -> Profile:
         return next(profile for profile in fitted if profile.name == device_named(device).name)
 
@@ -46,16 +40,12 @@ def general_errors(fitted: list[Profile], locked: pl.DataFrame) -> dict[str, tup
         return profile_from_specifications(device_named(device))
 
     models = measurements.whole_models()
-    launch_bound = locked.filter(pl.col("seq") <= LAUNCH_BOUND_UP_TO_SEQ)
     with_kernels = [profile.name for profile in fitted if "one_kernel" in profile.errors]
     return {
-        "shapes": summary(validation.model_errors(models, derived)),
         "one_kernel": summary(np.concatenate([validation.kernel_errors(derived(name)) for name in with_kernels])),
         "loop": summary(validation.model_errors(models, profile_of)),
         "burst": summary(validation.model_errors(models, profile_of, burst=True)),
-        "moved": summary(validation.moved_errors(profile_of, with_shapes=True)),
         "scaled": summary(validation.moved_errors(profile_of, with_shapes=False)),
-        "launch": summary((launch_bound["time"] / launch_bound["measured_time"] - 1).to_numpy()),
         "power_limit": summary(np.concatenate([validation.power_limit_errors(gpu) for gpu in ("v100", "a40")])),
     }
 
@@ -69,7 +59,7 @@ def main() -> None:
         fitted.append(replace(profile, errors=own_errors(profile)))
         save_profile(fitted[-1], FOLDER / f"{name}.json")
         print(f"{profile.name}: {fitted[-1].errors}", flush=True)
-    errors = general_errors(fitted, validation.locked_clock_errors())
+    errors = general_errors(fitted)
     GENERAL_ERRORS.write_text(json.dumps(errors, indent=2) + "\n", encoding="utf-8")
     print(f"Any GPU: {errors}")
 

@@ -53,9 +53,12 @@ def single_kernels(device: str) -> pl.DataFrame:
 
 
 @cache
-def whole_models() -> tuple[WholeModel, ...]:
+def whole_models(*, unseen: bool = False) -> tuple[WholeModel, ...]:
+    """The runs that the model was shaped on, or those of GPT-2, which it was not."""
     models = []
-    for row in pl.read_csv(DATA / "latency/measured.csv").iter_rows(named=True):
+    for row in pl.read_csv(DATA / "latency" / ("measured-gpt2.csv" if unseen else "measured.csv")).iter_rows(
+        named=True
+    ):
         name = Path(row["kernels"]).stem.split("-", 1)[1]
         kernels = read_kernel_table(DATA / "latency" / row["kernels"])
         models.append(

@@ -33,6 +33,19 @@ def test_whole_models_are_predicted_within_the_target(shared_data, devices, from
     assert np.abs(errors).mean() < most
 
 
+@pytest.mark.parametrize(("from_shapes", "moved"), [(True, False), (False, False), (False, True)])
+def test_runs_that_the_model_was_not_shaped_on_lie_inside_the_stated_range(shared_data, from_shapes, moved):
+    runs = pl.read_csv(shared_data / "latency/measured-gpt2.csv").select("kernels", "device", "measured_ms").rows()
+    assert len(runs) == 4
+    for name, device, measured_ms in runs:
+        timed_on = {"T4": "L4", "L4": "T4"}[device] if moved else device
+        model = read_kernel_table(shared_data / "latency" / name.replace(device.lower(), timed_on.lower()))
+        if from_shapes:
+            model = replace(model, table=model.table.with_columns(latency_ms=pl.lit(None, pl.Float64)))
+        stated = predict(model, device=device, measured_on=timed_on, timed="burst").error_range
+        assert stated.low_ms < measured_ms < stated.high_ms, name
+
+
 def test_the_fitting_script_gives_a_profile_that_predicts_what_the_bundled_one_does(shared_data, monkeypatch):
     """Constants that the data hardly tells apart come out differently on another CPU, but their predictions do not."""
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")

@@ -1,7 +1,7 @@
 import pytest
 
 import gpuwhy
-from tests.simulator.tables import LAYER, MATMUL, STREAM, kernels
+from tests.simulator.tables import LAYER, MATMUL, STREAM, kernels, timed
 
 
 def test_json_has_the_prediction_its_sum_and_a_sweep(cli):
@@ -14,7 +14,8 @@ def test_json_has_the_prediction_its_sum_and_a_sweep(cli):
     latencies_ms = [point["latency_ms"] for point in result["sweep"]]
     assert latencies_ms[0] == result["sustained"]["latency_ms"]
     assert latencies_ms == sorted(set(latencies_ms))
-    assert sum(point["least_energy"] for point in result["sweep"]) == 1
+    least_j = [point["energy_j"] for point in result["sweep"] if point["least_energy"]]
+    assert least_j == [min(point["energy_j"] for point in result["sweep"])]
 
 
 def test_text_answers_first_fits_80_columns_and_keeps_names_as_text(cli, tmp_path):
@@ -72,23 +73,36 @@ def test_a_short_run_says_what_a_long_job_takes_and_sweeps_that():
         ({"latency_ms": 3}, "timings without a shape or a clock"),
     ],
 )
-def test_a_case_that_no_validation_covers_says_so_and_has_a_wider_range(row, what):
+def test_a_case_that_no_validation_covers_says_so(row, what):
     checked, unchecked = (gpuwhy.predict(kernels(one), device="T4") for one in (MATMUL, row))
     assert checked.error_range.not_validated == ()
     assert unchecked.error_range.not_validated == (what,)
-    assert unchecked.error_range.relative > checked.error_range.relative
-    assert "not validated" in str(unchecked)
+    assert ["not validated" in str(one) for one in (checked, unchecked)] == [False, True]
 
 
-def test_three_lucky_cases_do_not_make_a_narrow_range():
-    model = kernels(*(MATMUL | {"m": 512 * size} for size in range(8, 24)))
-    assert gpuwhy.predict(model, device="L4").error_range.relative > 0.05
+@pytest.mark.parametrize("device", ["T4", "L4", "H100", "RTX 4090"])
+def test_the_range_from_shapes_is_that_of_unseen_runs_on_every_gpu(device):
+    prediction = gpuwhy.predict(kernels(*(MATMUL | {"m": 512 * size} for size in range(8, 24))), device=device)
+    stated = prediction.error_range
+    assert stated.relative == 0.3
+    assert (1.3 * stated.low_ms, 0.7 * stated.high_ms) == pytest.approx([prediction.latency_ms] * 2, rel=0.001)
 
 
-def test_timings_moved_to_a_gpu_known_only_by_its_specifications_get_a_wider_range():
+def test_the_range_of_a_run_that_waits_for_the_host_holds_a_host_twice_as_fast():
+    work = kernels(*(STREAM | {"bytes": 1000 * size} for size in range(1, 99)))
+    slow, fast = (gpuwhy.predict(work, device="H100", launch_us=launch_us) for launch_us in (30, 15))
+    assert slow.error_range.low_ms == pytest.approx(fast.latency_ms / 1.3, rel=0.01)
+
+
+def test_the_range_of_timings_grows_with_what_the_governor_changed():
+    little, much = (gpuwhy.predict(kernels(timed(1, 800, 1, runs)), device="T4") for runs in (5000, 400))
+    assert little.error_range.relative < 0.1
+    assert much.error_range.relative == pytest.approx(much.sum_of_kernels_ms / much.latency_ms - 1, abs=0.001)
+
+
+def test_a_trace_that_is_moved_to_another_gpu_is_not_validated():
     work = kernels(MATMUL | {"latency_ms": 30}, measured_on="T4")
-    fitted, derived = (gpuwhy.predict(work, device=device).error_range for device in ("L4", "RTX 4090"))
-    assert derived.relative > 1.5 * fitted.relative
+    assert gpuwhy.predict(work, device="L4").error_range.not_validated == ()
     assert gpuwhy.predict(work, device="L4", timed="sequence").error_range.not_validated == (
         "a trace moved to another GPU",
     )

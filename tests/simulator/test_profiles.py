@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -26,18 +26,18 @@ def test_every_device_has_a_profile_that_names_its_sources_and_stays_under_its_p
 
 
 @pytest.mark.parametrize(
-    ("name", "basis", "governor", "note"),
+    ("name", "basis", "governor", "notes"),
     [
-        ("T4", "fitted", "windowed", "simulated_governor"),
-        ("A100", "related", "immediate", "device_variant"),
-        ("RTX 3060M", "specifications", "windowed", "derived_profile"),
-        ("RTX 4090", "specifications", "immediate", "assumed_governor"),
+        ("T4", "fitted", "windowed", {"simulated_governor"}),
+        ("A100", "related", "immediate", {"related_profile", "device_variant"}),
+        ("RTX 3060M", "specifications", "windowed", {"derived_profile", "simulated_governor"}),
+        ("RTX 4090", "specifications", "immediate", {"derived_profile", "assumed_governor"}),
     ],
 )
-def test_a_prediction_says_what_its_profile_rests_on(name, basis, governor, note):
+def test_a_prediction_says_what_its_profile_rests_on(name, basis, governor, notes):
     prediction = predict(LAYER, device=name)
     assert (prediction.profile_basis, prediction.governor) == (basis, governor)
-    assert note in [note.code for note in prediction.notes]
+    assert {note.code for note in prediction.notes} - {"launch_bound"} == notes
 
 
 def test_a_profile_gives_the_same_prediction_and_range_as_its_file(tmp_path):
@@ -47,15 +47,17 @@ def test_a_profile_gives_the_same_prediction_and_range_as_its_file(tmp_path):
     assert direct.to_dict() == from_file.to_dict()
 
 
-def test_the_range_is_wider_without_a_fitted_profile():
-    assert 0 < predict(LAYER, device="T4").error_range.relative < predict(LAYER, device="RTX 4090").error_range.relative
-
-
 @pytest.mark.parametrize("version", range(1, PROFILE_VERSION + 1))
-def test_every_version_of_the_format_still_opens(version):
-    prediction = predict(LAYER, device=str(FIXTURES / f"profile-v{version}.json"))
-    assert prediction.device == "Tesla T4"
-    assert 20 < prediction.latency_ms < 40
+def test_every_version_of_the_format_still_opens_whole(version):
+    path = FIXTURES / f"profile-v{version}.json"
+    stored = json.loads(path.read_text())
+    assert json.loads(json.dumps({"gpuwhy_profile": version, **asdict(load_profile(path))})) == stored
+    assert predict(LAYER, device=str(path)).latency_ms == pytest.approx(24.2513, rel=1e-5)  # as released
+
+
+def test_a_profile_that_the_release_wrote_on_a_real_h100_predicts_as_it_did():
+    prediction = predict(LAYER, device=FIXTURES / "measured-h100-profile-v1.json")
+    assert (prediction.profile_basis, prediction.latency_ms) == ("calibrated", pytest.approx(2.98759, rel=1e-5))
 
 
 @pytest.mark.parametrize(

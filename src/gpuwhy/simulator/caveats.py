@@ -20,8 +20,8 @@ def notes_on(prediction: Prediction) -> Iterator[Note]:
     if prediction.error_range and prediction.error_range.not_validated:
         yield Note(
             "not_validated",
-            f"The range is borrowed from cases without {listed(prediction.error_range.not_validated)}, so the error "
-            "may be larger.",
+            f"The model is little tested on {listed(prediction.error_range.not_validated)}, so the error may be larger "
+            "than the range.",
         )
     yield from profile_notes(prediction.profile)
     yield from _notes_on_settings(prediction)

@@ -1,7 +1,6 @@
-"""A prediction's error range, from the validation cases that are most like it."""
+"""A prediction's error range, from the errors on measured runs that were costed in the same way."""
 
 import math
-from collections import defaultdict
 
 import polars as pl
 
@@ -9,29 +8,31 @@ from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.simulator.prediction import ErrorRange, Prediction
 from gpuwhy.simulator.profiles.bundled import general_errors
 
+# From runs that the model was not shaped on. Of 26, all but one were within 25%; two more of GPT averaged 25%.
+_UNSEEN_ERROR = 0.3
+_FASTER_HOST = 2.0  # EnergAIzer's host launched kernels over twice as fast as the profiles assume
 _THINNEST_MEASURED = 64  # no measured matmul has fewer rows; decoding has one for each sequence
 _NAMED_FROM_SHARE = 0.05  # of the time
 
 
 def error_range(prediction: Prediction) -> ErrorRange | None:
-    """From the bound that nine in ten validation cases kept, for each way of costing, weighted by its time."""
-    errors = general_errors() | prediction.profile.errors
-    bounds = defaultdict(float, {name: bound for name, (_, bound) in errors.items()})
+    """From a bound for each way of costing, weighted by its time. The low end also allows for a faster host."""
+    bounds = {name: bound for name, (_, bound) in (general_errors() | prediction.profile.errors).items()}
     kernels = prediction.kernels.with_columns(
         share=pl.col("time_ms") / prediction.latency_ms, unchecked=_unchecked_kind(prediction)
     )
     bound = kernels.select((_row_bound(prediction, bounds) * pl.col("share")).sum()).item()
     # Errors of different kernels cancel in a whole model, but not where one shape is most of the run.
-    by_shape = kernels.filter(_from_shapes(prediction)).group_by("latency_ms").agg(pl.col("share").sum())["share"]
-    bound = max(
-        bound, bounds["one_kernel"] * max(by_shape, default=0.0), bounds["launch"] * prediction.time_shares["launch"]
-    )
+    from_shapes = kernels.filter((pl.col("origin") == "shapes") & (prediction.measured_on is None))
+    by_shape = from_shapes.group_by("latency_ms").agg(pl.col("share").sum())["share"]
+    bound = max(bound, bounds["one_kernel"] * max(by_shape, default=0.0))
     has_settings = prediction.lock_clock_mhz or prediction.power_limit_w != prediction.profile.power_limit_w
     if has_settings and _change(prediction):
         bound = math.hypot(bound, bounds["power_limit"])
     if not 0 < bound < 1:
         return None
-    low_ms, high_ms = (float(f"{prediction.latency_ms / (1 + error):.4g}") for error in (bound, -bound))
+    quickest_ms = prediction.latency_ms * max(1 - prediction.time_shares["launch"], 1 / _FASTER_HOST)
+    low_ms, high_ms = (float(f"{ms:.4g}") for ms in (quickest_ms / (1 + bound), prediction.latency_ms / (1 - bound)))
     kinds = kernels.drop_nulls("unchecked").group_by("unchecked", maintain_order=True).agg(pl.col("share").sum())
     not_validated = tuple(kinds.filter(pl.col("share") >= _NAMED_FROM_SHARE)["unchecked"])
     return ErrorRange(low_ms, high_ms, relative=round(bound, 3), not_validated=not_validated)
@@ -42,12 +43,8 @@ def _change(prediction: Prediction) -> float:
     return round(abs(prediction.sum_of_kernels_ms / prediction.latency_ms - 1), 6)
 
 
-def _from_shapes(prediction: Prediction) -> pl.Expr:
-    return (pl.col("origin") == "shapes") & (prediction.measured_on is None)
-
-
 def _unchecked_kind(prediction: Prediction) -> pl.Expr:
-    """Null for rows like those of the validation, whose whole models are FP32 transformers with unfused attention."""
+    """Null for rows like those that the model was shaped on: FP32 transformers with unfused attention."""
     costed, dtype = pl.col("origin").is_in(("shapes", "scaled")), pl.col("dtype").fill_null("fp32")
     multiplies = pl.col("op").is_in(MULTIPLYING_OPS).fill_null(pl.col("m").is_not_null())
     moved = prediction.measured_on is not None
@@ -65,23 +62,12 @@ def _unchecked_kind(prediction: Prediction) -> pl.Expr:
 
 def _row_bound(prediction: Prediction, bounds: dict[str, float]) -> pl.Expr:
     origin, change = pl.col("origin"), _change(prediction)
-    checked = pl.col("unchecked").is_null()
-    is_fitted = prediction.profile.basis in ("fitted", "related")
-    # A GPU has only three or four cases of its own, so its bound is never taken as under that of all the fitted GPUs.
-    own_shapes = max(bounds["fp32_shapes"] or bounds["shapes"], bounds["loop"])
-    # A guessed clock may be wrong by as much as it changed the timings.
-    guessed = min(change, bounds["shapes"])
+    # On the unseen runs of a T4, the governor's whole effect was in error.
+    timing = max(min(change, _UNSEEN_ERROR), bounds["loop"]) if change else 0.0
     return (
-        pl.when(_from_shapes(prediction) & checked).then(own_shapes)
-        .when((origin == "shapes") & checked & is_fitted).then(bounds["moved"])
-        .when(origin == "shapes").then(bounds["shapes"])
+        pl.when(origin == "shapes").then(_UNSEEN_ERROR)
         .when(origin == "scaled").then(bounds["scaled"])
         .when(origin == "idle").then(0.0)
-        .otherwise(
-            pl.max_horizontal(
-                pl.when(pl.col("timed") == "burst").then(bounds["burst"]).otherwise(0.0),
-                pl.when(checked).then(0.0).otherwise(guessed),
-                bounds["loop"] if change else 0.0,
-            )
-        )
+        .when(pl.col("timed") == "burst").then(max(timing, bounds["burst"]))
+        .otherwise(timing)
     )  # fmt: skip

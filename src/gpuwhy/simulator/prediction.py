@@ -42,8 +42,8 @@ class ClockPuller:
 class ErrorRange:
     low_ms: float
     high_ms: float
-    relative: float  # the error that nine in ten validation cases of this kind stayed within
-    not_validated: tuple[str, ...]  # what no such case covers; the range is then borrowed from the widest kind
+    relative: float  # the error that most measured runs stayed within; waits for the host lower `low_ms` more
+    not_validated: tuple[str, ...]  # what the model is little tested on
 
 
 @dataclass(frozen=True)

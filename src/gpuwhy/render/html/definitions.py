@@ -67,7 +67,7 @@ OF_PREDICTION: Definitions = [
         "Plain sum",
         "Each kernel's own time, measured or costed alone, added up. It leaves out how kernels share a clock.",
     ),
-    ("Likely range", "The error that nine in ten validation cases of the same kind stayed within."),
+    ("Likely range", "The error that most measured runs stayed within, and what a faster host would save."),
     ("Own clock", "Where the clock settles when that kernel runs in a loop by itself."),
     ("Power and energy", "Power is modelled from the clock and the load, and energy is its integral."),
     ("Rest", "A run starts at the top clock, and a short gap counts as time there. This is gpuwhy's own assumption."),
