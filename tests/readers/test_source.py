@@ -107,7 +107,7 @@ def test_a_bad_checksum_is_no_bug_in_gpuwhy(cli, contents, saved):
 def test_a_log_that_breaks_off_keeps_its_start(saved, suffix):
     half = len(LONG_LOG) // 2
     telemetry = gpuwhy.read(saved(compressed(LONG_LOG[:half], suffix) + compressed(LONG_LOG[half:], suffix)[:300]))
-    util_pct = telemetry.samples["gpu_util_pct"].to_list()[:-1]
+    util_pct = telemetry.samples["gpu_util_pct"].to_list()
     assert 20_000 < len(util_pct) < 39_000
     assert util_pct == [n % 101 for n in range(len(util_pct))]
     assert any("breaks off" in note.message for note in telemetry.notes)
@@ -116,6 +116,11 @@ def test_a_log_that_breaks_off_keeps_its_start(saved, suffix):
 def test_a_short_log_whose_gzip_was_stopped_loses_little(saved):
     short = b"".join(LONG_LOG.splitlines(True)[:31])
     assert gpuwhy.read(saved(gzip.compress(short)[:-8])).samples.height >= 27
+
+
+def test_a_value_that_the_break_cuts_short_is_not_read(saved):
+    rows = "time,gpu_util\n0,1\n1,100\n2,10"
+    assert gpuwhy.read(saved(compressed(rows.encode(), "xz")[:-1])).samples["gpu_util_pct"].to_list() == [1, 100]
 
 
 def test_the_content_decides_and_not_the_name(saved):

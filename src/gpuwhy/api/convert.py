@@ -15,8 +15,9 @@ from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted
 from gpuwhy.output_file import File, Kind, check_output, write_output
 from gpuwhy.readers.kernels.from_csv import is_written_table, write_kernel_table
-from gpuwhy.readers.kernels.read import as_kernels, is_kernel_source
+from gpuwhy.readers.kernels.read import as_kernels
 from gpuwhy.readers.logs.flat_file import SUFFIXES, encoded, is_flat_table, read_around
+from gpuwhy.readers.sniff import kind_of
 from gpuwhy.readers.source import STANDARD_INPUT
 
 _TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(path))
@@ -38,7 +39,7 @@ def convert(source: Telemetry | File | Sequence[File], output: File, **reading: 
         raise GpuwhyError("No log was given. Name a file or a folder.")
     if target != STANDARD_INPUT:
         check_output(target, _TABLE, [source.source] if isinstance(source, Telemetry) else paths)
-    if any(os.fspath(path) != STANDARD_INPUT and is_kernel_source(path) for path in paths):
+    if any(kind_of(path) in ("model", "trace", "kernel table") for path in paths):
         return _convert_kernels(paths, target)
     telemetry = source if isinstance(source, Telemetry) else read_around(Path(target), paths, read_options(**reading))
     report_progress(f"Writing {target}")

@@ -19,7 +19,7 @@ from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.output_file import MEASUREMENTS, PROFILE, File, check_output
 from gpuwhy.profile_file import DeviceChoice, profile_for, save_profile
 from gpuwhy.readers.kernels.from_csv import KERNEL_TABLE
-from gpuwhy.readers.sniff import trace_files
+from gpuwhy.readers.sniff import kind_of, trace_files
 from gpuwhy.simulator.profiles.profile import Profile
 
 DEFAULT_PROFILE = "gpu-profile.json"
@@ -44,7 +44,7 @@ def calibrate_from(
             _refuse_unused("with --simulate", gpu=gpu)
         return _measure(_bench(gpu, simulate), target or (None if simulate else Path(DEFAULT_PROFILE)), overwrite)
     _refuse_unused("with input files", gpu=gpu, simulate=simulate)
-    is_refit = len(inputs) == len(paths) == 1 and raw.is_measurements(paths[0])
+    is_refit = len(inputs) == len(paths) == 1 and kind_of(paths[0]) == "measurements"
     if target:
         given = [*paths, None if isinstance(device, Profile) else device]
         check_output(target, PROFILE if is_refit else KERNEL_TABLE, given, force=overwrite)

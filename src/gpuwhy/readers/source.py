@@ -66,9 +66,7 @@ class Source:
             advice = "Save it to a file first." if "://" in name else "Check the path; `gpuwhy demo` needs no file."
             raise GpuwhyError(f"{name}: no such file or folder. {advice}") from None
         except OSError as error:
-            raise GpuwhyError(
-                f"{name}: it cannot be read ({error.strerror}). Check the path and permissions."
-            ) from error
+            raise GpuwhyError(f"{name}: it cannot be read ({error.strerror}). Check its permissions.") from error
 
     @property
     def is_large(self) -> bool:
@@ -142,7 +140,7 @@ class Source:
             if block:
                 previous = block[-HEAD_BYTES:]
                 yield block
-        self.torn_lines = int(bool(rest.strip()) and _is_torn(rest, previous))
+        self.torn_lines = int(bool(rest.strip()) and (self.breaks_off or _is_torn(rest, previous)))
         if rest.strip() and not self.torn_lines:
             yield rest + b"\n"
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuwhy
-from gpuwhy.readers.kernels.read import as_kernels, is_kernel_source
+from gpuwhy.readers.kernels.read import as_kernels
+from gpuwhy.readers.sniff import kind_of
 from tests.readers.traces.writing import ADD, GEMM, NCCL, Program, steady_matmuls
 
 
@@ -104,4 +105,4 @@ def test_a_real_trace_gives_back_its_span(shared_data, name, device):
 )
 def test_a_kernel_table_is_told_from_a_log(tmp_path, text, expected):
     (tmp_path / "file.csv").write_text(text)
-    assert is_kernel_source(tmp_path / "file.csv") == expected
+    assert kind_of(tmp_path / "file.csv") == ("kernel table" if expected else "log")

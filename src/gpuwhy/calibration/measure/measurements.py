@@ -14,7 +14,6 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted
 from gpuwhy.output_file import MEASUREMENTS, write_output
-from gpuwhy.readers.sniff import kind_of
 from gpuwhy.readers.source import Source
 from gpuwhy.simulator.cost.demand import Floats
 
@@ -79,10 +78,6 @@ def append(path: Path, trial: Trial) -> None:
         file.write(msgspec.json.encode(trial) + b"\n")
         file.flush()
         os.fsync(file.fileno())
-
-
-def is_measurements(path: Path) -> bool:
-    return kind_of(path) == "measurements"
 
 
 def read_measurements(path: Path) -> Measurements:

@@ -4,7 +4,8 @@ import re
 
 import polars as pl
 
-from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, first_fault
 from gpuwhy.readers.logs.values.numbers import Spelling, decimal_marks, plain_number
 
 _NO_DEPENDENCIES = "(none)"
@@ -18,22 +19,20 @@ _MOST_EXAMPLES = 500
 _GROUPED = r"^[+-]?[1-9]\d{0,2}([%s]\d{3})%s$"  # with the marks, and how many groups
 
 
-class BadCellError(Exception):
-    def __init__(self, row: int, column: str, problem: str) -> None:
-        self.fault = Fault(row, column, problem)
-
-
 def typed_table(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
-    """Every column of KERNEL_COLUMNS, from those that `cells` has as text."""
+    """Every column of KERNEL_COLUMNS, from those that `cells` has as text beside each row's `line`."""
     numeric = [_bare_number(text) for text in cells if KERNEL_COLUMNS.get(text.name) in (pl.Int64, pl.Float64)]
     marks = {mark for text in numeric for mark in _decimal_marks(text, separator)}
-    columns = {text.name: _numbers(text, marks, cells[text.name]) for text in numeric}
+    columns = {text.name: _numbers(text, marks, cells) for text in numeric}
     columns |= {name: _label(cells[name]) for name in ("name", "task") if name in cells.columns}
     columns |= {name: _keyword(cells[name]) for name in ("op", "dtype", "timed") if name in cells.columns}
     if "after" in cells.columns:
-        columns["after"] = _dependencies(_label(cells["after"]), set(columns.get("name", ())))
+        columns["after"] = _dependencies(cells, set(columns.get("name", ())))
     empty = pl.repeat(None, len(cells), eager=True)
-    return pl.DataFrame({name: columns.get(name, empty).cast(kind) for name, kind in KERNEL_COLUMNS.items()})
+    table = pl.DataFrame({name: columns.get(name, empty).cast(kind) for name, kind in KERNEL_COLUMNS.items()})
+    if fault := first_fault(table):
+        raise _refusal(fault, cells)
+    return table
 
 
 def as_cells(table: pl.DataFrame) -> pl.DataFrame:
@@ -73,13 +72,13 @@ def _decimal_marks(text: pl.Series, separator: str) -> set[str]:
     return marks | {other for mark, other in (".,", ",.") if marked.str.contains(_GROUPED % (mark, "+")).any()}
 
 
-def _numbers(text: pl.Series, marks: set[str], written: pl.Series) -> pl.Series:
+def _numbers(text: pl.Series, marks: set[str], cells: pl.DataFrame) -> pl.Series:
     """`marks` are the decimal marks that the table shows. Unless there is just one, 1,234 is not guessed at."""
     name = text.name
     if len(marks) != 1:
         is_doubtful = text.str.contains(_GROUPED % (".," if marks or name in _WHOLE_COLUMNS else ",", ""))
         advice = "Write numbers with a decimal point and no thousands separator, as in 1500 or 1.5"
-        _refuse(is_doubtful, written, f"may have a decimal mark or a thousands separator. {advice}")
+        _refuse(is_doubtful, cells, f"may have a decimal mark or a thousands separator. {advice}")
     numbers = text.cast(pl.Float64, strict=False)
     if "," in marks or numbers.null_count() > text.null_count():
         cell, spelling = pl.col(name), Spelling("," if marks == {","} else ".")
@@ -87,24 +86,28 @@ def _numbers(text: pl.Series, marks: set[str], written: pl.Series) -> pl.Series:
         per_whole = pl.when(cell.str.ends_with("%")).then(100).otherwise(1)
         numbers = text.to_frame().select(plain_number(digits, spelling, is_whole=False) / per_whole).to_series()
     is_bad = text.is_not_null() & ~numbers.is_finite().fill_null(False)
-    _refuse(is_bad, written, "is not a number. Give a plain number, without a unit")
+    _refuse(is_bad, cells, "is not a number. Give a plain number, without a unit")
     if KERNEL_COLUMNS[name] == pl.Int64:
-        _refuse((numbers % 1 != 0) | (numbers.abs() > 2**53), written, "is not a usable whole number. Give one")
+        _refuse((numbers % 1 != 0) | (numbers.abs() > 2**53), cells, "is not a usable whole number. Give one")
     return numbers
 
 
-def _refuse(bad: pl.Series, written: pl.Series, problem: str) -> None:
-    if bad.any():
-        row = int(bad.arg_true()[0])
-        raise BadCellError(row, written.name, f"{written[row].strip()[:60]!r} {problem}.")
+def _refuse(bad: pl.Series, cells: pl.DataFrame, problem: str) -> None:
+    """`bad` is named after its column."""
+    if (row := bad.index_of(True)) is not None:
+        raise _refusal(Fault(row, bad.name, f"{cells[bad.name][row].strip()[:60]!r} {problem}."), cells)
 
 
-def _dependencies(text: pl.Series, names: set[str]) -> pl.Series:
-    lists = [None if cell is None else _names_in(cell, names) for cell in text]
+def _refusal(fault: Fault, cells: pl.DataFrame) -> GpuwhyError:
+    return GpuwhyError(fault.describe(cells, cells["line"][fault.row]))
+
+
+def _dependencies(cells: pl.DataFrame, names: set[str]) -> pl.Series:
+    lists = [None if cell is None else _names_in(cell, names) for cell in _label(cells["after"])]
     for row, needed in enumerate(lists):
         if unknown := next((name for name in needed or () if name not in names), None):
             advice = f"List names from the name column with ; between them, or write {_NO_DEPENDENCIES}."
-            raise BadCellError(row, "after", f"no row is named {unknown[:60]!r}. {advice}")
+            raise _refusal(Fault(row, "after", f"no row is named {unknown[:60]!r}. {advice}"), cells)
     return pl.Series(lists, dtype=pl.List(pl.String))
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.kernels import KERNEL_COLUMNS, Fault, Kernels, first_fault
+from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
 from gpuwhy.model.result import Note
 from gpuwhy.output_file import File, Kind, starts_like, write_output
-from gpuwhy.readers.kernels.csv_cells import BadCellError, as_cells, typed_table
+from gpuwhy.readers.kernels.csv_cells import as_cells, typed_table
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header, snake_case
 from gpuwhy.readers.sniff import refuse_if_unusable
 from gpuwhy.readers.source import Source, naming
@@ -31,7 +31,7 @@ def read_kernel_table(path: str | Path) -> Kernels:
         raise source.refusal(f"no header with a kernel table's columns and numbers under it was found. {_EXAMPLE}")
     with naming(source.name):
         cells, notes = _without_total(_cells(source, header))
-        table = _checked(cells, header.separator)
+        table = typed_table(cells, header.separator)
     devices = {name.strip().removeprefix("'") for name in cells.get_column(_MEASURED_ON, default=())} - {""}
     if len(devices) > 1:
         raise source.refusal(f"column {_MEASURED_ON} names {len(devices)} GPUs. Give each GPU a table of its own.")
@@ -115,15 +115,3 @@ def _without_total(cells: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Note, ...]]
     if len(cells) > 1 and snake_case(last.get("name", "")) in _TOTAL_LABELS and not last.get("op", "").strip():
         return cells.head(-1), (Note("skipped_lines", f"Line {last['line']} is taken for a total, and left out."),)
     return cells, ()
-
-
-def _checked(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
-    fault: Fault | None
-    try:
-        table = typed_table(cells, separator)
-        fault = first_fault(table)
-    except BadCellError as error:
-        fault = error.fault
-    if fault:
-        raise GpuwhyError(fault.describe(cells, cells["line"][fault.row]))
-    return table

@@ -4,7 +4,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from gpuwhy.model.kernels import Kernels
-from gpuwhy.readers.sniff import MODEL_FILE, kind_of, trace_files
+from gpuwhy.readers.sniff import MODEL_FILE, trace_files
 
 KernelSource = Kernels | str | PathLike[str]
 
@@ -25,8 +25,3 @@ def as_kernels(source: KernelSource) -> Kernels:
     from gpuwhy.readers.kernels.from_csv import read_kernel_table
 
     return read_kernel_table(Path(source))
-
-
-def is_kernel_source(path: str | PathLike[str]) -> bool:
-    """Whether `path` holds kernels rather than a log."""
-    return kind_of(path) in ("model", "trace", "kernel table")

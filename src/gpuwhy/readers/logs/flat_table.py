@@ -58,10 +58,6 @@ def without_formulas(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(text.str.replace_all(r"[\x00-\x1f\x7f-\x9f]", "\ufffd").str.replace(_FORMULA, "'${1}"))
 
 
-def with_text_restored(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.with_columns(pl.col(pl.String).str.strip_prefix("'"))
-
-
 def from_flat_table(table: pl.DataFrame) -> RawLog:
     table = table.rename({name: name.lower() for name in table.columns if not name.startswith((_LABEL, _HOST))})
     blank = [

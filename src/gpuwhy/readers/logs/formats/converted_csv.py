@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gpuwhy.readers.logs.flat_table import from_flat_table, has_flat_columns
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import CellReader
@@ -14,12 +15,10 @@ PRIORITY = 90
 
 
 def locate(log: Source) -> Header | None:
-    return find_header(log, lambda names: [name.lower() for name in names[:2]] == ["record", "time_s"])
+    return find_header(log, has_flat_columns)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    from gpuwhy.readers.logs.flat_table import from_flat_table, with_text_restored
-
     header = locate(log)
     assert header is not None
     if len({name.lower() for name in header.names if name}) < sum(map(bool, header.names)):
@@ -29,11 +28,12 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     )
     reader.needs_numbers = False
     frames = [
-        with_text_restored(cells).rename({str(position): name for position, name in enumerate(names)})
+        cells.rename({str(position): name for position, name in enumerate(names)})
         for names, _, cells in reader.blocks()
     ]
     if not frames:
         return RawLog()
-    raw = from_flat_table(pl.concat(frames, how="diagonal"))
+    unguarded = pl.all().str.strip_prefix("'")  # the apostrophe that kept a spreadsheet from running the text
+    raw = from_flat_table(pl.concat(frames, how="diagonal").with_columns(unguarded))
     raw.skipped_lines += reader.skipped_lines
     return raw

@@ -2,14 +2,13 @@
 
 import re
 
-import numpy as np
 import polars as pl
 
-from gpuwhy.readers.logs.normalize.polls import Integers, polls_within, previous_occurrence, stable_order
+from gpuwhy.readers.logs.normalize.polls import polls_within
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.labelled_series import SeriesSet, labels_in
 from gpuwhy.readers.logs.parse.spaced_rows import with_stamp_lines
-from gpuwhy.readers.logs.stages import IDENTITY, POLL, RawLog
+from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.logs.values.times import STAMP
 from gpuwhy.readers.source import Source
 
@@ -35,7 +34,8 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     position = pl.col("series").to_physical().replace_strict(known.to_physical(), range(len(known)), default=None)
     whole = points.with_columns(position).drop_nulls("series")
     series = SeriesSet([labels_in(text) for text in known], options)
-    whole = whole.with_columns(pl.Series(POLL, _scrapes(whole["series"].to_numpy(), series)))
+    codes = whole["series"].cast(pl.Int64).to_numpy()
+    whole = whole.with_columns(pl.Series(POLL, polls_within(series.devices()[codes], codes, series.metric[codes])))
     if whole.height and not {"time_s", "time_text"} & set(whole.columns):
         whole, others = with_stamp_lines(whole, others, int(whole[POLL].to_numpy().max()) + 1)
     if "time_s" in whole.columns:
@@ -78,17 +78,3 @@ def _with_values(lines: pl.DataFrame) -> pl.DataFrame:
         tail=pl.col("tail").str.splitn(" ", 2).struct.rename_fields(["value", "time_s"]),
     )
     return lines.unnest("tail").with_columns(pl.col("value", "time_s").cast(pl.Float64, strict=False))
-
-
-def _scrapes(series: Integers, known: SeriesSet) -> Integers:
-    """A GPU's next scrape starts where a series comes again, or a metric that was finished starts again."""
-    if not len(series):
-        return series
-    entity = known.codes((*IDENTITY, "instance"))[series]
-    order = stable_order(entity)
-    metric = known.metric[series[order]]
-    again = previous_occurrence(metric + 1)
-    again[(again == np.arange(len(again)) - 1) | (metric < 0)] = -1
-    scrapes = np.empty_like(order)
-    scrapes[order] = polls_within(entity[order], np.maximum(again, previous_occurrence(series[order])))
-    return scrapes

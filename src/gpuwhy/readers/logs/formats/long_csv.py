@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from gpuwhy.readers.logs.normalize.polls import codes_of, polls_within, previous_occurrence, stable_order
+from gpuwhy.readers.logs.normalize.polls import codes_of, polls_within
 from gpuwhy.readers.logs.normalize.row_times import with_seconds
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
@@ -72,11 +72,7 @@ def _pivoted(points: pl.DataFrame, reader: CellReader, log: Source, options: Rea
     times = [name for name in TIMES if name in points.columns]
     codes = points["series"].to_numpy()
     if not times and points.height:
-        entity = series.codes((*IDENTITY, "instance"))[codes]
-        order = stable_order(entity)
-        points = points[order].with_columns(
-            pl.Series(POLL, polls_within(entity[order], previous_occurrence(codes[order])))
-        )
+        points = points.with_columns(pl.Series(POLL, polls_within(series.devices()[codes], codes)))
     elif points.select(pl.struct("series", *times).is_duplicated().any()).item():
         points = points.with_columns(pl.int_range(pl.len()).over("series", *times).alias(POLL))
     return series.rows(points, reader.spelling)

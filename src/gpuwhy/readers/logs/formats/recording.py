@@ -18,6 +18,6 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     from gpuwhy.readers.logs.recording.to_raw_log import to_raw_log
 
     sessions, skipped_lines = parse(log)
-    if not any("poll" in session.tables for session in sessions):
+    if not (polled := [session for session in sessions if "poll" in session.tables]):
         raise log.refusal("the recording holds no readings yet. Let the recorder run for a moment.")
-    return to_raw_log([session for session in sessions if "poll" in session.tables], skipped_lines)
+    return to_raw_log(polled, skipped_lines)

@@ -1,20 +1,23 @@
-"""Joins several logs into one set of GPUs and tables on one clock."""
+"""Joins several logs into one set of GPUs and tables on one clock, so that no moment counts twice."""
 
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import PurePath
 
+import numpy as np
 import polars as pl
 
+from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import GPU_TABLES
 from gpuwhy.model.words import counted, listed
 from gpuwhy.readers.logs.normalize.match_gpus import Registry, listing_order
-from gpuwhy.readers.logs.normalize.overlap import interval_s, merged
 from gpuwhy.readers.logs.stages import Identity, TimedLog
 
 _SAME_ROWS_SHARE = 0.9
 _LEAST_OVERLAP_SHARE = 0.5
+_GAP_INTERVALS = 5  # as in the scores: a longer step is not covered
+_SAME_MOMENT_S = 0.002
 
 
 def merge_logs(logs: list[TimedLog], notes: list[Note]) -> tuple[list[Identity], dict[str, pl.DataFrame]]:
@@ -55,7 +58,7 @@ def _joined(name: str, tables: list[pl.DataFrame]) -> pl.DataFrame:
     for table in tables:
         for key, piece in table.partition_by(["gpu", "instance"][: 1 + (name == "instances")], as_dict=True).items():
             pieces[key].append(piece)
-    return pl.concat([merged(pieces[key]) for key in sorted(pieces)], how="diagonal_relaxed")
+    return pl.concat([_merged(pieces[key]) for key in sorted(pieces)], how="diagonal_relaxed")
 
 
 def _fields(log: TimedLog) -> frozenset[str]:
@@ -133,7 +136,7 @@ def _put_on_one_clock(logs: list[TimedLog], notes: list[Note]) -> None:
         if rows is not None and log.clock == "polls":
             keys = [(gpu, log.format if rows.width == 2 else " ".join(rows.columns)) for gpu in rows["gpu"].unique()]
             offset_s = max(ends_s.get(key, start_s) for key in keys)
-            ends_s |= dict.fromkeys(keys, offset_s + log.span_s()[1] + (log.interval_s or interval_s(rows)))
+            ends_s |= dict.fromkeys(keys, offset_s + log.span_s()[1] + (log.interval_s or _interval_s(rows)))
             has_moved |= offset_s > start_s
         if offset_s:
             log.shift(offset_s)
@@ -145,3 +148,49 @@ def _put_on_one_clock(logs: list[TimedLog], notes: list[Note]) -> None:
             "Logs without dates were taken to start together, or in the order given where they repeat a GPU's fields."
         )
         notes.append(Note("assumed_order", message))
+
+
+def _merged(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+    """One table from what several logs say about one GPU, each in order of time."""
+    groups: list[list[pl.DataFrame]] = []
+    end_s = -np.inf
+    for piece in sorted(pieces, key=lambda piece: piece["time_s"][0]):
+        # Logs of different fields belong together even if one starts just after the other's only poll.
+        reach_s = _SAME_MOMENT_S if groups and piece.columns == groups[-1][-1].columns else 1
+        if piece["time_s"][0] > end_s + reach_s:
+            groups.append([])
+        groups[-1].append(piece)
+        end_s = max(end_s, piece["time_s"][-1])
+    return pl.concat([_overlaid(group) for group in groups], how="diagonal_relaxed")
+
+
+def _interval_s(rows: pl.DataFrame) -> float:
+    steps_s = np.diff(rows["time_s"].head(10_000).to_numpy())
+    return float(np.median(steps_s[steps_s > 0])) if (steps_s > 0).any() else 0.0
+
+
+def _overlaid(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+    """The log with activity and the most polls sets the times. Others add their fields, and the time it lacks."""
+    base, *others = sorted(pieces, key=lambda piece: (not set(ACTIVITY_FIELDS) & set(piece.columns), -piece.height))
+    for other in others:
+        fields = [name for name in other.columns if name not in ("gpu", "time_s", "instance")]
+        is_covered = _is_covered(other, base, is_alike=set(fields) <= set(base.columns))
+        shared = other.filter(is_covered).select("time_s", *fields)
+        within_s = 0.75 * _interval_s(other) or 1.0
+        near = base.select("time_s").join_asof(shared, on="time_s", strategy="nearest", tolerance=within_s)
+        base = base.with_columns(
+            base[name].fill_null(near[name]) if name in base.columns else near[name] for name in fields
+        )
+        if not is_covered.all():
+            base = pl.concat([base, other.filter(~is_covered)], how="diagonal_relaxed").sort("time_s")
+    return base
+
+
+def _is_covered(other: pl.DataFrame, base: pl.DataFrame, *, is_alike: bool) -> pl.Series:
+    times_s = other["time_s"].to_numpy()
+    base_s = np.pad(base["time_s"].to_numpy(), 1, constant_values=(-np.inf, np.inf))
+    after = np.searchsorted(base_s, times_s)
+    since_s, until_s = times_s - base_s[after - 1], base_s[after] - times_s
+    step_s = _interval_s(base)
+    near_s = step_s / 2 or (_SAME_MOMENT_S if is_alike else 1.0)
+    return pl.Series((np.minimum(since_s, until_s) <= near_s) | (since_s + until_s <= _GAP_INTERVALS * step_s))

@@ -72,14 +72,21 @@ def polls_between_repeats(previous: Integers) -> Integers:
     return np.cumsum(is_start[:count]) - 1
 
 
-def polls_within(groups: Integers, previous: Integers) -> Integers:
-    """Like `polls_between_repeats` for rows that are sorted by group, counting from 0 in each."""
-    firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+def polls_within(groups: Integers, series: Integers, metrics: Integers | None = None) -> Integers:
+    """Numbers each group's polls from 0. A new one starts where a series comes again, or a finished metric does."""
+    order = stable_order(groups)
+    previous = previous_occurrence(series[order])
+    if metrics is not None:  # -1 is no metric
+        again = previous_occurrence(metrics[order] + 1)
+        again[(again == np.arange(len(again)) - 1) | (metrics[order] < 0)] = -1
+        previous = np.maximum(again, previous)
+    firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
     sizes = np.diff(firsts, append=len(groups))
     previous = np.where(previous >= np.repeat(firsts, sizes), previous, -1)
     previous[firsts[1:]] = firsts[1:] - 1
-    polls = polls_between_repeats(previous)
-    return polls - np.repeat(polls[firsts], sizes)
+    in_order, polls = polls_between_repeats(previous), np.empty_like(order)
+    polls[order] = in_order - np.repeat(in_order[firsts], sizes)
+    return polls
 
 
 def aligned_times(time_s: Floats, gpu: Integers, series: Integers) -> Floats:

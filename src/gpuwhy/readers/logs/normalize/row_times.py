@@ -10,15 +10,7 @@ import polars as pl
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted
-from gpuwhy.readers.logs.normalize.polls import (
-    Floats,
-    Integers,
-    aligned_times,
-    codes_of,
-    polls_within,
-    previous_occurrence,
-    stable_order,
-)
+from gpuwhy.readers.logs.normalize.polls import Floats, Integers, aligned_times, codes_of, polls_within, stable_order
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.stages import LABEL, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S, as_seconds, parse_times
@@ -82,15 +74,9 @@ def numbered_polls(rows: pl.DataFrame) -> Integers:
     if POLL in rows.columns:
         return rows[POLL].to_numpy().astype(np.int64)
     # One GPU's rows after another's, or hosts that print at their own pace, share no polls.
-    gpu = rows["gpu"].to_numpy().astype(np.int64)
-    order = stable_order(gpu)
-    polls = np.empty_like(order)
     if keys := _row_keys(rows):
-        polls[order] = polls_within(gpu[order], previous_occurrence(codes_of(rows, ["gpu", *keys])[order]))
-    else:
-        sizes = np.bincount(gpu)
-        polls[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return polls
+        return polls_within(rows["gpu"].to_numpy().astype(np.int64), codes_of(rows, ["gpu", *keys]))
+    return rows.select(pl.int_range(pl.len()).over("gpu")).to_series().to_numpy()
 
 
 def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:

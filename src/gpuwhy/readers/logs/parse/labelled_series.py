@@ -87,6 +87,10 @@ class SeriesSet:
         wanted = (frozenset(keys.items()) if targets is None else tuple(map(keys.get, targets)) for keys in self._keys)
         return np.array([seen.setdefault(keys, len(seen)) for keys in wanted], np.int64)
 
+    def devices(self) -> Integers:
+        """For each series the number of its GPU or MIG instance."""
+        return self.codes((*IDENTITY, "instance"))
+
     def rows(self, points: pl.DataFrame, spelling: Spelling | None = None) -> RawLog:
         """`points` has `series` (a position), `value` (text or number), and a time, a poll or both."""
         if not self.columns:
