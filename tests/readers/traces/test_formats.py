@@ -91,6 +91,11 @@ def test_kinetos_invalid_json_is_mended(tmp_path, monkeypatch, block_bytes):
     assert (kernels.count, kernels.top[1].name, kernels.copies.host_to_device.count) == (5, 'say "hi" \\d', 1)
 
 
+def test_a_kernel_on_a_gpu_that_cannot_be_is_left_out(tmp_path):
+    trace = read_traces([steady_matmuls(4).kernel(ADD, 0, 5, device=10**25).write(tmp_path / "t.json")])
+    assert ([len(gpu.events) for gpu in trace.gpus], [note.code for note in trace.notes]) == ([4], ["skipped_events"])
+
+
 def test_events_without_a_time_are_left_out_and_noted(tmp_path):
     program = steady_matmuls(4).kernel(ADD, 0, -5).kernel(ADD, 0, 5)
     program.events[-1]["ts"] = 0

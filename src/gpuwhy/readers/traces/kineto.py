@@ -103,6 +103,7 @@ class _Collector:
         types = {**schema, "ts": pl.Float64, "dur": pl.Float64}
         frame = pl.DataFrame([pl.Series(name, values, types[name], strict=False) for name, values in columns.items()])
         frame = frame.filter(pl.col("ts").is_between(0, 9 * _LONGEST_US), pl.col("dur").is_between(0, _LONGEST_US))
+        frame = frame.drop_nulls("device") if "device" in frame else frame  # a number too large for any GPU
         if self.origin_us is None and len(frame):
             self.origin_us = int(frame["ts"].to_numpy().max())
         start_ns = ((pl.col("ts") - (self.origin_us or 0)) * 1e3).round().cast(pl.Int64)
