@@ -30,7 +30,6 @@ class Rows(NamedTuple):
 
 class Board(NamedTuple):
     governor: int  # a position in KINDS
-    first_state: Floats  # the governor's
     idle_origin: int
     tick_ms: float
     phase_ms: float
@@ -94,17 +93,16 @@ def _add_tick(bins: Floats, position: int, sums: tuple[float, ...], first_mhz: f
 
 @compiled
 def step_through(
-    rows: Rows, loops: int, board: Board, by_row: Floats, bins: Floats, ticks_in_bin: int
+    rows: Rows, loops: int, board: Board, state: Floats, by_row: Floats, bins: Floats, ticks_in_bin: int
 ) -> tuple[float, ...]:
-    """Run the rows, filling `by_row` and `bins` unless they are empty.
+    """Run the rows, filling `by_row` and `bins` unless `by_row` is empty. `state` is the governor's, and is changed.
 
     A row's repeats flow as one stream of work, so a step ends only at a tick, at the row's end, or where the GPU
-    catches up with the host. The state stays in local variables of one function, which is what makes it fast.
+    catches up with the host. All else stays in local variables of one function, which is what makes it fast.
     """
-    state = board.first_state.copy()
     clock = min(board.start_mhz, board.ceiling_mhz)
     voltage_squared, resting_w = _electrics(board, clock)
-    any_pinned, keeps_rows = len(rows.pinned) > 0, len(by_row) > 0
+    any_pinned, in_detail = len(rows.pinned) > 0, len(by_row) > 0
     until_tick, wanted_mhz_ms = board.tick_ms - board.phase_ms, board.start_mhz * board.phase_ms
     tick = 0
     tick_ms = tick_mj = tick_mhz_ms = tick_busy_ms = tick_dram_mj = tick_held_ms = first_mhz = host_lead_ms = 0.0
@@ -135,21 +133,21 @@ def step_through(
 
                 step_mj = runs * (rows.dram_mj[row] + rows.core_mj[row] * voltage_squared)
                 step_mj += step_ms * resting_w * rows.resting_scale[row]
-                first_mhz = clock if tick_ms == 0 else first_mhz
-                tick_ms += step_ms
-                tick_mj += step_mj
-                tick_mhz_ms += clock * step_ms
-                tick_busy_ms += 0.0 if idle else running_ms
-                tick_dram_mj += runs * rows.dram_mj[row]
-                tick_held_ms += step_ms if clock < min(board.top_mhz, board.ceiling_mhz) - 1 else 0.0
-                total_mhz2_ms += clock * clock * step_ms
-                lowest_mhz, highest_mhz, last_mhz = min(lowest_mhz, clock), max(highest_mhz, clock), clock
-                wanted_mhz_ms += own_mhz * running_ms + board.top_mhz * (step_ms - running_ms)
-                if keeps_rows:
+                if in_detail:
                     by_row[row, ROW_MS] += step_ms
                     by_row[row, ROW_MJ] += step_mj
                     by_row[row, ROW_MHZ_MS] += clock * step_ms
                     by_row[row, ROW_WORK_MS] += running_ms / stretch
+                    first_mhz = clock if tick_ms == 0 else first_mhz
+                    tick_dram_mj += runs * rows.dram_mj[row]
+                    tick_held_ms += step_ms if clock < min(board.top_mhz, board.ceiling_mhz) - 1 else 0.0
+                tick_ms += step_ms
+                tick_mj += step_mj
+                tick_mhz_ms += clock * step_ms
+                tick_busy_ms += 0.0 if idle else running_ms
+                total_mhz2_ms += clock * clock * step_ms
+                lowest_mhz, highest_mhz, last_mhz = min(lowest_mhz, clock), max(highest_mhz, clock), clock
+                wanted_mhz_ms += own_mhz * running_ms + board.top_mhz * (step_ms - running_ms)
 
                 until_tick -= step_ms
                 if until_tick <= _SAME_TIME_MS:

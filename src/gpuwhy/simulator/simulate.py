@@ -143,7 +143,8 @@ def _run(
     # One array type for all callers, since each other type would compile the loop again.
     columns = [a if a.flags.carray and a.dtype == np.float64 else np.array(a, dtype=np.float64) for a in numbers]
     rows = loop.Rows._make((*columns, costs.origin, pinned))
-    totals = loop.step_through(rows, int(loops), board_of(costs, phase_ms), *outputs)
+    state = governor_of(costs.profile).first_state(costs.settings)
+    totals = loop.step_through(rows, int(loops), board_of(costs, phase_ms), state, *outputs)
     total_ms, total_mj, mhz_ms, mhz2_ms, busy_ms, lowest_mhz, highest_mhz, final_mhz = totals
     if total_ms == 0:
         top_mhz = costs.profile.top_clock_mhz
@@ -155,12 +156,10 @@ def _run(
 
 def board_of(costs: Costs, phase_ms: float) -> loop.Board:
     profile, settings = costs.profile, costs.settings
-    first_state = governor_of(profile).first_state(settings)
     # A governor's clock is no energy balance, so it could draw more than the limit allows.
     most_w = float(max(settings.power_limit_w or profile.power_limit_w, costs.power_w.max(initial=0.0)))
     return loop.Board(
         governor=KINDS.index(profile.governor),
-        first_state=first_state,
         idle_origin=_IDLE,
         tick_ms=float(profile.tick_ms),
         phase_ms=float(phase_ms % profile.tick_ms),

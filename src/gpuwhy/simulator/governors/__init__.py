@@ -34,7 +34,7 @@ class Governor(ABC):
 
     @abstractmethod
     def first_state(self, settings: Settings) -> Floats:
-        """Its constants and its memory as a run starts. The two steps below get a copy, which they may change."""
+        """A new array of its constants and its memory as a run starts, which the two steps below may change."""
 
     @staticmethod
     @abstractmethod

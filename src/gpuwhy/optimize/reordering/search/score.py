@@ -11,6 +11,7 @@ from gpuwhy.optimize.reordering.workload import NO_TASK
 from gpuwhy.simulator import loop
 from gpuwhy.simulator.compiling import compiled
 from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.loop import Rows
 from gpuwhy.simulator.simulate import board_of
 
@@ -28,6 +29,8 @@ class Stage(NamedTuple):
     time_factor: Floats  # by task
     clock_mhz: Floats  # by piece
     boards: Any  # a tuple of a fixed length, so that it compiles once
+    states: Floats  # the governors' first states, one after another
+    state_starts: Indices
     scenarios: int
     switches_cost: bool
     for_energy: bool
@@ -38,6 +41,7 @@ def stage_for(pieces: Pieces, count: int) -> Stage:
     cases = scenarios(MOST_SCENARIOS, len(workload.tasks), _SEED)
     governed = [case.with_governor(workload.costs) for case in cases]
     boards = [board_of(c, case.phase_share * c.profile.tick_ms) for case, c in zip(cases, governed, strict=True)]
+    states = [governor_of(costs.profile).first_state(costs.settings) for costs in (workload.costs, *governed)]
     task, top_mhz = np.append(pieces.graph.task, NO_TASK), workload.costs.profile.top_clock_mhz
     clocks_mhz = [shifted_mhz(rows.clock_mhz, top_mhz, case.dip_factor[task]) for case in cases[:count]]
     return Stage(
@@ -46,6 +50,8 @@ def stage_for(pieces: Pieces, count: int) -> Stage:
         time_factor=np.array([np.ones(len(workload.tasks) + 1), *(case.time_factor for case in cases)]),
         clock_mhz=np.array([rows.clock_mhz, *clocks_mhz]),
         boards=(board_of(workload.costs, 0.0), *boards),
+        states=np.concatenate(states),
+        state_starts=np.cumsum([0, *map(len, states)]),
         scenarios=count,
         switches_cost=workload.rules.switch_cost_ms > 0,
         for_energy=workload.rules.objective == "energy",
@@ -72,7 +78,7 @@ def rehearse(stage: Stage, sequence: Indices, replay: bool, finishes_ms: Floats)
         piece = picks[at]
         played.compute_share[at], played.launch_ms[at] = rows.compute_share[piece], rows.launch_ms[piece]
         played.repeat[at], played.resting_scale[at], origin[at] = 1.0, rows.resting_scale[piece], rows.origin[piece]
-    nothing, total, replayed = np.empty((0, 0)), 0.0, 0.0
+    nothing, states, total, replayed = np.empty((0, 0)), stage.states.copy(), 0.0, 0.0
     for case in range(0 if replay else 1, stage.scenarios + 1):
         for at in range(count):
             piece = picks[at]
@@ -80,7 +86,8 @@ def rehearse(stage: Stage, sequence: Indices, replay: bool, finishes_ms: Floats)
             played.latency_ms[at], played.clock_mhz[at] = rows.latency_ms[piece] * factor, stage.clock_mhz[case, piece]
             played.dram_mj[at], played.core_mj[at] = rows.dram_mj[piece] * factor, rows.core_mj[piece] * factor
         by_row = nothing if case else np.zeros((count, _ROW_COLUMNS))
-        totals = loop.step_through(played, np.int64(1), stage.boards[case], by_row, nothing, np.int64(1))
+        state = states[stage.state_starts[case] : stage.state_starts[case + 1]]
+        totals = loop.step_through(played, np.int64(1), stage.boards[case], state, by_row, nothing, np.int64(1))
         value = totals[1] / 1e3 if stage.for_energy else totals[0]
         if case:
             total += value * (1 + _NUISANCE_MS * switches / max(totals[0], 1e-9))
