@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import gpuwhy
 from gpuwhy.analysis.gates import Gates
-from gpuwhy.analysis.gates.codes import known_codes
+from gpuwhy.analysis.gates.diagnosis import known_codes
 from tests.analysis.logs import IDLE, MATMUL, SPIN, STALL, STREAM, codes, finding, rows, write_log
 from tests.readers.traces.writing import ADD, GEMM, NCCL, START_UNIX_S, Program
 

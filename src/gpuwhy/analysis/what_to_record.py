@@ -7,7 +7,7 @@ from typing import Literal
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import Group
 from gpuwhy.analysis.rule import RuleInput
-from gpuwhy.model.logging_commands import dcgm_command, smi_command
+from gpuwhy.model.fields import dcgm_command, smi_command
 from gpuwhy.model.words import listed
 
 PAIR = ("gpu_util_pct", "mem_util_pct")

@@ -1,10 +1,15 @@
 """The field catalogue: every reading that Telemetry can hold, in the unit that its name gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntFlag
 from typing import Literal
 
 # A gauge is averaged; a counter accumulates and is differenced; a state is a code or a bit mask.
 Kind = Literal["gauge", "counter", "state"]
+
+
+_DCGM_NAME_ID = 50
 
 
 @dataclass(frozen=True)
@@ -104,3 +109,25 @@ INSTANCE_FIELDS = (
     *PROFILING_FIELDS,
     *("mem_used_mib", "mem_free_mib", "mem_total_mib"),
 )
+
+
+class ClockEvent(IntFlag):
+    GPU_IDLE = 0x1
+    APPLICATIONS_CLOCKS_SETTING = 0x2
+    SW_POWER_CAP = 0x4
+    HW_SLOWDOWN = 0x8
+    SYNC_BOOST = 0x10
+    SW_THERMAL_SLOWDOWN = 0x20
+    HW_THERMAL_SLOWDOWN = 0x40
+    HW_POWER_BRAKE_SLOWDOWN = 0x80
+    DISPLAY_CLOCK_SETTING = 0x100
+
+
+def smi_command(fields: Iterable[str], interval_ms: int = 1000) -> str:
+    queries = ",".join(query for field in dict.fromkeys(fields) if (query := FIELDS[field].smi_query))
+    return f"nvidia-smi --query-gpu=timestamp,index,name,{queries} --format=csv -lms {interval_ms} > gpu.csv"
+
+
+def dcgm_command(fields: Iterable[str]) -> str:
+    ids = ",".join(str(number) for field in dict.fromkeys(fields) if (number := FIELDS[field].dcgm_id))
+    return f"dcgmi dmon -e {_DCGM_NAME_ID},{ids} > gpu.txt"

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 from gpuwhy.model.telemetry import Gpu, Telemetry
 from gpuwhy.simulator.profiles.profile import Profile

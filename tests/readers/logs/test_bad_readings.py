@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from tests.readers.logs import samples
 from tests.readers.logs.checks import notes, values
 from tests.readers.logs.samples import UUIDS, braces, labels, prometheus, stamp

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import gpuwhy
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from gpuwhy.readers import source
 from gpuwhy.readers.logs.normalize import row_times
 from gpuwhy.readers.logs.parse import csv_rows, wide_table

@@ -7,9 +7,8 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.analysis.gates.codes import judge_code, known_codes
+from gpuwhy.analysis.gates.diagnosis import judge_code, judge_score, known_codes
 from gpuwhy.analysis.gates.outcome import Outcome
-from gpuwhy.analysis.gates.score import judge_score
 from gpuwhy.model.errors import GpuwhyError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.analysis.gpu_groups import Group
 from gpuwhy.analysis.rule import Rule, RuleInput
 from gpuwhy.analysis.rules._limiters import how_held, limiter_evidence, limiter_is_visible
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from gpuwhy.model.words import counted
 
 _ADVICE = {

@@ -13,7 +13,7 @@ from gpuwhy.analysis.what_to_record import (
     is_profiled,
     profile_recipe,
 )
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 
 _UNDER_MIG = "Under MIG that is unavailable: use `dcgmi dmon -e 1001,1002,1004,1005`."
 _OFF_TENSOR_CORES = (

@@ -8,8 +8,8 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, filled
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.devices import Device, device_in_log
+from gpuwhy.model.fields import ClockEvent
 
 _PCIE_LANE_BYTES_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}
 _PCIE_LANES = 16

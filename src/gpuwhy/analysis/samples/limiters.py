@@ -11,7 +11,7 @@ from gpuwhy.analysis.diagnosis import Limiter, LimiterKind
 from gpuwhy.analysis.samples.hardware import Hardware
 from gpuwhy.analysis.samples.indicators import Indicators
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from gpuwhy.model.result import Named
 
 _EVENTS: dict[LimiterKind, ClockEvent] = {

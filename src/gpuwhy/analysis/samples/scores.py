@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from gpuwhy.analysis.arrays import Floats
 from gpuwhy.analysis.diagnosis import Scores
 from gpuwhy.analysis.options import Scoring
-from gpuwhy.analysis.samples.timing import timing_of
+from gpuwhy.analysis.samples.series import timing_of
 from gpuwhy.model.errors import GpuwhyError
 
 

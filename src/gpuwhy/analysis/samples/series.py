@@ -1,17 +1,18 @@
 """One GPU's samples as arrays, with the time that each stands for."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, ratio, weighted_mean
-from gpuwhy.analysis.samples.timing import timing_of
-from gpuwhy.analysis.thresholds import BASIS_MIN_COVERAGE
-from gpuwhy.model.clock_events import ClockEvent
-from gpuwhy.model.fields import ACTIVITY_FIELDS, FIELDS
+from gpuwhy.analysis.thresholds import BASIS_MIN_COVERAGE, GAP_MEDIANS
+from gpuwhy.model.fields import ACTIVITY_FIELDS, FIELDS, ClockEvent
 from gpuwhy.model.result import Named
+
+DEFAULT_INTERVAL_S = 1.0
 
 
 class Series:
@@ -87,3 +88,27 @@ class Series:
         lasts = np.append(starts[1:], len(self)) - 1
         start_s = self.time_s[starts] + (self.interval_s - self.weight_s[starts])
         return start_s, self.time_s[lasts] + self.interval_s
+
+
+@dataclass(frozen=True)
+class Timing:
+    weight_s: Floats
+    interval_s: float  # the median
+    gaps: int
+    missing_s: float  # in those gaps
+
+
+def timing_of(time_s: Floats, lone_interval_s: float | None = None, resumes_s: Sequence[float] = ()) -> Timing:
+    """A sample weighs the interval that ends at it. The first, and one after a gap, weigh the median interval.
+
+    At `resumes_s` the samples go on after time that was left out on purpose, which is no gap.
+    """
+    steps_s = np.diff(time_s)
+    interval_s = float(np.median(steps_s)) if len(steps_s) else lone_interval_s or DEFAULT_INTERVAL_S
+    weight_s = np.concatenate(([interval_s], steps_s))[: len(time_s)]
+    resumed = np.searchsorted(time_s, resumes_s)
+    weight_s[resumed[resumed < len(time_s)]] = interval_s
+    after_gap = weight_s > GAP_MEDIANS * interval_s
+    missing_s = float((weight_s[after_gap] - interval_s).sum())
+    weight_s[after_gap] = interval_s
+    return Timing(weight_s, interval_s, int(after_gap.sum()), missing_s)

@@ -1,4 +1,4 @@
-"""Each GPU as its trace alone shows it."""
+"""Each GPU as its trace alone shows it, and the slowest of a job."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +9,8 @@ from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.series import Series
+from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.analysis.traces.bottlenecks import verdict_of
-from gpuwhy.analysis.traces.ranks import with_slowest
 from gpuwhy.analysis.traces.timeline import Timeline
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.kernels import MULTIPLYING_OPS
@@ -58,3 +58,21 @@ def _diagnosis(gpu: TracedGpu, label: str, options: Options) -> GpuDiagnosis:
     return replace(
         windowed, **vars(verdict), duration_s=duration_s, phases=phases, budget_s=budget_s, kernels=kernels, trace=gpu
     )
+
+
+def with_slowest(activities: Sequence[KernelActivity]) -> list[KernelActivity]:
+    """A collective ends together on every rank, so the rank that arrives last spends the least time in it.
+
+    That needs no common clock, but the same collectives on each rank. Otherwise the one that computes longest is it.
+    """
+    if len(activities) < 2:
+        return list(activities)
+    collectives = [activity.communication for activity in activities if activity.communication]
+    if len(collectives) < len(activities) or len({found.count for found in collectives}) > 1:
+        slowest = max(activities, key=lambda activity: activity.compute_ms)
+        return [replace(activity, slowest=activity is slowest) for activity in activities]
+    last = min(collectives, key=lambda found: found.total_ms)
+    return [
+        replace(activity, slowest=own is last, communication=replace(own, peer_wait_ms=own.total_ms - last.total_ms))
+        for activity, own in zip(activities, collectives, strict=True)
+    ]

@@ -15,7 +15,7 @@ from gpuwhy.calibration.governors import recogniser_of
 from gpuwhy.calibration.measure.bench import Kernel
 from gpuwhy.calibration.measure.measurements import Measurements, Trial
 from gpuwhy.calibration.results import Calibration, FitErrors, Recovery, Response
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, figure
 from gpuwhy.simulator.profiles.profile import Profile

@@ -1,15 +1,16 @@
 """A fleet in files: find which hosts each piece holds, deal the hosts out to parts, and tally each part."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import polars as pl
 
 from gpuwhy.fleet.accounting.owners import label_name
 from gpuwhy.fleet.accounting.tally import Tally, merge, tally_host
 from gpuwhy.fleet.inputs import spill
 from gpuwhy.fleet.inputs.split_by_host import Piece
-from gpuwhy.fleet.inputs.stack_shards import stacked
 from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.result import Failure
 from gpuwhy.fleet.workers.failures import caught
@@ -29,6 +30,9 @@ _NAMED_AFTER_FILE = Note(
     "The log names no host, so its path stands for one, without any date. Logs of one machine that share neither "
     "that name nor a GPU's UUID count as several machines.",
 )
+
+
+_SAME_POLL_S = 0.5  # shards that come closer than this may hold halves or copies of one poll
 
 
 @dataclass(frozen=True)
@@ -167,3 +171,34 @@ def _tally_machine(key: str, shards: list[TimedLog], query: Query) -> Tally:
             telemetry = replace(telemetry, gpus=gpus, notes=(*telemetry.notes, _NAMED_AFTER_FILE))
         return tally_host(telemetry, query)
     return failed
+
+
+def stacked(shards: Iterable[TimedLog]) -> Iterator[TimedLog]:
+    """Shards that simply follow one another, as a file a day does, need none of the work of joining."""
+    alike: dict[object, list[TimedLog]] = defaultdict(list)
+    for shard in shards:
+        if shard.clock != "unix" or "samples" not in shard.tables:
+            yield shard
+        else:
+            columns = tuple((name, *rows.schema.items()) for name, rows in shard.tables.items())
+            alike[tuple(shard.gpus), shard.format, shard.simulated, columns].append(shard)
+    for group in alike.values():
+        runs: list[list[TimedLog]] = []
+        end_s = 0.0
+        for shard in sorted(group, key=TimedLog.span_s):
+            if not runs or shard.span_s()[0] <= end_s + _SAME_POLL_S:
+                runs.append([])
+            runs[-1].append(shard)
+            end_s = shard.span_s()[1]
+        yield from map(_concatenated, runs)
+
+
+def _concatenated(run: list[TimedLog]) -> TimedLog:
+    if len(run) == 1:
+        return run[0]
+    tables = {
+        name: pl.concat([shard.tables[name] for shard in run]).sort("gpu", maintain_order=True)
+        for name in run[0].tables
+    }
+    notes = list(dict.fromkeys(note for shard in run for note in shard.notes))
+    return replace(run[0], tables=tables, notes=notes)

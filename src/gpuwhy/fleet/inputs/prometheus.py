@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuwhy.fleet.accounting.tally import Tally, merge, tally_host
-from gpuwhy.fleet.inputs.stack_shards import stacked
+from gpuwhy.fleet.inputs.files import stacked
 from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.workers.failures import caught
 from gpuwhy.fleet.workers.local import Runner

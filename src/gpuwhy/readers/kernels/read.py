@@ -14,7 +14,7 @@ def as_kernels(source: KernelSource) -> Kernels:
     if isinstance(source, Kernels):
         return source
     if model := MODEL_FILE.fullmatch(fspath(source)):
-        from gpuwhy.readers.kernels.model_file import kernels_of_file
+        from gpuwhy.readers.kernels.user_file import kernels_of_file
 
         return kernels_of_file(Path(model["path"]), model["function"])
     if trace_files(Path(source)):

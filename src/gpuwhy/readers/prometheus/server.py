@@ -1,16 +1,18 @@
 """One request to a server: sent again after a passing fault, and never taken for whole when it is partial."""
 
+import base64
+import os
 import random
 import re
 import time
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
+from urllib.parse import quote
 
 import httpx
 import msgspec
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.prometheus import credentials
 
 Data = TypeVar("Data")
 
@@ -26,6 +28,13 @@ _TOO_LARGE = r"(?i)too many (samples|chunks|series|points)|too large|exceed(s|ed
 _WHERE_THE_API_IS = "Give the address under which /api/v1/query is served; for Mimir it ends in /prometheus."
 # Thanos and VictoriaMetrics otherwise answer with what they have when one of their stores is down.
 _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
+
+
+TOKEN = "GPUWHY_PROMETHEUS_TOKEN"
+USER = "GPUWHY_PROMETHEUS_USER"
+PASSWORD = "GPUWHY_PROMETHEUS_PASSWORD"
+TENANT = "GPUWHY_PROMETHEUS_TENANT"
+HOW_TO_GIVE = f"Set {TOKEN}, or {USER} and {PASSWORD}, in the environment"
 
 
 class TooLargeError(GpuwhyError):
@@ -52,7 +61,7 @@ def base_address(url: str) -> str:
     if re.search(r"[@?#]", url):
         raise GpuwhyError(
             "The Prometheus address may not hold a user, a password or a query, which would show in reports and in "
-            f"the process list. {credentials.HOW_TO_GIVE}."
+            f"the process list. {HOW_TO_GIVE}."
         )
     try:
         address = httpx.URL(url.strip())
@@ -71,7 +80,7 @@ class Server:
 
     def __init__(self, address: str) -> None:
         self.address = address
-        self._client = httpx.Client(headers=credentials.headers(), timeout=_TIMEOUT)
+        self._client = httpx.Client(headers=headers(), timeout=_TIMEOUT)
 
     def __enter__(self) -> Self:
         return self
@@ -116,7 +125,7 @@ class Server:
             origin = _quoted(f"{target.scheme}://{target.netloc.decode()}")
             raise self._refusal(
                 f"it redirects to {origin}, where gpuwhy does not follow. If the API is there, give that "
-                f"address. If that is a login page: {credentials.HOW_TO_GIVE}."
+                f"address. If that is a login page: {HOW_TO_GIVE}."
             )
         return target
 
@@ -151,7 +160,7 @@ class Server:
         if status in (401, 403):
             was_sent = "Authorization" in self._client.headers
             cause = "it refused the credentials" if was_sent else "it wants credentials"
-            return self._refusal(f"{cause} (HTTP {status}). {credentials.HOW_TO_GIVE}, on any workers too.")
+            return self._refusal(f"{cause} (HTTP {status}). {HOW_TO_GIVE}, on any workers too.")
         if status in (404, 405):
             return self._refusal(f"there is no Prometheus API here (HTTP {status}). {_WHERE_THE_API_IS}")
         words = reply.error if reply else "" if body.lstrip().startswith(b"<") else body.decode(errors="replace")
@@ -169,4 +178,35 @@ class Server:
 
 
 def _quoted(words: str) -> str:
-    return " ".join(credentials.without_secrets(words).split())[:_LONGEST_QUOTE]
+    return " ".join(without_secrets(words).split())[:_LONGEST_QUOTE]
+
+
+def headers() -> dict[str, str]:
+    token, tenant, basic = _one_line(TOKEN), _one_line(TENANT), _basic()
+    if token and basic:
+        raise GpuwhyError(f"Both {TOKEN} and {USER} are set. Unset the one that this server does not take.")
+    if os.environ.get(PASSWORD) and not basic and not token:
+        raise GpuwhyError(f"{PASSWORD} is set without {USER}. Set both.")
+    authorization = f"Bearer {token.removeprefix('Bearer ')}" if token else basic and f"Basic {basic}"
+    found = {"Authorization": authorization, "X-Scope-OrgID": tenant}
+    return {name: value for name, value in found.items() if value}
+
+
+def without_secrets(text: str) -> str:
+    """A server's words, which may repeat the request."""
+    for secret in (_basic(), os.environ.get(TOKEN, "").strip().removeprefix("Bearer "), os.environ.get(PASSWORD, "")):
+        for spelling in (secret, quote(secret, safe="", errors="replace")) if secret else ():
+            text = text.replace(spelling, "[hidden]")
+    return text
+
+
+def _basic() -> str:
+    user = os.environ.get(USER)
+    return base64.b64encode(os.fsencode(f"{user}:{os.environ.get(PASSWORD, '')}")).decode() if user else ""
+
+
+def _one_line(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise GpuwhyError(f"{variable} holds a line break or another character that HTTP does not allow. Set it again.")
+    return value

@@ -7,8 +7,7 @@ import numpy as np
 
 from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
 from gpuwhy.model.words import counted, figure
-from gpuwhy.render.chart_data.binning import binned_means
-from gpuwhy.render.chart_data.downsampling import commonest, outline_of
+from gpuwhy.render.chart_data.downsampling import binned_means, commonest, outline_of
 from gpuwhy.render.chart_data.overview import held_spans
 from gpuwhy.render.html.charts import Band, HeatMap, Layer, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import called

@@ -11,7 +11,7 @@ from gpuwhy.model.words import counted, duration, energy, money, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.gpu_groups import write_gpus
 from gpuwhy.render.text.layout.page import Page
-from gpuwhy.render.text.layout.sparkline import bar
+from gpuwhy.render.text.layout.plot import bar
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
 _IN_A_TRACE = {"waiting": "only communication ran"}

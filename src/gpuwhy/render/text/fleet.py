@@ -9,8 +9,7 @@ from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job
 from gpuwhy.model.words import counted, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
-from gpuwhy.render.text.layout.columns import shortened, write_columns
-from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.wording.fleet import USES, amount, extent, gpu_called, priced, shares_of, time_amounts
 
 _MOST_GROUPS = 20

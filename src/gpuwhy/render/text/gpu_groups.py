@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis, Phase
 from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.model.words import counted, duration, figure, gpus_called, listed, percent
-from gpuwhy.render.chart_data.binning import binned_means
+from gpuwhy.render.chart_data.downsampling import binned_means
 from gpuwhy.render.text.layout.page import Page
-from gpuwhy.render.text.layout.sparkline import sparkline
+from gpuwhy.render.text.layout.plot import sparkline
 
 _MOST_GROUPS = 6
 _MOST_GROUPS_IN_FULL = 2

@@ -8,9 +8,9 @@ from rich.text import Text
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.samples.live import current_phase, has_fallen_silent, latest, silence_s
 from gpuwhy.model.words import counted, duration, gpus_called, percent
-from gpuwhy.render.chart_data.binning import binned_means
+from gpuwhy.render.chart_data.downsampling import binned_means
 from gpuwhy.render.text.layout.page import Page
-from gpuwhy.render.text.layout.sparkline import sparkline
+from gpuwhy.render.text.layout.plot import sparkline
 
 _WIDEST = 140
 _LABEL_WIDTH, _ASIDE_WIDTH = 11, 19

@@ -5,8 +5,7 @@ from rich.console import RenderableType
 from gpuwhy.model.words import counted, duration
 from gpuwhy.optimize.reordering.run.timing import PlanTiming
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.layout.columns import write_columns
-from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.page import Page, write_columns
 
 _OUTPUTS = {True: "The outputs are equal.", False: "The outputs differ.", None: "The outputs cannot be compared."}
 

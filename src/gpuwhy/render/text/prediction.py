@@ -7,8 +7,7 @@ from rich.console import RenderableType
 from gpuwhy.analysis.traces.top_kernels import short_name
 from gpuwhy.model.words import counted, duration_ms, energy, figure, percent, printable
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.layout.columns import shortened, write_columns
-from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.text.layout.plot import write_plot
 from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
 

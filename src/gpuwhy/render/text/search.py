@@ -4,8 +4,7 @@ from rich.console import RenderableType
 
 from gpuwhy.optimize.search.result import Search
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.layout.columns import write_columns
-from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.page import Page, write_columns
 from gpuwhy.render.wording import search as parts
 
 _HEIGHT = 12

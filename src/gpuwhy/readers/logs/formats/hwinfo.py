@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gpuwhy.model.clock_events import ClockEvent
+from gpuwhy.model.fields import ClockEvent
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header, split_line
 from gpuwhy.readers.logs.parse.csv_rows import read_table

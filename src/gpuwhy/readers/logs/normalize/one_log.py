@@ -2,14 +2,12 @@
 
 import polars as pl
 
-from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.fields import FIELDS, INSTANCE_FIELDS
+from gpuwhy.model.fields import FIELDS, INSTANCE_FIELDS, ClockEvent
 from gpuwhy.model.result import Note
-from gpuwhy.model.telemetry import PROCESS_COLUMNS
+from gpuwhy.model.telemetry import OWNER_KEYS, PROCESS_COLUMNS
 from gpuwhy.model.words import counted, duration, listed
 from gpuwhy.readers.logs.cleaning.impossible import within_ranges
-from gpuwhy.readers.logs.normalize.owners import workload_labels
 from gpuwhy.readers.logs.normalize.row_times import in_order, numbered_polls, with_seconds
 from gpuwhy.readers.logs.normalize.which_gpu import identify
 from gpuwhy.readers.logs.options import ReadOptions
@@ -22,6 +20,10 @@ ASSUMED_INTERVAL_S = 1.0  # the default of dcgmi dmon, nvidia-smi dmon and tegra
 _POLL_KEYS = ["gpu", "time_s"]
 _PROCESS_NAMES = {"process_name": "name", "process_util_pct": "gpu_util_pct", "process_mem_mib": "mem_used_mib"}
 _MOST_MARKS = 10_000  # a column that changes more often is no phase
+
+
+_WORKLOAD = ("pod", "namespace", "container")
+_EXPORTER = r"(dcgm|gpu|smi)-exporter"
 
 
 def normalize(raw: RawLog, name: str, options: ReadOptions) -> TimedLog:
@@ -138,3 +140,45 @@ def _reading_notes(raw: RawLog) -> list[Note]:
         names = listed([name[:40] for name in raw.ignored_columns])
         notes.append(Note("ignored_columns", f"Not used: {names}. --map COLUMN=FIELD names a column."))
     return notes
+
+
+def workload_labels(rows: pl.DataFrame) -> pl.DataFrame:
+    """The owners table, from rows with their keys and prefixed labels."""
+    rows = rows.rename({name: _label_name(name) for name in rows.columns if name.startswith(LABEL)})
+    # The exporter's old-namespace mode, and Prometheus when its own labels clash, move the workload's labels aside.
+    moved = {
+        label: [
+            name
+            for name in (f"exported_{label}", "pod_namespace" if label == "namespace" else f"{label}_name")
+            if name in rows.columns
+        ]
+        for label in _WORKLOAD
+    }
+    own = [label for label in _WORKLOAD if label in rows.columns]
+    if own:
+        is_exporter = pl.any_horizontal(
+            pl.col(label).is_in(_exporter_values(rows, label, moved[label])) for label in own
+        )
+        rows = rows.with_columns(pl.when(~is_exporter.fill_null(False)).then(label).alias(label) for label in own)
+    for label, names in moved.items():
+        if names:
+            rows = rows.with_columns(pl.coalesce(*names, *([label] * (label in rows.columns))).alias(label)).drop(names)
+    labels = [name for name in rows.columns if name not in OWNER_KEYS and rows[name].null_count() < rows.height]
+    if not labels:
+        return rows.clear()
+    rows = rows.select(*(name for name in OWNER_KEYS if name in rows.columns), *labels)
+    return rows.filter(pl.any_horizontal(pl.col(name).is_not_null() for name in labels)).unique(maintain_order=True)
+
+
+def _exporter_values(rows: pl.DataFrame, label: str, moved: list[str]) -> list[str]:
+    """The values of a label that are the exporter's own: by their name, or since the workload's stand beside them."""
+    values = rows[label].unique().cast(pl.String)
+    found = values.filter(values.str.contains(_EXPORTER)).to_list() if label != "namespace" else []
+    for name in moved:
+        found += rows[label].filter(rows[name].is_not_null()).unique().drop_nulls().to_list()
+    return found
+
+
+def _label_name(column: str) -> str:
+    name = column.removeprefix(LABEL).strip("^$*")  # which Polars would take for a pattern
+    return f"{name}_label" if name in (*OWNER_KEYS, "") else name

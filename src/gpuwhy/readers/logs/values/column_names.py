@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from gpuwhy.model.aliases import FIELD_ALIASES, KEY_ALIASES, OWNER_LABELS
-from gpuwhy.model.clock_events import ClockEvent
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.fields import FIELDS
+from gpuwhy.model.fields import FIELDS, ClockEvent
 from gpuwhy.readers.logs.stages import LABEL, REASON
 from gpuwhy.readers.logs.values.units import ALL_UNITS, factors_for, plain_unit
 

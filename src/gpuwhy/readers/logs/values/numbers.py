@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gpuwhy.model.clock_events import ClockEvent
-from gpuwhy.model.fields import FIELDS
+from gpuwhy.model.fields import FIELDS, ClockEvent
 from gpuwhy.readers.logs.stages import REASON
 from gpuwhy.readers.logs.values.column_names import Column
 from gpuwhy.readers.logs.values.units import FAHRENHEIT_OFFSET_C, factors_for, plain_unit

@@ -1,18 +1,19 @@
 """Writes one GPU's readings: a few quick ones at every poll, and the costly ones from another thread."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pynvml as nv
 
 from gpuwhy.recorder.sources.job_processes import Job
 from gpuwhy.recorder.sources.nvml import queries
-from gpuwhy.recorder.sources.nvml.buffers import SampleBuffers
 from gpuwhy.recorder.sources.nvml.devices import Device
 from gpuwhy.recorder.sources.nvml.gpm import Gpm
 from gpuwhy.recorder.sources.nvml.processes import ProcessList
+from gpuwhy.recorder.sources.nvml.queries import Handle, union_value
 from gpuwhy.recorder.sources.nvml.supported import Gauges, GpuLostError, ask
-from gpuwhy.recorder.sources.nvml.xids import XidEvents
 from gpuwhy.recorder.writer import Cell, Writer
 
 MPS_SERVER = "nvidia-cuda-mps"  # stands in for its clients, which are listed themselves
@@ -20,6 +21,17 @@ NO_ATTRIBUTION = (
     "Attribution is unavailable: the driver's process ids cannot be matched to the job's, as inside a container "
     "(a PID namespace). The readings are the whole GPU's, whoever used it. Docker's --pid=host makes them match."
 )
+
+
+# Clock samples are left out: nothing says that they are evenly spaced, so their mean might not be the clock's.
+_BUFFERS = {
+    "power_w": (nv.NVML_TOTAL_POWER_SAMPLES, 1e-3),
+    "gpu_util_pct": (nv.NVML_GPU_UTILIZATION_SAMPLES, 1.0),
+    "mem_util_pct": (nv.NVML_MEMORY_UTILIZATION_SAMPLES, 1.0),
+}
+
+
+MOST_AT_ONCE = 100  # a failing GPU can raise them without end
 
 
 class GpuSource:
@@ -119,3 +131,48 @@ class GpuSource:
 
 def driver_version() -> str | None:
     return ask(nv.nvmlSystemGetDriverVersion)
+
+
+class SampleBuffers:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        now_us = int(time.time() * 1e6)
+        self._seen_us = {name: now_us for name, (kind, _) in _BUFFERS.items() if _exists(handle, kind)}
+
+    def drain(self) -> dict[str, list[tuple[float, float]]]:
+        """For each field, its samples since the last call as (Unix time, value)."""
+        drained = {}
+        for name, seen_us in self._seen_us.items():
+            kind, scale = _BUFFERS[name]
+            value_type, samples = ask(nv.nvmlDeviceGetSamples, self._handle, kind, seen_us) or (0, ())
+            stamped = sorted((sample.timeStamp, union_value(sample.sampleValue, value_type)) for sample in samples)
+            if new := [(stamp_us / 1e6, value * scale) for stamp_us, value in stamped if stamp_us > seen_us]:
+                drained[name], self._seen_us[name] = new, stamped[-1][0]
+        return drained
+
+
+def _exists(handle: Handle, kind: int) -> bool:
+    try:
+        nv.nvmlDeviceGetSamples(handle, kind, 0)
+    except nv.NVMLError as error:
+        return bool(error.value == nv.NVML_ERROR_NOT_FOUND)  # only empty
+    return True
+
+
+class XidEvents:
+    """Empty where the driver has no events, as under WSL."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._events = None
+        with suppress(nv.NVMLError):
+            events = nv.nvmlEventSetCreate()
+            nv.nvmlDeviceRegisterEvents(handle, nv.nvmlEventTypeXidCriticalError, events)
+            self._events = events
+
+    def drain(self) -> list[int]:
+        """The different numbers since the last call."""
+        xids: list[int] = []
+        with suppress(nv.NVMLError):  # a timeout says that there are no more
+            while self._events is not None and len(xids) < MOST_AT_ONCE:
+                xids.append(nv.nvmlEventSetWait_v2(self._events, 0).eventData)
+        return list(dict.fromkeys(xids))

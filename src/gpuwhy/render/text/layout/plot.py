@@ -1,4 +1,7 @@
-"""A value over time, drawn in block characters."""
+"""Values drawn in block characters: a plot, a sparkline or a bar."""
+
+import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +11,9 @@ from gpuwhy.render.text.layout.page import Page
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _HEIGHT = 6
+
+
+_LEVELS = "▁▂▃▄▅▆▇█"
 
 
 def write_plot(
@@ -27,3 +33,17 @@ def write_plot(
         page.line((f"{labels.get(line, ''):>{margin}} │", "dim"), (bars, "cyan"))
     end = f" {duration(times_s[-1])}"
     page.line((f"{'0':>{margin}} └{end:─>{columns}}", "dim"))
+
+
+def sparkline(values: Iterable[float], top: float) -> str:
+    """From 0 to `top`. A missing value is a space."""
+    highest = len(_LEVELS) - 1
+    return "".join(
+        " " if math.isnan(value) else _LEVELS[max(0, min(highest, round(highest * value / (top or 1))))]
+        for value in values
+    )
+
+
+def bar(share: float, width: int) -> str:
+    cells = round(share * width)
+    return ("█" * cells or "▏").ljust(width)
