@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import polars as pl
 import pytest
 
-from gpuwhy.readers.prometheus import credentials
+from gpuwhy.readers.prometheus import server as client
 from scripts.simulated_fleet import host_table
 from tests.fleet import history
 
@@ -17,7 +17,7 @@ START_TIMEOUT_S = 120
 
 @pytest.fixture(autouse=True)
 def _no_credentials_or_proxy(monkeypatch):
-    for name in (credentials.TOKEN, credentials.USER, credentials.PASSWORD, credentials.TENANT):
+    for name in (client.TOKEN, client.USER, client.PASSWORD, client.TENANT):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 

@@ -14,7 +14,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.fleet.workers.local import Runner
-from gpuwhy.readers.prometheus import credentials, server
+from gpuwhy.readers.prometheus import server
 from tests.fleet import history
 
 WINDOW = {"since": history.START_S, "until": history.END_S}
@@ -192,7 +192,7 @@ def test_a_login_page_is_not_an_empty_cluster():
 
 
 def test_credentials_are_sent_and_never_kept(monkeypatch):
-    monkeypatch.setenv(credentials.TOKEN, SECRET + "\n")
+    monkeypatch.setenv(server.TOKEN, SECRET + "\n")
     tasks, run = [], Runner.run
     monkeypatch.setattr(Runner, "run", lambda self, *given: tasks.extend(given[1]) or run(self, *given))
     with serving() as stand_in:
@@ -204,8 +204,8 @@ def test_credentials_are_sent_and_never_kept(monkeypatch):
 
 @pytest.mark.parametrize("status", [400, 401, 500])
 def test_a_server_that_repeats_the_credentials_is_not_quoted(monkeypatch, status):
-    monkeypatch.setenv(credentials.USER, "admin")
-    monkeypatch.setenv(credentials.PASSWORD, SECRET)
+    monkeypatch.setenv(server.USER, "admin")
+    monkeypatch.setenv(server.PASSWORD, SECRET)
     encoded = base64.b64encode(f"admin:{SECRET}".encode()).decode()
     with (
         serving(lambda request: error(status, "x", f"bad {request.headers['Authorization']} {SECRET}")) as stand_in,
@@ -218,7 +218,7 @@ def test_a_server_that_repeats_the_credentials_is_not_quoted(monkeypatch, status
 
 
 def test_a_redirect_is_followed_only_on_the_same_server(monkeypatch):
-    monkeypatch.setenv(credentials.TOKEN, SECRET)
+    monkeypatch.setenv(server.TOKEN, SECRET)
     with serving(lambda one: not one.path.startswith("/new") and (308, b"", {"Location": f"/new{one.path}"})) as moved:
         assert len(gpuwhy.read_prometheus(moved.url, **WINDOW).gpus) == 4
     with (
@@ -232,8 +232,8 @@ def test_a_redirect_is_followed_only_on_the_same_server(monkeypatch):
 
 @pytest.mark.parametrize(("user", "token"), [(f"admin:{SECRET}@", ""), ("", f"{SECRET}\nX: y")])
 def test_secrets_in_the_wrong_place_are_refused_unprinted(monkeypatch, user, token):
-    monkeypatch.setenv(credentials.TOKEN, token)
-    with serving() as stand_in, pytest.raises(gpuwhy.GpuwhyError, match=credentials.TOKEN) as refusal:
+    monkeypatch.setenv(server.TOKEN, token)
+    with serving() as stand_in, pytest.raises(gpuwhy.GpuwhyError, match=server.TOKEN) as refusal:
         gpuwhy.diagnose_fleet(prometheus=stand_in.url.replace("//", f"//{user}"))
     assert SECRET not in str(refusal.value)
     assert stand_in.requests == []
