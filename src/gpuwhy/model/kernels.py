@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gpuwhy.model.memory import Memory
 from gpuwhy.model.result import Note
 
 OPS = ("matmul", "conv", "attention", "elementwise", "softmax", "norm", "copy", "idle", "other")
@@ -43,6 +44,7 @@ class Kernels:
     source: str | None = None
     measured_on: str | None = None  # the GPU that `latency_ms` was taken on, where that is known
     notes: tuple[Note, ...] = ()
+    memory: Memory | None = None  # a table or a trace does not tell
 
 
 @dataclass(frozen=True)

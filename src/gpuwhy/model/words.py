@@ -45,6 +45,10 @@ def energy(joules: float) -> str:
     return f"{figure(joules * 1e3)} mJ" if joules else "0 J"
 
 
+def memory_size(mib: float) -> str:
+    return f"{figure(mib / 1024)} GiB" if mib >= 1024 else f"{figure(mib)} MiB"
+
+
 def money(amount: float) -> str:
     """With no symbol, since prices come with none; small amounts keep two significant digits."""
     if 0 < abs(amount) < 0.1:

@@ -15,6 +15,7 @@ from gpuwhy.simulator.cost.costs import AS_SHIPPED, ORIGINS, Costs, Settings
 from gpuwhy.simulator.cost.from_kernels import cost_kernels, timings_of
 from gpuwhy.simulator.error_range import error_range
 from gpuwhy.simulator.governors import governor_of
+from gpuwhy.simulator.memory import with_memory
 from gpuwhy.simulator.prediction import ClockPuller, ClockStability, LimitPoint, Prediction, Sustained, Tick
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import (
@@ -115,7 +116,7 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         kernels=by_kernel,
     )
     prediction = replace(prediction, error_range=error_range(prediction))
-    return replace(prediction, notes=(*kernels.notes, *notes_on(prediction)))
+    return with_memory(replace(prediction, notes=(*kernels.notes, *notes_on(prediction))), kernels.memory)
 
 
 def tidy(value: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.fields import ClockEvent
+from gpuwhy.model.memory import Memory
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 from gpuwhy.model.telemetry import Gpu, Telemetry
 from gpuwhy.simulator.profiles.profile import Profile
@@ -67,6 +68,16 @@ class LimitPoint:
     least_energy: bool
 
 
+@dataclass(frozen=True)
+class WouldFit:
+    """A change that brings the work within the GPU's memory."""
+
+    kind: str  # smaller_batch, checkpointing or lower_precision
+    change: str
+    batch: int | None  # the given one, or the largest that fits after the change
+    peak_memory_mib: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prediction(Result):
     """A simulated run of a kernel sequence on one GPU."""
@@ -94,6 +105,11 @@ class Prediction(Result):
     clock_stability: ClockStability
     mean_power_w: float
     energy_j: float
+    peak_memory_mib: float | None = None  # as torch.cuda.max_memory_allocated would give it
+    memory: Memory | None = None
+    usable_memory_mib: float | None = None
+    fits: bool | None = None
+    would_fit: tuple[WouldFit, ...] = ()
     time_shares: Named[float]  # shapes, measured, scaled, idle and launch; they add up to 1
     clock_pullers: tuple[ClockPuller, ...]
     sweep: tuple[LimitPoint, ...] | None

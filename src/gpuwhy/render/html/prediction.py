@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Floats
-from gpuwhy.model.words import counted, duration_ms, energy, figure, percent
+from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size, percent
 from gpuwhy.render.chart_data.downsampling import commonest, outline
 from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
+from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
 from gpuwhy.render.wording.sources import file_names
 from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.prediction import Prediction
@@ -34,10 +35,13 @@ def render(prediction: Prediction) -> Page:
         "ops": [op for op in _TONED_OPS if op in kernels["op"]],
         "is_reduced": len(prediction.series.t_ms) > _MOST_STEPS,
         "kernels": _costliest(kernels),
+        "memory_parts": [(name, size_mib, memory_size(size_mib)) for name, size_mib in parts_at_peak(prediction)],
+        "would_fit": what_would_fit(prediction),
         "definitions": definitions.OF_PREDICTION,
     }
     start = " from rest" if prediction.sustained else ""
     title = f"{latency}{start} on {prediction.device}, {_against_the_sum(prediction)}."
+    title += " It does not fit in memory." if prediction.fits is False else ""
     return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 
@@ -64,6 +68,8 @@ def _stats(prediction: Prediction) -> Iterator[tuple[str, str, str | None]]:
     )
     yield "Mean power", f"{figure(prediction.mean_power_w)} W", f"of {figure(prediction.power_limit_w)} W"
     yield "Energy", energy(prediction.energy_j), None
+    if prediction.peak_memory_mib is not None:
+        yield "Peak memory", memory_size(prediction.peak_memory_mib), against_the_gpu(prediction)
 
 
 def _timeline(prediction: Prediction, kernels: pl.DataFrame) -> Timeline:

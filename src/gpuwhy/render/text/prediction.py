@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from gpuwhy.analysis.traces.top_kernels import short_name
-from gpuwhy.model.words import counted, duration_ms, energy, figure, percent, printable
+from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size, percent, printable
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.text.layout.plot import write_plot
+from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
 from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
 
 _SHARE_WORDS = {
@@ -42,6 +43,7 @@ def _headline(result: Prediction) -> str:
     return (
         f"{duration_ms(result.latency_ms)}{start} on {printable(result.device)}, "
         f"at {figure(result.mean_clock_mhz)} MHz and {figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
+        f"{', but it does not fit in memory' if result.fits is False else ''}"
     )
 
 
@@ -55,6 +57,15 @@ def _sustained(run: Sustained) -> str:
 def _range(bounds: ErrorRange) -> str:
     basis = "but not validated for this case" if bounds.not_validated else "by errors in validation"
     return f"{duration_ms(bounds.low_ms)} to {duration_ms(bounds.high_ms)}, {basis}"
+
+
+def _memory(result: Prediction) -> str | None:
+    if result.peak_memory_mib is None:
+        return None
+    peak = ", which ".join(
+        filter(None, (f"{memory_size(result.peak_memory_mib)} at its peak", against_the_gpu(result)))
+    )
+    return f"{peak}: {', '.join(f'{name} {memory_size(size_mib)}' for name, size_mib in parts_at_peak(result))}"
 
 
 def _facts(result: Prediction) -> dict[str, str | None]:
@@ -72,6 +83,8 @@ def _facts(result: Prediction) -> dict[str, str | None]:
     return {
         "Likely range": _range(result.error_range) if result.error_range else None,
         "Sustained": _sustained(result.sustained) if result.sustained else None,
+        "Memory": _memory(result),
+        "To fit, use": "; or ".join(what_would_fit(result)),
         "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
         "Governor off": f"{duration_ms(result.without_governor_ms)}, each kernel at its own clock"
         if result.without_governor_ms != result.latency_ms
