@@ -71,7 +71,7 @@ def test_the_onset_of_heat_starts_a_phase(diagnose):
 def test_a_wandering_low_clock_with_no_cause_is_left_unexplained(diagnose):
     diagnosis = diagnose([{**HALF_CLOCK, "sm_clock_mhz": 700 + 15 * (at % 7)} for at in range(40)])
     assert diagnosis.gpus[0].limiters == {}
-    assert "clocks_event_reasons.active" in finding(diagnosis, "unexplained_clock").command
+    assert "clocks_throttle_reasons.active" in finding(diagnosis, "unexplained_clock").command
 
 
 def test_the_users_power_limit_stands_in_for_the_catalogues(diagnose):

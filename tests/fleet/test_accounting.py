@@ -76,7 +76,8 @@ def test_jobs_are_ranked_with_their_verdicts_and_prices(history_file):
 def test_default_fields_name_those_worth_switching_on(history_file):
     finding = gpuwhy.diagnose_fleet(history_file).findings[-1]
     assert finding.code == "missing_fields"
-    assert {"DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"} <= set(finding.evidence.dcgm_fields)
+    assert {"DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS"} <= set(finding.evidence.dcgm_fields)
+    assert "EVENT_REASONS` (on dcgm-exporter 3.x, `DCGM_FI_DEV_CLOCK_THROTTLE_REASONS` instead)" in finding.advice
     assert "DCGM_FI_DEV_GPU_UTIL" not in finding.evidence.dcgm_fields
 
 

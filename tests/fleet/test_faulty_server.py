@@ -82,6 +82,8 @@ def on_queries(*faults):
     "fault",
     [
         error(503, "unavailable", "starting"),
+        error(422, "execution", "proxy Series(): rpc error: code = Unavailable desc = connection refused"),
+        error(422, "422", "cannot return full response, since some of vmstorage nodes are unavailable"),
         (502, b"<html>Bad gateway</html>", {}),
         (200, b'{"status":"success","data":{"resultType":"matrix","result":[{"met', {}),
         (200, b'{"status":"succ', {"Content-Length": 999}),
@@ -110,10 +112,64 @@ def test_retry_after_is_obeyed(pauses_s):
 def test_a_slice_that_takes_too_much_is_halved(fault):
     with serving(on_queries(fault)) as stand_in:
         assert gpuwhy.diagnose_fleet(prometheus=stand_in.url, **WINDOW).gpu_hours == 7.5
-    first, second, *_ = (
-        int(re.search(r"(\d+)ms", one.query["query"])[1]) for one in stand_in.requests if "query" in one.query
-    )
+    first, second, *_ = lengths_ms(stand_in)
     assert second == pytest.approx(first / 2, abs=1)
+
+
+def lengths_ms(stand_in):
+    return [int(re.search(r"(\d+)ms", one.query["query"])[1]) for one in stand_in.requests if "query" in one.query]
+
+
+@pytest.mark.parametrize("words", ["a store is down", "query processing would load too many samples"])
+def test_nine_faults_that_pass_cost_few_queries(words):
+    with serving(on_queries(*[error(422, "execution", words)] * 9)) as stand_in:
+        fleet = gpuwhy.diagnose_fleet(prometheus=stand_in.url, workers=1, **WINDOW)
+    assert (fleet.complete, fleet.gpu_hours) == (True, 7.5)
+    assert len(lengths_ms(stand_in)) <= 22
+
+
+@pytest.mark.parametrize("words", ["too many samples", "a limit in words of its own"])
+def test_a_real_limit_is_found_and_seldom_tried_again(words):
+    def fault(request):
+        is_long = "query" in request.query and int(re.search(r"(\d+)ms", request.query["query"])[1]) > 1_000_000
+        return is_long and error(422, "execution", words)
+
+    one_host = [one for one in SERIES if one.labels["Hostname"] == "node-c"]
+    with serving(fault, one_host) as stand_in:
+        fleet = gpuwhy.diagnose_fleet(prometheus=stand_in.url, since=history.END_S - 43_200, until=history.END_S)
+    refused = {one.query["time"] for one in stand_in.requests if fault(one)}
+    assert (fleet.complete, fleet.gpu_hours) == (True, 4)
+    assert len(refused) <= 12 < sum(length_ms <= 1_000_000 for length_ms in lengths_ms(stand_in)) <= 66
+
+
+def test_a_query_that_cannot_be_parsed_is_not_sent_again():
+    with (
+        serving(lambda request: "query" in request.query and error(422, "422", "cannot parse regexp")) as stand_in,
+        pytest.raises(gpuwhy.GpuwhyError, match="Check the --label filters"),
+    ):
+        gpuwhy.read_prometheus(stand_in.url, **WINDOW)
+    assert len(lengths_ms(stand_in)) == 1
+
+
+def test_the_tenant_is_named_as_mimir_and_thanos_expect(monkeypatch):
+    monkeypatch.setenv(server.TENANT, "team-a")
+    with serving() as stand_in:
+        gpuwhy.read_prometheus(stand_in.url, **WINDOW)
+    assert {(one.headers["X-Scope-OrgID"], one.headers["THANOS-TENANT"]) for one in stand_in.requests} == {
+        ("team-a", "team-a")
+    }
+
+
+def test_a_label_of_any_name_is_quoted_if_the_server_has_it():
+    def labels(request):
+        is_asked = "/labels" in request.path and 'Hostname=""' not in request.query["match[]"]
+        return is_asked and (200, {"status": "success", "data": ["Hostname", "k8s.pod.name"]}, {})
+
+    with serving(labels) as stand_in:
+        gpuwhy.read_prometheus(stand_in.url, labels=["k8s.pod.name=train"], **WINDOW)
+        assert ',"k8s.pod.name"="train"}' in stand_in.requests[-1].query["query"]
+        with pytest.raises(gpuwhy.GpuwhyError, match=r"no label k8s\.team; they have Hostname and k8s\.pod\.name"):
+            gpuwhy.read_prometheus(stand_in.url, labels=["k8s.team=a"], **WINDOW)
 
 
 def test_halving_ends():

@@ -180,7 +180,7 @@ def test_a_window_applies_to_files(history_file):
         ({"since": "2026-02-01", "until": "2026-01-01"}, "must come before"),
         ({"since": "2026-02-01"}, "no GPU sample was found from 2026-02-01"),
         ({"labels": "pod"}, "--label must be NAME=VALUE"),
-        ({"labels": 'a"b=c'}, "not a label's name"),
+        ({"labels": "=c"}, "not a label's name"),
         ({"labels": "pod=~("}, "not a regular expression"),
         ({"labels": "pod=nobody"}, "no GPU sample was found with pod=nobody"),
         ({"by": "tema"}, "no label 'tema'"),

@@ -7,7 +7,7 @@ from typing import Literal
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import Group
 from gpuwhy.analysis.rule import RuleInput
-from gpuwhy.model.fields import dcgm_command, smi_command
+from gpuwhy.model.fields import dcgm_command, exporter_name, smi_command
 from gpuwhy.model.words import listed
 
 PAIR = ("gpu_util_pct", "mem_util_pct")
@@ -27,22 +27,6 @@ _TOOLS: dict[Tool, tuple[str, ...]] = {
     "dcgmi": ("dcgm",),
 }
 _AMD_NAMES = ("amd", "radeon", "instinct")
-_EXPORTER_NAMES = {
-    "gpu_util_pct": "DCGM_FI_DEV_GPU_UTIL",
-    "mem_util_pct": "DCGM_FI_DEV_MEM_COPY_UTIL",
-    "power_w": "DCGM_FI_DEV_POWER_USAGE",
-    "power_limit_w": "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
-    "sm_clock_mhz": "DCGM_FI_DEV_SM_CLOCK",
-    "max_sm_clock_mhz": "DCGM_FI_DEV_MAX_SM_CLOCK",
-    "temp_c": "DCGM_FI_DEV_GPU_TEMP",
-    "clock_events": "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS",
-    "gr_active_pct": "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
-    "sm_active_pct": "DCGM_FI_PROF_SM_ACTIVE",
-    "tensor_active_pct": "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
-    "fp32_active_pct": "DCGM_FI_PROF_PIPE_FP32_ACTIVE",
-    "fp64_active_pct": "DCGM_FI_PROF_PIPE_FP64_ACTIVE",
-    "dram_active_pct": "DCGM_FI_PROF_DRAM_ACTIVE",
-}
 _PLAIN_NAMES = {
     "gpu_util_pct": "utilization",
     "mem_util_pct": "memory utilization",
@@ -134,7 +118,7 @@ def _has_profiling(name: str) -> bool:
 
 
 def _exporter_recipe(missing: Sequence[str], line: str) -> Recipe:
-    names = listed([_EXPORTER_NAMES[field] for field in missing])
+    names = listed([exporter_name(field) for field in missing], len(missing))
     return Recipe(f"have dcgm-exporter export {names}, or record on the node", line)
 
 

@@ -79,7 +79,8 @@ _CATALOGUE = (
     Field("mem_used_mib", "device memory in use", 252, "memory.used"),
     Field("mem_free_mib", "device memory free", 251, "memory.free"),
     Field("mem_total_mib", "device memory installed", 250, "memory.total"),
-    Field("clock_events", "why the clock is held, as ClockEvent bits", 112, "clocks_event_reasons.active", "state"),
+    # Every driver takes this query. Its newer name, clocks_event_reasons, fails the whole line before driver 535.
+    Field("clock_events", "why the clock is held, as ClockEvent bits", 112, "clocks_throttle_reasons.active", "state"),
     Field("power_violation_s", "time held back by the power limit", 240, kind="counter"),
     Field("thermal_violation_s", "time held back by temperature", 241, kind="counter"),
     Field("power_brake_s", "time held back by the hardware power brake", 1424, kind="counter"),
@@ -110,6 +111,27 @@ INSTANCE_FIELDS = (
     *("mem_used_mib", "mem_free_mib", "mem_total_mib"),
 )
 
+# For dcgm-exporter's counters file. The exporter exits on a name that it does not know, so these are the ones that
+# every 4.x takes. 3.x takes them too, but for those in the second table.
+EXPORTER_NAMES = {
+    "gpu_util_pct": "DCGM_FI_DEV_GPU_UTIL",
+    "mem_util_pct": "DCGM_FI_DEV_MEM_COPY_UTIL",
+    "mem_used_mib": "DCGM_FI_DEV_FB_USED",
+    "power_w": "DCGM_FI_DEV_POWER_USAGE",
+    "power_limit_w": "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
+    "sm_clock_mhz": "DCGM_FI_DEV_SM_CLOCK",
+    "max_sm_clock_mhz": "DCGM_FI_DEV_MAX_SM_CLOCK",
+    "temp_c": "DCGM_FI_DEV_GPU_TEMP",
+    "clock_events": "DCGM_FI_DEV_CLOCKS_EVENT_REASONS",
+    "gr_active_pct": "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
+    "sm_active_pct": "DCGM_FI_PROF_SM_ACTIVE",
+    "tensor_active_pct": "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
+    "fp32_active_pct": "DCGM_FI_PROF_PIPE_FP32_ACTIVE",
+    "fp64_active_pct": "DCGM_FI_PROF_PIPE_FP64_ACTIVE",
+    "dram_active_pct": "DCGM_FI_PROF_DRAM_ACTIVE",
+}
+_EXPORTER_3_NAMES = {"clock_events": "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"}
+
 
 class ClockEvent(IntFlag):
     GPU_IDLE = 0x1
@@ -131,3 +153,9 @@ def smi_command(fields: Iterable[str], interval_ms: int = 1000) -> str:
 def dcgm_command(fields: Iterable[str]) -> str:
     ids = ",".join(str(number) for field in dict.fromkeys(fields) if (number := FIELDS[field].dcgm_id))
     return f"dcgmi dmon -e {_DCGM_NAME_ID},{ids} > gpu.txt"
+
+
+def exporter_name(field: str, quote: str = "") -> str:
+    """As advice gives it, with the other spelling where the exporter's version decides."""
+    name, older = f"{quote}{EXPORTER_NAMES[field]}{quote}", _EXPORTER_3_NAMES.get(field)
+    return f"{name} (on dcgm-exporter 3.x, {quote}{older}{quote} instead)" if older else name

@@ -11,7 +11,7 @@ from gpuwhy.fleet.accounting.uses import WASTE
 from gpuwhy.fleet.report.jobs import ADVICE
 from gpuwhy.fleet.report.words import group_called, unit_of
 from gpuwhy.fleet.result import FleetDiagnosis, Usage
-from gpuwhy.model.fields import FIELDS
+from gpuwhy.model.fields import EXPORTER_NAMES, FIELDS, exporter_name
 from gpuwhy.model.result import Named
 from gpuwhy.model.words import counted, listed, percent
 
@@ -30,21 +30,20 @@ _FLEET_ADVICE = ADVICE | {"throttled": "Check the cooling, power limits and cloc
 
 @dataclass(frozen=True)
 class _Wanted:
-    fields: tuple[str, ...]  # any one will do
-    dcgm_name: str  # the long-standing name, which DCGM 4 still takes
+    fields: tuple[str, ...]  # any one will do, and the first is asked for
     shows: str
 
 
 _WANTED = (
-    _Wanted(("gpu_util_pct", "gr_active_pct", "sm_active_pct"), "DCGM_FI_DEV_GPU_UTIL", "any activity"),
-    _Wanted(("mem_util_pct", "dram_active_pct"), "DCGM_FI_DEV_MEM_COPY_UTIL", "hangs"),
-    _Wanted(("mem_used_mib",), "DCGM_FI_DEV_FB_USED", "loaded models"),
-    _Wanted(("power_w", "energy_total_j"), "DCGM_FI_DEV_POWER_USAGE", "energy"),
-    _Wanted(("sm_clock_mhz",), "DCGM_FI_DEV_SM_CLOCK", "slow GPUs"),
-    _Wanted(("clock_events", "thermal_violation_s"), "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "proof of throttling"),
-    _Wanted(("power_limit_w",), "DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "lowered power limits"),
-    _Wanted(("sm_active_pct",), "DCGM_FI_PROF_SM_ACTIVE", "kernels that leave the GPU mostly empty"),
-    _Wanted(("fp32_active_pct",), "DCGM_FI_PROF_PIPE_FP32_ACTIVE", "FP32 work, as against a spin"),
+    _Wanted(("gpu_util_pct", "gr_active_pct", "sm_active_pct"), "any activity"),
+    _Wanted(("mem_util_pct", "dram_active_pct"), "hangs"),
+    _Wanted(("mem_used_mib",), "loaded models"),
+    _Wanted(("power_w", "energy_total_j"), "energy"),
+    _Wanted(("sm_clock_mhz",), "slow GPUs"),
+    _Wanted(("clock_events", "thermal_violation_s"), "proof of throttling"),
+    _Wanted(("power_limit_w",), "lowered power limits"),
+    _Wanted(("sm_active_pct",), "kernels that leave the GPU mostly empty"),
+    _Wanted(("fp32_active_pct",), "FP32 work, as against a spin"),
 )
 
 
@@ -88,27 +87,27 @@ def _missing_fields(tally: Tally) -> Iterator[Finding]:
     missing = [one for one in _WANTED if max(having.get(field, 0) for field in one.fields) < th.MOSTLY * hosts]
     formats = tally.counted("format")
     spellings, where = _spellings_for(max(formats, key=formats.__getitem__), missing)
-    if named := {one: f"`{name}`" for one, name in zip(missing, spellings, strict=True) if name}:
+    if named := {one: name for one, name in zip(missing, spellings, strict=True) if name}:
         yield Finding(
             code="missing_fields",
             severity="info",
             gpus=(),
             summary=f"More fields would show {'; '.join(one.shows for one in named)}.",
-            evidence=Named({"dcgm_fields": [one.dcgm_name for one in named]}),
+            evidence=Named({"dcgm_fields": [EXPORTER_NAMES[one.fields[0]] for one in named]}),
             advice=f"Add {listed(list(named.values()), len(named))} to {where}.",
         )
 
 
-def _spellings_for(format_name: str, wanted: Sequence[_Wanted]) -> tuple[Sequence[str | int | None], str]:
+def _spellings_for(format_name: str, wanted: Sequence[_Wanted]) -> tuple[Sequence[str | None], str]:
     """What the tool that wrote this format calls each field, if it has it, and where the names go."""
     fields = [FIELDS[one.fields[0]] for one in wanted]
     if re.search(_OTHER_VENDORS, format_name):
         return [None] * len(wanted), ""
     if "nvidia-smi" in format_name:
-        return [field.smi_query for field in fields], "the fields of `nvidia-smi --query-gpu`"
+        return [f.smi_query and f"`{f.smi_query}`" for f in fields], "the fields of `nvidia-smi --query-gpu`"
     if "dcgmi" in format_name:
-        return [field.dcgm_id for field in fields], "the fields of `dcgmi dmon -e`"
-    return [one.dcgm_name for one in wanted], "dcgm-exporter's counters file"
+        return [f"`{field.dcgm_id}`" for field in fields], "the fields of `dcgmi dmon -e`"
+    return [exporter_name(field.name, "`") for field in fields], "dcgm-exporter's counters file"
 
 
 def headline(fleet: FleetDiagnosis) -> str:

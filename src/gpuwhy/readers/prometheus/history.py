@@ -94,6 +94,8 @@ def discover(server: Server, window: Window, filters: Sequence[Matcher]) -> tupl
         raise history.nothing_found()
     unfiltered = replace(history, filters=())
     history = replace(history, label_names=frozenset(ask("labels", unfiltered.selectors())))
+    if any(one.needs_quotes and one.name not in history.label_names for one in filters):
+        raise history.nothing_found()  # which says more than the syntax error of a server that has no such names
     if _MOVED_ASIDE.name in history.label_names:
         namespaces = ask("label/namespace/values", unfiltered.selectors([_MOVED_ASIDE]))
         history = replace(history, exporter_namespaces=frozenset(namespaces))
@@ -131,11 +133,34 @@ def _logs_of(series: list[Sampled], history: History, options: ReadOptions) -> I
         yield normalize(raw, history.address, options)
 
 
+class _Pace:
+    """Halves a slice that is refused, and grows it back, since the cause may have passed.
+
+    Each try at growing that is refused doubles the wait for the next, so a real limit costs few queries.
+    """
+
+    def __init__(self) -> None:
+        self.slice_ms = FIRST_SLICE_MS + 1
+        self._answers, self._answers_to_grow, self._has_just_grown = 0, 1, False
+
+    def refused(self, length_ms: int) -> None:
+        self.slice_ms = (length_ms + 1) // 2
+        self._answers_to_grow *= 2 if self._has_just_grown else 1
+        self._answers, self._has_just_grown = 0, False
+
+    def answered(self) -> None:
+        self._answers_to_grow = 1 if self._has_just_grown else self._answers_to_grow
+        self._answers += 1
+        self._has_just_grown = self._answers >= self._answers_to_grow and self.slice_ms <= FIRST_SLICE_MS
+        if self._has_just_grown:
+            self.slice_ms, self._answers = min(2 * self.slice_ms, FIRST_SLICE_MS + 1), 0
+
+
 def _slices(server: Server, text: str, window: Window) -> Iterator[list[Sampled]]:
     after_ms, last_ms = math.ceil(window.since_s * 1000) - 1, math.floor(window.until_s * 1000)
-    slice_ms = FIRST_SLICE_MS + 1
+    pace = _Pace()
     while after_ms < last_ms:
-        end_ms = min(after_ms + slice_ms, last_ms)
+        end_ms = min(after_ms + pace.slice_ms, last_ms)
         length_ms = end_ms - after_ms
         query = {"query": f"{text}[{length_ms}ms]", "time": f"{end_ms / 1000:.3f}"}
         try:
@@ -144,8 +169,9 @@ def _slices(server: Server, text: str, window: Window) -> Iterator[list[Sampled]
             if length_ms <= _SHORTEST_SLICE_MS:
                 advice = "Raise the server's limit (--query.max-samples), or ask for less with --label."
                 raise GpuwhyError(f"{error}, even for one second of one host. {advice}") from None
-            slice_ms = (length_ms + 1) // 2
+            pace.refused(length_ms)
             continue
+        pace.answered()
         found = (_samples_after(series, after_ms, end_ms, server.address) for series in matrix.result)
         yield [series for series in found if len(series[1])]
         after_ms = end_ms

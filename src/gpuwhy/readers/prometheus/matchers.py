@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gpuwhy.model.errors import GpuwhyError
 
 Labels = Mapping[str, str] | Sequence[str] | str
 
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_BARE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 # What exporters and Prometheus call each thing. Of those that a series has, the first is the one meant.
 SPELLINGS = {
     "host": ("Hostname", "hostname", "host", "node", "instance"),
@@ -40,8 +41,8 @@ class Matcher:
     value: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(_NAME, self.name):
-            raise GpuwhyError(f"{self.name!r} is not a label's name, which has only letters, digits and underscores.")
+        if not self.name or not self.name.isprintable():
+            raise GpuwhyError(f"{self.name!r} is not a label's name. Give one as in --label pod=train-1.")
         if re.search("[\ud800-\udfff]", self.value):
             raise GpuwhyError(f"The value for the label {self.name} is not valid UTF-8.")
         if "~" in self.operator:
@@ -52,6 +53,11 @@ class Matcher:
 
     def __str__(self) -> str:
         return f"{self.name}{self.operator}{self.value}"
+
+    @property
+    def needs_quotes(self) -> bool:
+        """From Prometheus 3 a name may be any text, as OpenTelemetry's k8s.pod.name is."""
+        return not re.fullmatch(_BARE_NAME, self.name)
 
     def accepts(self, value: str | None) -> bool:
         """As in Prometheus, a missing label is an empty one, and a pattern must match the whole value."""
@@ -71,12 +77,15 @@ def _parsed(text: str) -> Matcher:
     found = re.fullmatch(r"\s*([^=!]*?)\s*(=~|!~|!=|=)(.*)", text, re.DOTALL)
     if not found:
         raise GpuwhyError(f"--label must be NAME=VALUE, NAME!=VALUE, NAME=~PATTERN or NAME!~PATTERN, not {text!r}.")
-    return Matcher(*found.groups())
+    return Matcher(found[1].strip('"'), found[2], found[3])
 
 
 def selector(matchers: Iterable[Matcher]) -> str:
-    # Every escape of a JSON string means the same in PromQL, so no value can end its quotes.
-    terms = (f"{one.name}{one.operator}{json.dumps(one.value, ensure_ascii=False)}" for one in matchers)
+    # Every escape of a JSON string means the same in PromQL, so no name or value can end its quotes.
+    quoted = partial(json.dumps, ensure_ascii=False)
+    terms = (
+        f"{quoted(one.name) if one.needs_quotes else one.name}{one.operator}{quoted(one.value)}" for one in matchers
+    )
     return "{" + ",".join(terms) + "}"
 
 

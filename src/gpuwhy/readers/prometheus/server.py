@@ -23,8 +23,15 @@ _TIMEOUT = httpx.Timeout(130.0, connect=10.0)  # Prometheus itself gives up afte
 MOST_REPLY_BYTES = 256 << 20
 _MOST_REDIRECTS = 5
 _LONGEST_QUOTE = 300
-_PASSING_STATUSES = (408, 425, 429, 499, 500, 502, 503, 504)
-_TOO_LARGE = r"(?i)too many (samples|chunks|series|points)|too large|exceed(s|ed) (the )?(max|limit)|select more than"
+# Prometheus gives 422 for a query that is too large, Thanos for a store that is down, and VictoriaMetrics for anything.
+_CANNOT_RUN = 422
+_PASSING_STATUSES = (408, _CANNOT_RUN, 425, 429, 499, 500, 502, 503, 504)
+_TOO_LARGE = (
+    r"(?i)too many (samples|chunks|series|points)|too large|exceed(s|ed) (the )?(max|limit)|select more than"
+    r"|exceeded \w+ limit|limit \d+ violated|timeseries exceeds|not enough memory|larger than max|err-mimir-max-"
+)
+_TIMED_OUT = r"(?i)deadline exceeded|timeout exceeded|timed out"
+_BAD_QUERY = r"(?i)cannot parse|parse error|error parsing"
 _WHERE_THE_API_IS = "Give the address under which /api/v1/query is served; for Mimir it ends in /prometheus."
 # Thanos and VictoriaMetrics otherwise answer with what they have when one of their stores is down.
 _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
@@ -42,9 +49,9 @@ class TooLargeError(GpuwhyError):
 
 
 class _PassingError(Exception):
-    def __init__(self, cause: str, *, pause_s: float = 0.0, is_timeout: bool = False) -> None:
+    def __init__(self, cause: str, *, pause_s: float = 0.0, is_timeout: bool = False, status: int = 0) -> None:
         super().__init__(cause)
-        self.pause_s, self.is_timeout = pause_s, is_timeout
+        self.pause_s, self.is_timeout, self.status = pause_s, is_timeout, status
 
 
 class _Reply(msgspec.Struct):
@@ -89,7 +96,11 @@ class Server:
         self._client.close()
 
     def get(self, path: str, query: Mapping[str, Any], kind: type[Data], *, can_shrink: bool = False) -> Data:
-        """The reply's `data`. With `can_shrink`, running out of time counts as too large instead of being retried."""
+        """The reply's `data`.
+
+        With `can_shrink`, running out of time counts as too large. So does a 422 that outlasts every attempt, since
+        it may be a limit in words that are not known here.
+        """
         url = httpx.URL(f"{self.address}/api/v1/{path}", params={**query, **_WHOLE_OR_NOTHING})
         attempt = 0
         while True:
@@ -97,7 +108,7 @@ class Server:
                 return self._data_of(*self._send(url), kind)
             except _PassingError as fault:
                 attempt += 1
-                if fault.is_timeout and can_shrink:
+                if can_shrink and (fault.is_timeout or (attempt == ATTEMPTS and fault.status == _CANNOT_RUN)):
                     raise self._refusal(str(fault), TooLargeError) from None
                 if attempt == ATTEMPTS:
                     advice = "Check the address and the server's health, then run this again."
@@ -165,12 +176,14 @@ class Server:
             return self._refusal(f"there is no Prometheus API here (HTTP {status}). {_WHERE_THE_API_IS}")
         words = reply.error if reply else "" if body.lstrip().startswith(b"<") else body.decode(errors="replace")
         cause = f"it answered HTTP {status}" + (f" ({_quoted(words)})" if words.strip() else "")
-        if status in (413, 422) or (status != 429 and re.search(_TOO_LARGE, words)):
+        if status == 413 or (status != 429 and re.search(_TOO_LARGE, words)):
             return self._refusal(cause, TooLargeError)
-        if status in _PASSING_STATUSES:
+        if status in _PASSING_STATUSES and not (status == _CANNOT_RUN and re.search(_BAD_QUERY, words)):
             asked_s = response.headers.get("Retry-After", "")
             is_timeout = status == 504 or (reply is not None and reply.error_type == "timeout")
-            return _PassingError(cause, pause_s=float(asked_s) if asked_s.isdecimal() else 0, is_timeout=is_timeout)
+            is_timeout |= status == _CANNOT_RUN and re.search(_TIMED_OUT, words) is not None
+            pause_s = float(asked_s) if asked_s.isdecimal() else 0
+            return _PassingError(cause, pause_s=pause_s, is_timeout=is_timeout, status=status)
         return self._refusal(f"{cause}. Check the --label filters and the window.")
 
     def _refusal(self, cause: str, kind: type[GpuwhyError] = GpuwhyError) -> GpuwhyError:
@@ -188,7 +201,8 @@ def headers() -> dict[str, str]:
     if os.environ.get(PASSWORD) and not basic and not token:
         raise GpuwhyError(f"{PASSWORD} is set without {USER}. Set both.")
     authorization = f"Bearer {token.removeprefix('Bearer ')}" if token else basic and f"Basic {basic}"
-    found = {"Authorization": authorization, "X-Scope-OrgID": tenant}
+    # Mimir and Cortex read the first of the tenant's headers, and Thanos the second.
+    found = {"Authorization": authorization, "X-Scope-OrgID": tenant, "THANOS-TENANT": tenant}
     return {name: value for name, value in found.items() if value}
 
 

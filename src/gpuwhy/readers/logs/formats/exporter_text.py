@@ -6,7 +6,7 @@ import polars as pl
 
 from gpuwhy.readers.logs.normalize.polls import polls_within
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.labelled_series import SeriesSet, labels_in
+from gpuwhy.readers.logs.parse.labelled_series import LABEL_PAIR, SeriesSet, labels_in
 from gpuwhy.readers.logs.parse.spaced_rows import with_stamp_lines
 from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.logs.values.times import STAMP
@@ -15,10 +15,9 @@ from gpuwhy.readers.source import Source
 NAME = "dcgm-exporter text"
 PRIORITY = 60
 
-_SAMPLE = r'^((?:[\[\d][^{\n]{4,40}[ \t])?) *[A-Za-z_][\w:]*\{[A-Za-z_]\w*=".*\}[ \t]+[-+\dNI]'
+_SAMPLE = r'^((?:[\[\d][^{\n]{4,40}[ \t])?) *[A-Za-z_][\w:]*\{(?:[A-Za-z_][\w.]*|"[^"\n]+")=".*\}[ \t]+[-+\dNI]'
 _DECLARATION = r"^# (HELP|TYPE) [A-Za-z_][\w:]* |^DCGM_FI_\w+ +\d"
-_LABELS = r'\w+ ?= ?"(?:[^"\\]|\\.)*"'
-_WHOLE_SERIES = rf"[A-Za-z_][\w:]*(?:\{{(?:{_LABELS}, ?)*(?:{_LABELS})?\}})?"
+_WHOLE_SERIES = rf"[A-Za-z_][\w:]*(?:\{{(?:{LABEL_PAIR}, ?)*(?:{LABEL_PAIR})?\}})?"
 
 
 def locate(log: Source) -> int | None:

@@ -22,7 +22,8 @@ Labels = Mapping[str, str]
 METRIC = "__name__"
 UNNAMED = "value"  # a query that aggregates drops the metric's name
 
-_LABEL = r'([A-Za-z_][\w.]*) ?= ?"((?:[^"\\]|\\.)*)"'
+# From Prometheus 3 a label's name may be any text in quotes.
+LABEL_PAIR = r'([A-Za-z_][\w.]*|"[^"\\,=]+") ?= ?"((?:[^"\\]|\\.)*)"'
 _MOST_LABELS = 200
 _ADDRESS = "instance"  # Prometheus's label for the exporter's address
 _NOT_OWNERS = (METRIC, _ADDRESS, "err_code", "err_msg", "endpoint", "unit", "dcgm_fi_driver_version", "driver_version")
@@ -33,7 +34,8 @@ def labels_in(text: str) -> dict[str, str]:
     """The labels of `metric{label="value",...}`."""
     name, _, rest = text.partition("{")
     labels = {
-        key: re.sub(r"\\(.)", r"\1", value) if "\\" in value else value for key, value in re.findall(_LABEL, rest)
+        key.strip('"'): re.sub(r"\\(.)", r"\1", value) if "\\" in value else value
+        for key, value in re.findall(LABEL_PAIR, rest)
     }
     return {METRIC: name.strip()} | labels if name.strip() else labels
 
