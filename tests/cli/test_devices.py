@@ -7,7 +7,7 @@ from gpuwhy.model.devices import all_devices, device_in_log, device_named
 
 def test_every_device_is_listed_by_a_name_that_selects_it(cli):
     lines = cli("devices").stdout.splitlines()[1 : len(all_devices()) + 1]
-    assert tuple(device_named(line[:24]) for line in lines) == all_devices()
+    assert tuple(device_named(line[:23]) for line in lines) == all_devices()
     assert [device["name"] for device in cli.json("devices")["devices"]] == [device.name for device in all_devices()]
 
 
@@ -29,7 +29,7 @@ def test_names_that_users_type(asked, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["NVIDIA T400", "NVIDIA GB200", "NVIDIA RTX A1000", "NVIDIA GeForce RTX 3090 Ti", "A100"]
+    "name", ["NVIDIA T400", "NVIDIA GB300", "NVIDIA RTX A1000", "NVIDIA GeForce RTX 3090 Ti", "A100"]
 )
 def test_a_log_matches_by_whole_names_only(name):
     assert device_in_log(name) is None

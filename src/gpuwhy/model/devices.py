@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Result
 
-PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "int8")
 _WITHOUT_BF16 = ("Pascal", "Volta", "Turing")
 _BRAND_WORDS = {"nvidia", "tesla", "geforce"}
 _PARSERS: dict[object, Callable[[str], Any]] = {
@@ -44,6 +44,8 @@ class Device:
     power_limit_w: float
     pcie_gen: int
     unverified: tuple[str, ...]  # columns for which no published source was found
+    fp8_tflops: float | None = None
+    int8_tops: float | None = None
 
     @property
     def is_laptop(self) -> bool:
@@ -54,7 +56,7 @@ class Device:
         """The rated peak, or the peak at `clock_mhz`; None where the GPU has no unit for this precision."""
         bf16_tflops = None if self.architecture in _WITHOUT_BF16 else self.fp16_tflops
         peaks = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops, "fp16": self.fp16_tflops, "bf16": bf16_tflops}
-        peak = peaks.get(precision)
+        peak = (peaks | {"fp8": self.fp8_tflops, "int8": self.int8_tops}).get(precision)
         if peak is None or clock_mhz is None:
             return peak
         rated_mhz = self.boost_mhz if precision == "fp32" else self.tensor_boost_mhz or self.boost_mhz

@@ -9,9 +9,22 @@ import polars as pl
 from gpuwhy.model.memory import Memory
 from gpuwhy.model.result import Note
 
-OPS = ("matmul", "conv", "attention", "elementwise", "softmax", "norm", "copy", "idle", "other")
+# `reduce` makes few values of many: a sum, a maximum, pooling. A row is one operator: what cuBLAS or cuDNN launches
+# around its main kernel, such as a convolution's reordering of channels or the sum after a split k, is in its cost.
+OPS = ("matmul", "conv", "attention", "elementwise", "softmax", "norm", "copy", "idle", "other", "reduce")
 MULTIPLYING_OPS = ("matmul", "conv", "attention")  # those that batch, m, n and k describe
-DTYPES = ("fp64", "fp32", "tf32", "fp16", "bf16")
+DTYPES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8")  # of the factors, where a product's result is wider
+# A matmul's layout has a letter for each factor of (m x k)(k x n): n if its rows are contiguous, t if its columns are.
+# So nn.Linear is `nt` (the default), and its gradients are `nn` and `tn`.
+MATMUL_LAYOUTS = ("nt", "nn", "tn", "tt")
+# Of the image in a convolution (`nchw` by default), in pooling, and in a batch or group norm. `nhwc` is channels last.
+IMAGE_LAYOUTS = ("nchw", "nhwc")
+# Of any other row; by default all its operands lie alike and without gaps, so that it loads several elements at once.
+# `strided`: one is broadcast, sliced, or has its outer dimensions permuted, so each element's address is worked out.
+# `transposed`: one is read across its contiguous dimension, as in `x.T.contiguous()`, `x.sum(0)` or `x.softmax(0)`.
+STREAM_LAYOUTS = ("strided", "transposed")
+LAYOUTS = (*MATMUL_LAYOUTS, *IMAGE_LAYOUTS, *STREAM_LAYOUTS)
+GRADIENTS = ("input", "weight")
 TIMINGS = ("loop", "burst", "sequence")
 
 KERNEL_COLUMNS: dict[str, Any] = {
@@ -21,13 +34,25 @@ KERNEL_COLUMNS: dict[str, Any] = {
     "after": pl.List(pl.String),  # null: the row before; empty: nothing
     "op": pl.String,
     "dtype": pl.String,
+    # A conv gives its implicit matmul, with groups as the batch.
+    # Attention gives sequences x query heads, the queries of each (1 in decoding), the keys, and the head size.
+    # Grouped-query heads show in `bytes` alone, which counts keys and values once for each of their own heads.
+    # A softmax, norm or reduce may give m and n: it has m sums to make, each of n elements.
     "batch": pl.Int64,
-    "m": pl.Int64,  # a conv gives its implicit matmul, with groups as the batch
+    "m": pl.Int64,
     "n": pl.Int64,
     "k": pl.Int64,
     "flops": pl.Float64,
     "bytes": pl.Float64,
     "skipped_share": pl.Float64,  # of `flops`, which the kernel leaves undone, as attention does under a causal mask
+    "layout": pl.String,
+    "window": pl.Int64,  # the positions under a convolution's or a pooling's window: 9 for 3 x 3
+    # Marks a row of the backward pass of a conv, attention, norm or pooling. `input` includes one that gives both.
+    # A conv's sizes are then those of that gradient's own matmul. Attention's stay, and `flops` is 2.5 times as much.
+    "gradient": pl.String,
+    # The host's work for each run of the row: the PyTorch operators (views too) and modules that it has called since
+    # the row before, with this row's own. Null is a typical eager operator's, and 0 a row in a CUDA graph.
+    "host_calls": pl.Float64,
     "latency_ms": pl.Float64,
     "timed": pl.String,
     "clock_mhz": pl.Float64,
@@ -64,14 +89,15 @@ class Fault:
 _LARGEST = 1e24  # far above any kernel's flops; products of such values still fit a float
 _RANGES = {
     "repeat": (0, 1e15, "a count of 0 or more"),
-    **dict.fromkeys(("batch", "m", "n", "k"), (1, 1e12, "a size of 1 or more")),
+    **dict.fromkeys(("batch", "m", "n", "k", "window"), (1, 1e12, "a size of 1 or more")),
     **dict.fromkeys(("flops", "bytes"), (0, _LARGEST, "an amount of 0 or more")),
+    "host_calls": (0, 1e9, "a count of 0 or more"),
     "latency_ms": (0, 1e12, "a time of 0 or more"),
     "clock_mhz": (50, 10_000, "a clock in MHz, from 50 to 10,000"),
     **dict.fromkeys(("skipped_share", "compute_share"), (0, 1, "a share from 0 to 1")),
     "power_w": (1, 10_000, "a draw in watts, from 1 to 10,000"),
 }
-_CHOICES = {"op": OPS, "dtype": DTYPES, "timed": TIMINGS}
+_CHOICES = {"op": OPS, "dtype": DTYPES, "layout": LAYOUTS, "gradient": GRADIENTS, "timed": TIMINGS}
 
 
 def first_fault(table: pl.DataFrame) -> Fault | None:

@@ -14,7 +14,8 @@ _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-")
 _NEEDS_GUARD = r"(?s)^([=+\-@'#\s].*|.*\s)$"
 _GUARDED = r"(?s)^'([=+\-@'#\s].*|.*\s)$"
 _SPELLINGS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "half": "fp16", "bfloat16": "bf16"}
-_WHOLE_COLUMNS = ("repeat", "batch", "m", "n", "k", "flops", "bytes")
+_KEYWORD_COLUMNS = ("op", "dtype", "layout", "gradient", "timed")
+_WHOLE_COLUMNS = ("repeat", "batch", "m", "n", "k", "window", "flops", "bytes")
 _MOST_EXAMPLES = 500
 _GROUPED = r"^[+-]?[1-9]\d{0,2}([%s]\d{3})%s$"  # with the marks, and how many groups
 
@@ -25,7 +26,7 @@ def typed_table(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
     marks = {mark for text in numeric for mark in _decimal_marks(text, separator)}
     columns = {text.name: _numbers(text, marks, cells) for text in numeric}
     columns |= {name: _label(cells[name]) for name in ("name", "task") if name in cells.columns}
-    columns |= {name: _keyword(cells[name]) for name in ("op", "dtype", "timed") if name in cells.columns}
+    columns |= {name: _keyword(cells[name]) for name in _KEYWORD_COLUMNS if name in cells.columns}
     if "after" in cells.columns:
         columns["after"] = _dependencies(cells, set(columns.get("name", ())))
     empty = pl.repeat(None, len(cells), eager=True)

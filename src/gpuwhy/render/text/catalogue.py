@@ -11,16 +11,17 @@ _COLUMNS = {
     "fp32_tflops": "FP32",
     "tf32_tflops": "TF32",
     "fp16_tflops": "FP16",
+    "fp8_tflops": "FP8",
     "dram_gb_s": "GB/s",
     "memory_gb": "GB",
     "power_limit_w": "W",
 }
-_NAME_WIDTH = 24
+_NAME_WIDTH = 23
 
 
 def render(catalogue: Catalogue, width: int) -> RenderableType:
     page = Page(width)
-    page.line(("--device".ljust(_NAME_WIDTH) + "".join(f"{title:>6} " for title in _COLUMNS.values()), "bold"))
+    page.line(("--device".ljust(_NAME_WIDTH) + "".join(f"{title:>5} " for title in _COLUMNS.values()), "bold"))
     for device in catalogue.devices:
         name = (
             device.short_names[0] if device.short_names else device.name.removeprefix("NVIDIA ").removeprefix("Tesla ")
@@ -37,4 +38,5 @@ def render(catalogue: Catalogue, width: int) -> RenderableType:
 
 
 def _cell(value: float | None, is_unverified: bool) -> str:
-    return f"{'-' if value is None else f'{value:g}':>6}{'*' if is_unverified else ' '}"
+    text = "-" if value is None else f"{round(value) if value >= 100 else value:g}"
+    return f"{text:>5}{'*' if is_unverified else ' '}"

@@ -143,7 +143,11 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
         compute_share=compute_share,
         power_w=demand.power_w(profile, clock_mhz),
         repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
-        launch_ms=np.where(np.isnan(numbers(table, "latency_ms")), settings.launch_ms(profile), 0.0),
+        launch_ms=np.where(
+            np.isnan(numbers(table, "latency_ms")) & (numbers(table, "host_calls") != 0),
+            settings.launch_ms(profile),
+            0.0,
+        ),
         dram_mj=demand.dram_mj,
         core_mj=demand.core_mj,
         resting_scale=demand.resting_scale,

@@ -12,7 +12,9 @@ from gpuwhy.simulator.profiles.profile import Pipe, Profile
 
 SHAPE_COLUMNS = ("op", "dtype", "batch", "m", "n", "k", "flops", "bytes", "skipped_share")
 _ENUMS = {"op": pl.Enum(OPS), "dtype": pl.Enum(DTYPES)}
-_ELEMENT_BYTES = np.array([{"fp64": 8.0, "fp32": 4.0, "tf32": 4.0}.get(dtype, 2.0) for dtype in DTYPES])
+_ELEMENT_BYTES = np.array(
+    [{"fp64": 8.0, "fp32": 4.0, "tf32": 4.0, "fp8": 1.0, "int8": 1.0}.get(dtype, 2.0) for dtype in DTYPES]
+)
 
 _ATTENTION_EFFICIENCY = 0.65  # fused attention stops its matmuls for the softmax
 _DIRECT_EFFICIENCY = 0.08  # depthwise and thin convolutions, done without tiles on the FP32 lanes
@@ -99,7 +101,9 @@ def demand_of(shapes: Shapes, profile: Profile) -> Demand:
 
 
 def pipe_for(profile: Profile, dtype: str, *, batched: bool = False) -> Pipe:
-    """Without a unit for this precision, the FP32 lanes do the work."""
+    """Without a unit for this precision, 8-bit factors are widened to 16, and else the FP32 lanes do the work."""
+    if dtype in ("fp8", "int8") and dtype not in profile.pipes:
+        dtype = "fp16"
     dtype = dtype if dtype in profile.pipes else "fp32"
     return profile.pipes.get(f"{dtype}_batched" if batched else dtype) or profile.pipes[dtype]
 

@@ -10,7 +10,21 @@ PAPER_TICK_MS, PAPER_WINDOW_MS = 20.0, 80.0
 _PAPER_TESTED = ("Tesla T4", "NVIDIA L4", "NVIDIA GeForce RTX 3060 Laptop", "NVIDIA A100", "NVIDIA RTX PRO 6000")
 _WINDOWED_UP_TO_W = 75  # the paper's windowed cards are laptop cards and those that live off the slot's power
 _BOOST_HEADROOM = 1.12  # desktop cards run above their rated boost, but never at the top of their clock table
-_STACKED_MEMORY = ("P100", "V100", "A100", "A30", "H100", "H200", "B200")
+_STACKED_MEMORY = (
+    "P100",
+    "V100",
+    "A100",
+    "A30",
+    "H100",
+    "H200",
+    "H800",
+    "H20",
+    "GH200",
+    "B200",
+    "GB200",
+    "B300",
+    "MI300X",
+)
 _HALF_FLOPS_PER_FP32_ENERGY = 7.0  # a tensor core does about this many FP16 flops on one FP32 flop's energy
 
 
@@ -89,7 +103,7 @@ def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> d
         "fp32": fp32,
         "fp64": replace(fp32, peak_tflops=fp64_tflops, efficiency=0.9, pj_per_flop=2 * fp32.pj_per_flop),
     }
-    for precision, width in (("tf32", 2), ("fp16", 1), ("bf16", 1)):
+    for precision, width in (("tf32", 2), ("fp16", 1), ("bf16", 1), ("fp8", 0.5), ("int8", 0.5)):
         if peak_tflops := device.peak_tflops(precision, top_mhz):
             pipes[precision] = Pipe(
                 peak_tflops=round(peak_tflops, 1),

@@ -8,7 +8,7 @@ from gpuwhy.simulator.cost.demand import voltage_squared
 from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
 from gpuwhy.simulator.profiles.profile import Profile
 
-_CHIPS = (("V100",), ("A100",), ("H100", "H200"))
+_CHIPS = (("V100",), ("A100",), ("H100", "H200", "H800"))
 
 
 def is_same_chip(device: Device, other: Device) -> bool:
