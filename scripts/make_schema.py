@@ -13,6 +13,7 @@ from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.model.devices import Catalogue
 from gpuwhy.model.result import SCHEMA_VERSION, Result
 from gpuwhy.optimize.search.result import Search
+from gpuwhy.simulator.gpu_choice import GpuChoice
 
 PATH = Path(__file__).resolve().parents[1] / "docs" / "output.schema.json"
 RESULTS = {
@@ -20,6 +21,7 @@ RESULTS = {
     "compare": gpuwhy.Comparison,
     "fleet": gpuwhy.FleetDiagnosis,
     "predict": gpuwhy.Prediction,
+    "predict-several": GpuChoice,
     "reorder": gpuwhy.Plan,
     "search": Search,
     "calibrate": gpuwhy.Calibration,

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -32,6 +33,22 @@ def profile_for(device: DeviceChoice) -> Profile:
 
 def profiles_given(*devices: DeviceChoice | None) -> list[Profile | None]:
     return [None if device is None else profile_for(device) for device in devices]
+
+
+def devices_listed(text: str) -> list[str]:
+    """The names and files in "T4,L4,mine.json". A comma that is part of a name or a path does not divide it."""
+    parts, devices = text.split(","), []
+    while parts:
+        count = next((count for count in range(len(parts), 1, -1) if _is_a_device(",".join(parts[:count]))), 1)
+        devices.append(",".join(parts[:count]))
+        parts = parts[count:]
+    return [text] if len(devices) == 1 else [name for device in devices if (name := device.strip())] or [text]
+
+
+def _is_a_device(text: str) -> bool:
+    with suppress(GpuwhyError):
+        return os.path.exists(text) or bool(device_named(text))  # noqa: PTH110 (Path raises on a long name)
+    return False
 
 
 def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.model.telemetry import Gpu
+from gpuwhy.profile_file import profile_for
 from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
 
 MARKUP = "<img src=x onerror=alert(1)></script><b id=m>&amp;{{7*7}}"
@@ -167,3 +168,24 @@ def test_the_script_draws_the_readmes_pictures(browser, tmp_path):
     light, dark = (path.read_bytes() for path in script["draw"](browser, tmp_path))
     assert light.startswith(b"\x89PNG")
     assert light != dark
+
+
+def test_a_choice_of_gpus_is_drawn_to_scale_and_fits_a_phone(open_report, tmp_path):
+    odd = replace(profile_for("L4"), name=MARKUP)
+    prices = {"T4": 0.35, "H100": 3.2}
+    choice = gpuwhy.predict(gpuwhy.example("transformer-layer"), device=["T4", odd, "H100"], prices=prices)
+    gpuwhy.to_html(choice, tmp_path / "choice.html")
+    page = open_report(tmp_path / "choice.html", has_charts=False)
+    assert page.inner_text("h1").startswith("H100 is the quickest")
+    assert page.locator("#table tbody tr").count() == 3
+    assert page.locator("img, #m").count() == 0
+    fills, whiskers = (
+        [e.bounding_box() for e in page.locator(f"#chart .{kind}").all()] for kind in ("fill", "whisker")
+    )
+    assert len(fills) == len(whiskers) == 5  # three times and two costs
+    t4, _, h100 = choice.predictions
+    assert fills[2]["width"] / fills[0]["width"] == pytest.approx(h100.step.latency_ms / t4.step.latency_ms, rel=0.02)
+    assert fills[4]["width"] / fills[3]["width"] == pytest.approx(h100.cost_per_step / t4.cost_per_step, rel=0.02)
+    assert whiskers[0]["x"] < fills[0]["x"] + fills[0]["width"] < whiskers[0]["x"] + whiskers[0]["width"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -51,6 +51,11 @@ def variant_notes(device: object, picked: Profile) -> Iterator[Note]:
         yield Note("device_variant", f"{device} is taken as {picked.name}. The others are {others}.")
 
 
+def lacking_precisions(prediction: Prediction) -> list[str]:
+    multiplying = prediction.kernels.filter(pl.col("op").is_in(MULTIPLYING_OPS) & (pl.col("origin") == "shapes"))
+    return sorted(set(multiplying["dtype"].drop_nulls().unique()) - set(prediction.profile.pipes))
+
+
 def _notes_on_settings(prediction: Prediction) -> Iterator[Note]:
     profile, kernels, lock_mhz = prediction.profile, prediction.kernels, prediction.lock_clock_mhz
     if (kernels["power_w"] > prediction.power_limit_w).any() and kernels["clock_mhz"].min() == profile.lowest_clock_mhz:
@@ -73,8 +78,7 @@ def _notes_on_run(prediction: Prediction) -> Iterator[Note]:
             f"The GPU waits for the host to launch kernels {percent(shares['launch'])} of the time, which a faster "
             "GPU would not shorten. `--launch-us 0` shows the run with CUDA graphs.",
         )
-    multiplying = kernels.filter(pl.col("op").is_in(MULTIPLYING_OPS) & (pl.col("origin") == "shapes"))
-    if lacking := sorted(set(multiplying["dtype"].drop_nulls().unique()) - set(profile.pipes)):
+    if lacking := lacking_precisions(prediction):
         yield Note(
             "no_such_precision", f"This GPU has no {listed(lacking)} units, so those rows are costed at its FP32 rate."
         )

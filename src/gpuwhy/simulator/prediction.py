@@ -110,6 +110,8 @@ class Prediction(Result):
     usable_memory_mib: float | None = None
     fits: bool | None = None
     would_fit: tuple[WouldFit, ...] = ()
+    price_per_hour: float | None = None
+    cost_per_step: float | None = None  # of one loop, in the midst of a long job
     time_shares: Named[float]  # shapes, measured, scaled, idle and launch; they add up to 1
     clock_pullers: tuple[ClockPuller, ...]
     sweep: tuple[LimitPoint, ...] | None
@@ -121,6 +123,17 @@ class Prediction(Result):
     # A row for each of the table's: name, op, dtype, repeat, m, timed, origin, has_own_clock (given, or from a shape),
     # its own latency_ms, clock_mhz, compute_share and power_w, and from the run time_ms, energy_j and mean_clock_mhz.
     kernels: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
+
+    @property
+    def step(self) -> Sustained:
+        """One loop in the midst of a long job, which is what GPUs are compared and paid by."""
+        run = self.sustained or self
+        return Sustained(run.latency_ms / self.loops, run.energy_j / self.loops, run.mean_clock_mhz)
+
+    @property
+    def runs(self) -> bool:
+        """As far as memory is known."""
+        return self.fits is not False
 
     def to_telemetry(self) -> Telemetry:
         """The run as a log, marked as simulated, with a sample at the end of each bin of `series`."""

@@ -11,7 +11,14 @@ def command(
     kernels: Annotated[
         str, typer.Argument(metavar="KERNELS", help="A kernel table (CSV), a profiler trace, or `model.py:function`.")
     ],
-    device: options.Device = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A name from `gpuwhy devices` or a profile file; or several, as `T4,L4`."),
+    ] = None,
+    price: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PER_HOUR", help="What an hour of a GPU costs, in any currency. May be repeated."),
+    ] = None,
     timed: options.Timed = None,
     measured_on: options.MeasuredOn = None,
     loops: Annotated[int, typer.Option(metavar="N", help="Run the whole sequence this many times.")] = 1,
@@ -35,12 +42,14 @@ def command(
     Example: `gpuwhy predict layer.csv --device T4 --loops 24 --sweep`
     """
     from gpuwhy.api.predict import predict
+    from gpuwhy.profile_file import devices_listed
 
-    report = Report(inputs=(kernels, device, measured_on), as_json=as_json, html=html)
+    report = Report(inputs=(kernels, *devices_listed(device or ""), measured_on), as_json=as_json, html=html)
     with terminal_progress():
         prediction = predict(
             kernels,
             device=device,
+            prices=options.named_numbers("--price", price, "H100=3.2"),
             timed=timed,
             measured_on=measured_on,
             loops=loops,

@@ -61,13 +61,21 @@ OF_COMPARISON: Definitions = [
     _ENERGY,
 ]
 
+_RANGE = ("Likely range", "The error that most measured runs stayed within, and what a faster host would save.")
+
+OF_GPU_CHOICE: Definitions = [
+    ("Fits", "Whether the peak of memory is within what the GPU has for tensors. A table or a trace does not tell."),
+    _RANGE,
+    ("Cost", "The time, at the price given for an hour of the GPU. It assumes that the GPU never waits for work."),
+]
+
 OF_PREDICTION: Definitions = [
     ("Latency", "The simulated time of the whole sequence, with the clock moving as the governor sets it."),
     (
         "Plain sum",
         "Each kernel's own time, measured or costed alone, added up. It leaves out how kernels share a clock.",
     ),
-    ("Likely range", "The error that most measured runs stayed within, and what a faster host would save."),
+    _RANGE,
     ("Own clock", "Where the clock settles when that kernel runs in a loop by itself."),
     ("Power and energy", "Power is modelled from the clock and the load, and energy is its integral."),
     ("Rest", "A run starts at the top clock, and a short gap counts as time there. This is gpuwhy's own assumption."),

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Floats
-from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size, percent
+from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size, money, percent
 from gpuwhy.render.chart_data.downsampling import commonest, outline
 from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
+from gpuwhy.render.wording.gpu_choice import cost_unit
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
 from gpuwhy.render.wording.sources import file_names
 from gpuwhy.simulator.governors import governor_of
@@ -70,6 +71,9 @@ def _stats(prediction: Prediction) -> Iterator[tuple[str, str, str | None]]:
     yield "Energy", energy(prediction.energy_j), None
     if prediction.peak_memory_mib is not None:
         yield "Peak memory", memory_size(prediction.peak_memory_mib), against_the_gpu(prediction)
+    if prediction.cost_per_step is not None:
+        steps, unit = cost_unit([prediction])
+        yield "Cost", money(steps * prediction.cost_per_step), f"for {unit}"
 
 
 def _timeline(prediction: Prediction, kernels: pl.DataFrame) -> Timeline:

@@ -9,6 +9,7 @@ from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.text.layout.plot import write_plot
+from gpuwhy.render.wording.gpu_choice import cost_in_words
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
 from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
 
@@ -85,6 +86,7 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         "Sustained": _sustained(result.sustained) if result.sustained else None,
         "Memory": _memory(result),
         "To fit, use": "; or ".join(what_would_fit(result)),
+        "Cost": cost_in_words(result),
         "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
         "Governor off": f"{duration_ms(result.without_governor_ms)}, each kernel at its own clock"
         if result.without_governor_ms != result.latency_ms
