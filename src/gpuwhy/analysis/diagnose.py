@@ -13,6 +13,7 @@ from gpuwhy.analysis.gpu_groups import Group
 from gpuwhy.analysis.headline import headline
 from gpuwhy.analysis.notes import notes_on
 from gpuwhy.analysis.options import Options
+from gpuwhy.analysis.own_tools import in_own_tools
 from gpuwhy.analysis.rule import RuleInput
 from gpuwhy.analysis.rules import apply_rules
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
@@ -57,9 +58,10 @@ def analyse(
     gpus = (*map(_sharpened, gpus), *unsampled)
     if trace:
         telemetry = _with_windows(telemetry, unsampled, trace)
-    everything = Group(gpus)
+    everything, run = Group(gpus), RuleInput(telemetry, gpus, options)
+    findings, trace_notes = in_own_tools(findings, trace_notes, run)
     return Diagnosis(
-        verdict=headline(RuleInput(telemetry, gpus, options), findings),
+        verdict=headline(run, findings),
         source=telemetry.source,
         format=telemetry.format,
         simulated=telemetry.simulated,
@@ -162,7 +164,7 @@ def _with_trace(gpu: GpuDiagnosis, traced: GpuDiagnosis | None) -> GpuDiagnosis:
 
 def _sharpened(gpu: GpuDiagnosis) -> GpuDiagnosis:
     """A trace names what the samples cannot, and casts doubt on a guess that it contradicts."""
-    if not (traced := gpu.in_trace) or traced.bottleneck == "busy":
+    if not (traced := gpu.in_trace) or traced.bottleneck in ("busy", "unknown"):
         return gpu
     # Gaps that the samples do not show are the profiler's. Copies from pageable memory read as gaps in samples.
     is_unclear = gpu.bottleneck == "unknown" or (gpu.bottleneck == "busy" and traced.bottleneck != "starved")

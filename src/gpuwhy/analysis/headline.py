@@ -29,7 +29,8 @@ def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
     idle_share = everything.budget_s.idle / everything.budget_s.total()
     if not any(gpu.is_sampled for gpu in gpus):
         length = duration(everything.budget_s.total() / len(gpus)) + " on average" * (len(gpus) > 1)
-        verdict += f". Busy for {percent(1 - everything.share('starved'))} of {length}"
+        busy = percent(1 - everything.share("starved") - everything.share("unknown"))
+        verdict += f". Busy for {'at least ' * bool(everything.budget_s.unknown)}{busy} of {length}"
     elif everything.is_snapshot:
         verdict += ". This is only a snapshot"
     elif idle_share > th.MOSTLY and any(gpu.bottleneck not in ("idle", "unknown") for gpu in gpus):
@@ -78,7 +79,7 @@ def _state(gpu: GpuDiagnosis) -> str:
         counts = [f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds)]
         return f"split into {counted(len(kinds), 'MIG instance')}, {listed(counts)}"
     if gpu.bottleneck == "unknown":
-        return "bottleneck unknown (no activity was logged)"
+        return f"bottleneck unknown ({'no activity was logged' if gpu.is_sampled else gpu.reason})"
     if not gpu.is_sampled:
         return _traced_state(gpu)
     if gpu.bottleneck == "busy":

@@ -16,17 +16,35 @@ PROFILE = ("sm_active_pct", "tensor_active_pct", "fp32_active_pct", "dram_active
 TAKE_A_TRACE = "a PyTorch profiler trace (`gpuwhy diagnose trace.json`)"
 _FINE_INTERVAL_MS = 100
 
-Tool = Literal["nvidia-smi", "dcgmi", "exporter", "amd", "jetson", "windows", "simulator"]
+Tool = Literal[
+    "nvidia-smi",
+    "dcgmi",
+    "exporter",
+    "nvitop",
+    "amd-smi",
+    "rocm-smi",
+    "jetson",
+    "windows",
+    "amd on windows",
+    "simulator",
+]
 # By words in the format's name; the first that fits wins.
 _TOOLS: dict[Tool, tuple[str, ...]] = {
     "simulator": ("prediction",),
-    "amd": ("amd", "rocm"),
+    "amd-smi": ("amd",),
+    "rocm-smi": ("rocm",),
+    "nvitop": ("nvitop",),
     "jetson": ("tegra",),
     "windows": ("gpu-z", "hwinfo"),
     "exporter": ("exporter", "prometheus", "grafana"),
     "dcgmi": ("dcgm",),
 }
 _AMD_NAMES = ("amd", "radeon", "instinct")
+_AMD_LINES: dict[Tool, str] = {
+    "amd-smi": "amd-smi monitor --power-usage --temperature --gfx --mem --vram-usage --csv --watch 1 > gpu.csv",
+    "rocm-smi": "while sleep 1; do date -Is; rocm-smi --showuse --showmemuse --showpower --showmaxpower --showclocks "
+    "--showtemp --json; done > gpu.json",
+}
 _PLAIN_NAMES = {
     "gpu_util_pct": "utilization",
     "mem_util_pct": "memory utilization",
@@ -62,15 +80,17 @@ def is_profiled(gpu: GpuDiagnosis) -> bool:
 
 
 def tool_of(run: RuleInput) -> Tool:
-    if all(any(word in (gpu.name or "").lower() for word in _AMD_NAMES) for gpu in run.gpus):
-        return "amd"
     named = (run.telemetry.format or "").lower()
-    return next((tool for tool, words in _TOOLS.items() if any(word in named for word in words)), "nvidia-smi")
+    tool: Tool = next((tool for tool, words in _TOOLS.items() if any(word in named for word in words)), "nvidia-smi")
+    is_amd = all(any(word in (gpu.name or "").lower() for word in _AMD_NAMES) for gpu in run.gpus)
+    if is_amd and tool not in (*_AMD_LINES, "simulator"):
+        return "amd on windows" if tool == "windows" else "amd-smi"
+    return tool
 
 
 def has_nvidia_tools(run: RuleInput) -> bool:
     """Whether nvidia-smi, DCGM and gpuwhy's recorder can be expected to run where the log was made."""
-    return tool_of(run) in ("nvidia-smi", "dcgmi", "exporter")
+    return tool_of(run) in ("nvidia-smi", "dcgmi", "exporter", "nvitop")
 
 
 def can_be_recorded(run: RuleInput) -> bool:
@@ -81,6 +101,10 @@ def can_be_recorded(run: RuleInput) -> bool:
 def finer_recipe(run: RuleInput) -> Recipe:
     if tool_of(run) == "jetson":
         return Recipe("record at 100 ms", f"tegrastats --interval {_FINE_INTERVAL_MS} > gpu.log")
+    if line := _AMD_LINES.get(tool_of(run)):
+        return Recipe("record a minute or more, once a second", line)
+    if tool_of(run) == "nvitop":
+        return Recipe("collect once a second for a minute or more, as with nvitop's collect_in_background(interval=1)")
     if has_nvidia_tools(run) and any(gpu.instances for gpu in run.gpus):
         return Recipe("record a minute or more", profile_recipe(run, Group(run.gpus)).command)
     where = " on the node" if tool_of(run) == "exporter" else ""
@@ -90,6 +114,9 @@ def finer_recipe(run: RuleInput) -> Recipe:
 def basic_recipe(run: RuleInput, missing: Sequence[str]) -> Recipe:
     """For fields of PAIR and CLOCK_CONTEXT."""
     tool = tool_of(run)
+    offered = [field for field in missing if field not in ("max_sm_clock_mhz", "clock_events")]
+    if tool in _AMD_LINES and offered:
+        return Recipe(f"record {_called(offered)}", _AMD_LINES[tool])
     if not has_nvidia_tools(run):
         return Recipe(f"record {_called(missing)} if the logger offers that, or take {TAKE_A_TRACE}")
     if tool == "exporter":

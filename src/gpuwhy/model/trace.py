@@ -42,6 +42,7 @@ HOST_COLUMNS: dict[str, Any] = {
     "name": pl.Categorical,
     "blocks_host": pl.Boolean,  # a call that waits for the GPU
     "is_annotation": pl.Boolean,  # a range that the program named
+    "is_empty_graph": pl.Boolean,  # the launch of a graph whose kernels the profiler did not record
 }
 
 
@@ -66,6 +67,12 @@ class TracedGpu:
     uuid: str | None = None
     sms: int | None = None
     rank: int | None = None
+
+    @property
+    def empty_graphs_ns(self) -> pl.Series:
+        """When this GPU's processes launched graphs whose kernels are not in the trace."""
+        launches = self.host_events.filter("is_empty_graph")
+        return launches.filter(pl.col("process").is_in(self.events["process"].unique().implode()))["start_ns"].sort()
 
     @property
     def first_ns(self) -> int:

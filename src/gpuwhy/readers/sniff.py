@@ -16,7 +16,7 @@ from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.parse.csv_header import find_header, snake_case
 from gpuwhy.readers.source import COMPRESSED, Source
 
-TraceFormat = Literal["kineto", "nsys-sqlite", "nsys-csv", "nsys-report"]
+TraceFormat = Literal["kineto", "xla", "nsys-sqlite", "nsys-csv", "nsys-report"]
 Kind = Literal["trace", "kernel table", "model", "measurements", "log"]
 
 MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
@@ -29,6 +29,7 @@ RECORD_ADVICE = (
 
 _TITLE_CHARACTERS = 4096  # nsys prints a few lines of its own before the header
 _KINETO = r'"(deviceProperties|distributedInfo)"\s*:|"ph"\s*:\s*"\w"|\A\{\s*"schemaVersion"\s*:\s*1\s*(,|$)'
+_XLA = r'"name"\s*:\s*"[^"]{0,200}/(device:[GT]PU:\d|host:CPU)'
 _NOT_LOGS: dict[Kind, str] = {
     "trace": "a kernel trace or a database, not a log of samples. Give a trace to `gpuwhy diagnose` as a file of its "
     "own, or to `gpuwhy predict`.",
@@ -80,7 +81,7 @@ def trace_format(source: Source) -> TraceFormat | None:
         return "nsys-report"
     text = source.first_text.lstrip()
     if '"traceEvents"' in text or (text.startswith(("{", "[")) and re.search(_KINETO, text)):
-        return "kineto"
+        return "xla" if re.search(_XLA, text) else "kineto"
     return "nsys-csv" if NSYS_CSV_HEADER.search(text[:_TITLE_CHARACTERS]) else None
 
 
@@ -89,7 +90,8 @@ def trace_files(path: Path) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112
         return [path] if os.path.isfile(path) and trace_format(Source.open(path)) else []  # noqa: PTH113
     formats = {}
-    for file in sorted(path.glob("[!.]*")):
+    runs = sorted(path.glob("plugins/profile/*/"))  # where JAX puts each run, named by its time
+    for file in sorted((runs[-1] if runs else path).glob("[!.]*")):
         with suppress(GpuwhyError, OSError):  # whichever reader takes the folder notes what it passed over
             found = trace_format(source := Source.open(file)) if file.is_file() else None
             if found and (found != "nsys-sqlite" or b"StringIds" in source.first_bytes):
@@ -98,6 +100,8 @@ def trace_files(path: Path) -> list[Path]:
     # `nsys stats` leaves the database beside the CSV that it makes from it.
     databases = tuple(f"{file.stem}_" for file in exports if formats[file] == "nsys-sqlite")
     exports = [file for file in exports if not (formats[file] == "nsys-csv" and file.name.startswith(databases))]
+    if any(file.name.endswith(".trace.json.gz") for file in exports):  # JAX can write the same trace again
+        exports = [file for file in exports if file.name != "perfetto_trace.json.gz"]
     return exports or list(formats)
 
 
@@ -125,6 +129,8 @@ def unknown_format(log: Source) -> GpuwhyError:
     """Says what is known of an input that has no format, and what to record instead."""
     if not log.head.strip():
         return log.refusal(f"it is empty. {RECORD_ADVICE}")
+    if log.name.endswith(".xplane.pb"):
+        return log.refusal("it is XLA's binary profile. Give the .trace.json.gz that the profiler wrote beside it.")
     if _is_binary(log):
         return log.refusal(f"it is a binary file, not a GPU log. {RECORD_ADVICE}")
     refuse_if_failed(log)

@@ -111,11 +111,15 @@ def advice_on(group: Group, cause: str) -> str:
 
 def traced_launches(gpu: GpuDiagnosis, _: RuleInput) -> str | None:
     is_blind = gaps_ms_of(gpu)["unknown"] >= th.LOSS_WORTH_TELLING * gpu.duration_s * 1e3
+    if gpu.bottleneck == "unknown":
+        return f"{gpu.reason}."
     return "the trace has gaps but no launches. Trace the CPU too." if is_blind else None
 
 
 def _is_worth_telling(gpu: GpuDiagnosis, cause: str) -> bool:
     """A cause that is large itself, or the largest of gaps that are large together."""
+    if cause == "unknown" and gpu.bottleneck == "unknown":  # kernels are missing, so these may be no gaps
+        return False
     gaps_ms, least_ms = gaps_ms_of(gpu), th.LOSS_WORTH_TELLING * gpu.duration_s * 1e3
     return gaps_ms[cause] >= least_ms or (sum(gaps_ms.values()) >= least_ms and gaps_ms[cause] == max(gaps_ms.values()))
 

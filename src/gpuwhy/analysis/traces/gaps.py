@@ -43,7 +43,7 @@ def gaps_of(gpu: TracedGpu, busy: Intervals, first_ns: int, last_ns: int) -> pl.
     was_queued = pl.col("launch_end_ns") <= pl.col("start_ns")
     queued_ns = pl.col("end_ns") - pl.col("launch_end_ns")
     causes = (
-        ("unknown", pl.col("launch_end_ns").is_null()),
+        ("unknown", pl.col("launch_end_ns").is_null() | pl.Series(_may_hold_a_graph(gpu, gaps))),
         ("between_kernels", was_queued & (length_ns <= th.QUEUED_GAP_NS)),
         ("held_back", was_queued | (queued_ns > pl.max_horizontal(length_ns - queued_ns, th.LONG_GAP_NS))),
         ("synchronization", pl.Series(blocked_ns) > th.EXPLAINS_GAP_SHARE * length_ns),
@@ -53,6 +53,17 @@ def gaps_of(gpu: TracedGpu, busy: Intervals, first_ns: int, last_ns: int) -> pl.
     )
     cause = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in causes)
     return gaps.select("start_ns", "end_ns", "process", cause=cause)
+
+
+def _may_hold_a_graph(gpu: TracedGpu, gaps: pl.DataFrame) -> Bools:
+    """Whether a graph with no recorded kernels was launched between the work on either side of each gap."""
+    if not len(graphs_ns := gpu.empty_graphs_ns.to_numpy()):
+        return np.zeros(len(gaps), dtype=np.bool_)
+    launched_ns = gpu.events["launch_start_ns"].fill_null(gpu.events["start_ns"]).cum_max().to_numpy()
+    done = np.searchsorted(gpu.events["start_ns"].to_numpy(), gaps["start_ns"].to_numpy())
+    before = np.where(done > 0, np.searchsorted(graphs_ns, launched_ns[done - 1]), 0)
+    holds: Bools = np.searchsorted(graphs_ns, gaps["launch_start_ns"].fill_null(gaps["end_ns"]).to_numpy()) > before
+    return holds
 
 
 def _blocking(gpu: TracedGpu, gaps: pl.DataFrame) -> tuple[Ints, Bools]:

@@ -7,8 +7,10 @@ import polars as pl
 
 from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
 from gpuwhy.analysis.options import Options
+from gpuwhy.analysis.samples.bottlenecks import Verdict
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.series import Series
+from gpuwhy.analysis.thresholds import LOSS_WORTH_TELLING
 from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.analysis.traces.bottlenecks import verdict_of
 from gpuwhy.analysis.traces.timeline import Timeline
@@ -18,6 +20,11 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Named, Note
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.trace import TracedGpu
+
+_NO_GRAPH_KERNELS = (
+    "The trace is incomplete: the profiler recorded the launches of CUDA graphs but not their kernels, so its gaps may "
+    "be full of work. Profile with graphs off, or with `nsys profile --cuda-graph-trace=node` (on AMD, rocprofv3)."
+)
 
 
 def diagnose_traced(
@@ -33,6 +40,8 @@ def diagnose_traced(
     else:  # as from a repeating profiler schedule
         message = "Several traces are of the same GPU, so each is diagnosed alone and no slowest rank is named."
         notes.append(Note("repeated_gpu", message))
+    if any(gpu.bottleneck == "unknown" for gpu in gpus):
+        notes.append(Note("incomplete_trace", _NO_GRAPH_KERNELS))
     busy = [gpu.trace.events for gpu in gpus if gpu.trace and gpu.bottleneck == "busy"]
     if any(events["op"].is_in(MULTIPLYING_OPS).any() and not events["flops"].count() for events in busy):
         message = "The trace has no shapes. PyTorch's profiler with record_shapes=True shows what bounds the matmuls."
@@ -52,6 +61,10 @@ def _diagnosis(gpu: TracedGpu, label: str, options: Options) -> GpuDiagnosis:
     windowed = GpuAnalysis(identity, series, replace(options, device=device)).result(label)
     budget_s, kernels = timeline.budget_s(), timeline.activity()
     verdict = verdict_of(gpu, budget_s, kernels.gaps_ms, device)
+    if len(gpu.empty_graphs_ns) and (unseen_s := kernels.gaps_ms.unknown / 1e3) >= LOSS_WORTH_TELLING * duration_s:
+        verdict = Verdict("unknown", "low", "the trace is incomplete: it lacks the kernels of its graph launches")
+        budget_s = replace(budget_s, starved=max(budget_s.starved - unseen_s, 0), unknown=unseen_s)
+        windowed = replace(windowed, scores=None)
     busy_pct = kernels.busy_ms / 10 / duration_s
     phase = Phase(0.0, duration_s, verdict.bottleneck, Named(), verdict.confidence, verdict.reason, busy_pct, False)
     phases = (replace(phase, means=windowed.means),)

@@ -41,8 +41,12 @@ def short_name(name: str) -> str:
     if inner := _CUTLASS.search(name) or ("elementwise_kernel" in name and _FUNCTOR.search(name)):
         return inner[1].split("::")[-1]
     plain, nested = name.replace("(anonymous namespace)::", ""), 1
+    while nested:  # parentheses first, since a > within them closes no template, as in enable_if<(8)>(0)>
+        plain, nested = re.subn(r"\([^()]*\)", "\0", plain)
+    plain, nested = re.sub(r"\0 ?(<<|>>|[<>]=?) ?\0|decltype ?\0", "", plain), 1
     while nested:
         plain, nested = re.subn(r"<[^<>]*>", "", plain)
+    plain = plain.replace("\0", "(")
     if "(" not in plain and "::" not in plain:
         return plain.removeprefix("void ") or name
     return re.split(r"::|\s", plain.split("(")[0].strip())[-1] or name

@@ -36,6 +36,11 @@ class Arguments(Struct, gc=False):
     dims: Raw = field(default=Raw(), name="Input Dims")
     types: Raw = field(default=Raw(), name="Input type")
     values: Raw = field(default=Raw(), name="Concrete Inputs")
+    # XLA's
+    name: Any = None
+    correlation_id: Any = None
+    kernel_details: Any = None
+    memcpy_details: Any = None
 
 
 class Event(Struct, gc=False):

@@ -132,7 +132,7 @@ def read_kineto(source: Source) -> Trace:
     if not (work["kind"] == "kernel").any():
         raise source.refusal(
             "the trace has no GPU kernels. The profiler watched only the CPU, nothing ran on the GPU while "
-            f"it watched, or CUPTI was not available to it. {PROFILE_AGAIN}"
+            f"it watched, CUPTI was not available to it, or it missed the kernels of CUDA graphs. {PROFILE_AGAIN}"
         )
     document, origin_us = file.document, collector.origin_us or 0
     start_unix_ns = origin_us * 1000 + (0 if origin_us * 1000 > _YEAR_2000_UNIX_NS else document.base_time_ns)

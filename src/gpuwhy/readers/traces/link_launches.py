@@ -60,6 +60,7 @@ def link_launches(records: Records, source: str) -> tuple[TracedGpu, ...]:
     waiting_copies = work.filter(pl.col("to_pageable"))["correlation"].drop_nulls().implode()
     blocks_host = names.matching(records.host, names.BLOCKING_CALLS) | pl.col("correlation").is_in(waiting_copies)
     flags = {"blocks_host": blocks_host.fill_null(False), "is_annotation": pl.col("kind") == "annotation"}
+    flags["is_empty_graph"] = _is_empty_graph(work, records.host)
     host_events = records.host.with_columns(**flags).select(*HOST_COLUMNS)
     gpus = []
     for (device,), events in sorted(work.partition_by("device", as_dict=True).items()):
@@ -97,6 +98,16 @@ def _with_launches(work: pl.DataFrame, host: pl.DataFrame) -> pl.DataFrame:
     )
     launches = calls.select("correlation", "process", launch_start_ns="start_ns", launch_end_ns="end_ns")
     return work.join(launches.hstack(owner.rename({"name": "operator"})), on="correlation", how="left")
+
+
+def _is_empty_graph(work: pl.DataFrame, host: pl.DataFrame) -> pl.Expr:
+    """A graph's launch that has no work in the trace, unless enough work with no launch follows to be the graphs'."""
+    has_work = pl.col("correlation").is_in(work["correlation"].drop_nulls().implode())
+    is_empty = (names.matching(host, names.GRAPH_LAUNCHES) & ~has_work).fill_null(False)
+    if (starts_ns := host.filter(is_empty)["start_ns"]).is_empty():
+        return pl.lit(False)
+    strays = work.filter(pl.col("launch_start_ns").is_null(), pl.col("start_ns") > starts_ns.min())
+    return is_empty & (len(strays) < len(starts_ns))
 
 
 def _enclosing(calls: pl.DataFrame, operators: pl.DataFrame) -> pl.DataFrame:

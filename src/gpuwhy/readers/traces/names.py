@@ -6,7 +6,14 @@ BLOCKING_CALLS = (
     r"^(cuda|cu|hip)((Device|Stream|Event|Ctx|Thread)Synchronize|Memcpy(2D|DtoH|HtoD|WithStream)?|Free)(_|$)"
 )
 
-_COMMUNICATION = r"(?i)^(void )?(nccl|rccl|msccl)|nvshmem|deep_ep::|cross_device_reduce|all_?reduce_kernel"
+GRAPH_LAUNCHES = r"^(cuda|cu|hip)GraphLaunch"
+
+_COMMUNICATION = (
+    r"(?i)^(void )?(nccl|rccl|msccl)|(nv|roc)shmem|mscclpp::|cross_device_reduce|userbuffers_"
+    r"|deep_ep::|\bep::(inter|intra)node|\binternode(_ll)?::|\bintranode::|\bpplx::|\bmori::"  # expert parallelism
+    r"|(all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|all2all)\w{0,24}kernel|(one|two)_?shot_?all_?reduce"
+    r"|multimem_all_"
+)
 # In each table the first match holds.
 _OPS = {
     "attention": r"flash_?(fwd|bwd|attn|attention)|fmha|sdpa|attention|attn_",

@@ -67,14 +67,15 @@ def _connect(source: Source) -> sqlite3.Connection:
 
 def _records(export: _Export, source: Source) -> Records:
     strings = export.rows("StringIds", id=pl.Int64, value=pl.String).unique("id")
-    work = _work(export, strings)
+    cards = _cards(export)
+    work = _work(export, strings, cards)
     if not (work["kind"] == "kernel").any():
         raise source.refusal(f"the database has no GPU kernels, so CUDA was not traced or not used. {NSYS_AGAIN}")
     started = export.rows("TARGET_INFO_SESSION_START_TIME", utcEpochNs=pl.Int64)["utcEpochNs"]
     return Records(
         work=work,
         host=_host(export, strings),
-        gpus=_gpus(export),
+        gpus=_gpus(export, by_card=not cards.is_empty()),
         start_unix_ns=started[0] if len(started) else None,
     )
 
@@ -92,10 +93,21 @@ def _correlation(global_id: str) -> pl.Expr:
     return _process(global_id) * (1 << 32) + pl.col("correlationId")
 
 
-def _work(export: _Export, strings: pl.DataFrame) -> pl.DataFrame:
+def _cards(export: _Export) -> pl.DataFrame:
+    """Each process numbers the GPUs that it sees from 0. This says which card a number is."""
+    cards = export.rows("TARGET_INFO_CUDA_DEVICE", pid=pl.Int64, cudaId=pl.Int64, gpuId=pl.Int64).drop_nulls()
+    cards = cards.select("gpuId", seen_as=pl.col("pid") % _ID_RANGE * _ID_RANGE + pl.col("cudaId"))
+    return cards.unique("seen_as")
+
+
+def _work(export: _Export, strings: pl.DataFrame, cards: pl.DataFrame) -> pl.DataFrame:
+    own = pl.col("deviceId").fill_null(0)
+    seen_as = _process("globalPid") * _ID_RANGE + own
+    device = seen_as.replace_strict(cards["seen_as"], cards["gpuId"], default=own, return_dtype=pl.Int64)
+
     def records(table: str, kind: str, name: pl.Expr, *numbers: str, **columns: pl.Expr) -> pl.DataFrame:
         rows = export.timed(table, "deviceId", "streamId", "correlationId", "globalPid", "bytes", *numbers)
-        place = {"device": pl.col("deviceId").fill_null(0), "stream": pl.col("streamId")}
+        place = {"device": device, "stream": pl.col("streamId")}
         named = {"kind": pl.lit(kind), "name": name, "correlation": _correlation("globalPid")}
         return conformed(rows.with_columns(**place, **named, **columns), WORK_RECORDS)
 
@@ -125,10 +137,10 @@ def _host(export: _Export, strings: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(conformed(rows.with_columns(**place), HOST_RECORDS) for rows in (calls, ranges))
 
 
-def _gpus(export: _Export) -> dict[int, GpuFacts]:
+def _gpus(export: _Export, *, by_card: bool) -> dict[int, GpuFacts]:
     numbers = dict.fromkeys(("cuDevice", "id", "smCount", "totalMemory"), pl.Int64)
     gpus = export.rows("TARGET_INFO_GPU", name=pl.String, uuid=pl.String, **numbers)
-    by_cuda_number = gpus["cuDevice"].is_not_null().any()
+    by_cuda_number = not by_card and gpus["cuDevice"].is_not_null().any()
     return {
         row["cuDevice" if by_cuda_number else "id"]: GpuFacts(
             row["name"], row["smCount"], row["totalMemory"], row["uuid"]

@@ -29,13 +29,14 @@ def _files_in(path: Path) -> list[Path]:
     if not path.exists():
         raise GpuwhyError(f"{path}: no such file.")
     raise GpuwhyError(
-        f"{path}: no trace here. Pass a PyTorch profiler trace (JSON, compressed or not), a folder of them, "
+        f"{path}: no trace here. Pass a PyTorch or JAX profiler trace (JSON, compressed or not), a folder of them, "
         "or an Nsight Systems export (SQLite, or the cuda_gpu_trace report as CSV)."
     )
 
 
 def _left_out(paths: list[Path], read: Iterable[Path]) -> list[Note]:
     entries = {entry for path in paths if path.is_dir() for entry in path.iterdir() if not entry.name.startswith(".")}
+    read = {part for file in read for part in (file, *file.parents)}
     if not (names := sorted(entry.name for entry in entries.difference(read))):
         return []
     return [Note("skipped_files", f"Not read as traces: {listed(names)}. A recording is used only if it is named too.")]
@@ -47,6 +48,10 @@ def _read(path: Path) -> Trace:
         from gpuwhy.readers.traces.kineto import read_kineto
 
         return read_kineto(source)
+    if found == "xla":
+        from gpuwhy.readers.traces.xla import read_xla
+
+        return read_xla(source)
     if found == "nsys-sqlite":
         from gpuwhy.readers.traces.nsys_sqlite import read_nsys_sqlite
 
