@@ -23,7 +23,8 @@ IMAGE_LAYOUTS = ("nchw", "nhwc")
 # `strided`: one is broadcast, sliced, or has its outer dimensions permuted, so each element's address is worked out.
 # `transposed`: one is read across its contiguous dimension, as in `x.T.contiguous()`, `x.sum(0)` or `x.softmax(0)`.
 STREAM_LAYOUTS = ("strided", "transposed")
-LAYOUTS = (*MATMUL_LAYOUTS, *IMAGE_LAYOUTS, *STREAM_LAYOUTS)
+# Attention is `masked` if a tensor or dropout masks its scores. A causal mask is only a `skipped_share`.
+LAYOUTS = (*MATMUL_LAYOUTS, *IMAGE_LAYOUTS, *STREAM_LAYOUTS, "masked")
 GRADIENTS = ("input", "weight")
 TIMINGS = ("loop", "burst", "sequence")
 
@@ -38,6 +39,7 @@ KERNEL_COLUMNS: dict[str, Any] = {
     # Attention gives sequences x query heads, the queries of each (1 in decoding), the keys, and the head size.
     # Grouped-query heads show in `bytes` alone, which counts keys and values once for each of their own heads.
     # A softmax, norm or reduce may give m and n: it has m sums to make, each of n elements.
+    # An elementwise row or a copy may give m: the elements that it writes.
     "batch": pl.Int64,
     "m": pl.Int64,
     "n": pl.Int64,
