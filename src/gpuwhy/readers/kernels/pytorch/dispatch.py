@@ -1,29 +1,32 @@
-"""Runs a module on fake tensors and notes every kernel."""
+"""Runs a module on fake tensors, and notes every kernel and every allocation."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import nn
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException, FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, listed
+from gpuwhy.readers.kernels.pytorch.allocations import named_tensors, tensors_in
+from gpuwhy.readers.kernels.pytorch.autocast import Autocast
 from gpuwhy.readers.kernels.pytorch.cuda_paths import CudaHabits
 from gpuwhy.readers.kernels.pytorch.fake_module import DEVICE, StandIns
-from gpuwhy.readers.kernels.pytorch.operators import kind_of, launches
+from gpuwhy.readers.kernels.pytorch.peak_memory import Call, Lifetimes, memory_of
 from gpuwhy.readers.kernels.pytorch.rows import Rows
-from gpuwhy.readers.kernels.pytorch.training import backward, optimizer_step
+from gpuwhy.readers.kernels.pytorch.training import OPTIMIZERS, backward, losses_in, optimizer_step
+from gpuwhy.readers.kernels.pytorch.values import Values
+from gpuwhy.readers.kernels.pytorch.watcher import Watcher
 
 AUTOCAST_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
-MOST_ASSUMED_VALUES = 1000  # beyond this, a loop is waiting for a value that will never come
+_CACHE_NAME = re.compile(r"caches?\b|past_key")
 _PROFILE_INSTEAD = "Profile the program on a GPU and pass the trace instead."
 
 
@@ -38,58 +41,100 @@ class Step:
     autocast: torch.dtype | None
 
 
-class _Watcher(TorchDispatchMode):
-    def __init__(self, rows: Rows) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._rows = rows
-        self.assumed_in: Counter[str] = Counter()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # nothing is compiled here, and guarding against it would import the compiler
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None) -> Any:
-        kwargs = kwargs or {}
+def dispatch(module: nn.Module, step: Step) -> Kernels:
+    source, run = type(module).__name__, _Run(step)
+    with torch.inference_mode(False), torch.set_grad_enabled(step.training), _on_stand_in_device():
+        run.prepare(module)
         try:
-            result = func(*args, **kwargs)
-        except DataDependentOutputException:
-            return self._assumed_value(func, args[0])
-        if kind := kind_of(func):
-            with torch._C.DisableTorchFunction():
-                for launch in launches(func, args, kwargs, result):
-                    self._rows.add(launch)
-                    if kind == "other":
-                        self._rows.unknown_operators[func.name()] += 1
-        return result
-
-    def _assumed_value(self, func: Any, tensor: Tensor) -> bool | float:
-        """A test or a logged number rarely decides the work. An integer is often a size, so none is guessed."""
-        is_test = tensor.dtype == torch.bool or func is not torch.ops.aten._local_scalar_dense.default
-        self.assumed_in[self._rows.scopes[-1]] += 1
-        if not (is_test or tensor.is_floating_point()) or self.assumed_in.total() > MOST_ASSUMED_VALUES:
-            raise DataDependentOutputException(func)
-        return False if is_test else 1.0
-
-
-def dispatch(module: torch.nn.Module, step: Step) -> Kernels:
-    source = type(module).__name__
-    mode, rows = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False), Rows()
-    watcher = _Watcher(rows)
-    with torch.inference_mode(False), torch.set_grad_enabled(step.training):
-        twin, inputs, keyword_inputs = StandIns(mode).of((module, step.inputs, dict(step.keyword_inputs)))
-        twin.train(step.training)
-        _follow_scopes(twin, rows)
-        try:
-            with _unlogged_failures(), _on_stand_in_device(), mode, watcher:
-                _run(twin, lambda: twin(*inputs, **keyword_inputs), step, rows)
+            with _unlogged_failures(), run.autocast.following_blocks():
+                run.step()
         except GpuwhyError:
             raise
         except Exception as error:
-            raise GpuwhyError(_failure(f"{source}.{rows.scopes[-1]}".rstrip("."), error)) from error
-    table = rows.table()
+            raise GpuwhyError(_failure(f"{source}.{run.rows.scopes[-1]}".rstrip("."), error)) from error
+    table = run.rows.table()
     if table.is_empty():
         raise GpuwhyError(f"{source} launches no kernel on these inputs: it only takes views of them.")
-    return Kernels(table, source=source, notes=_notes(rows, watcher, source))
+    return Kernels(table, source=source, notes=tuple(_notes(run, source)), memory=memory_of(run.lifetimes()))
+
+
+class _Run:
+    def __init__(self, step: Step) -> None:
+        self.rows, self.autocast = Rows(), Autocast()
+        self._step, self._allocations = step, self.rows.allocations
+        self._mode = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
+        self.values = Values(self._mode, self.rows)
+        self._calls: list[Call] = []
+        self._backward_start: int | None = None
+
+    def prepare(self, module: nn.Module) -> None:
+        given = module, self._step.inputs, dict(self._step.keyword_inputs)
+        self._twin, self._inputs, self._keyword_inputs = StandIns(self._mode, self._allocations).of(given)
+        self._twin.train(self._step.training)
+        self._follow_modules()
+        for tensor in (*self._twin.parameters(), *self._twin.buffers()):
+            self._allocations.of(tensor).part = "weights"
+        for layer in self._twin.modules():
+            if isinstance(layer, nn.Embedding):  # quantizers leave these as they are
+                self._allocations.of(layer.weight).stays_wide = layer.weight.dtype != torch.float32
+        inputs = [tensor for _, tensor in named_tensors((self._inputs, self._keyword_inputs)) if tensor.dim()]
+        # Where a layer takes sequences first, the inputs' first size may be a length.
+        is_batch_first = all(getattr(layer, "batch_first", True) for layer in self._twin.modules())
+        self._batch = len(inputs[0]) if inputs and is_batch_first else None
+        for tensor in inputs:
+            self._allocations.of(tensor).grows = self._batch in tensor.shape[:2]
+        self._mark_caches([self._inputs, self._keyword_inputs, dict(self._twin.named_buffers())])
+
+    def step(self) -> None:
+        step, rows = self._step, self.rows
+        with Watcher(rows, self.values, self._batch), CudaHabits(rows, self.values, self.autocast):
+            with torch.autocast("cuda", step.autocast) if step.autocast else nullcontext():
+                output = self._twin(*self._inputs, **self._keyword_inputs)
+            self._mark_caches(output)
+            if not step.training:
+                return
+            output = losses_in(output)  # as in a training loop, the rest is let go
+            rows.scopes[:], self._backward_start = ["backward"], self._allocations.moment + 2
+            self._allocations.moment += 1
+            backward(output)
+        weights = [weight for weight in self._twin.parameters() if weight.grad is not None]
+        if step.optimizer:
+            rows.scopes[:] = ["optimizer"]
+            optimizer_step(weights, OPTIMIZERS[step.optimizer], rows)
+        for gradient in map(self._allocations.of, tensors_in([weight.grad for weight in weights])):
+            gradient.part, gradient.grows = "gradients", False
+
+    def lifetimes(self) -> Lifetimes:
+        self._allocations.close()
+        moments = self._allocations.moment + 1
+        return Lifetimes(self._allocations.all, moments, self._backward_start, self._calls, self._batch)
+
+    def _mark_caches(self, holder: Any) -> None:
+        for path, tensor in named_tensors(holder):
+            if _CACHE_NAME.search(path):
+                self._allocations.of(tensor).part = "cache"
+
+    def _follow_modules(self) -> None:
+        """Names rows by the running module, and notes the calls of the layers that could be checkpointed."""
+        rows, starts = self.rows, []
+        lists = (layer for layer in self._twin.modules() if isinstance(layer, nn.ModuleList | nn.Sequential))
+        listed_layers = {layer for layers in lists for layer in layers.children() if layer._modules}
+
+        def enter(path: str) -> None:
+            # Checkpointing breaks off a layer that it has rerun far enough, so the backward pass keeps its own name.
+            rows.scopes.append(path if self._backward_start is None else "backward")
+            rows.host_calls += 1
+            starts.append(self._allocations.moment + 1)
+
+        def leave(layer: nn.Module, *_: Any) -> None:
+            rows.scopes.pop()
+            call = Call(type(layer).__name__, starts.pop(), self._allocations.moment + 1)
+            if layer in listed_layers:
+                self._calls.append(call)
+
+        for path, layer in self._twin.named_modules():
+            layer.register_forward_pre_hook(lambda *_, path=path: enter(path), prepend=True)
+            layer.register_forward_hook(leave)
 
 
 @contextmanager
@@ -107,27 +152,6 @@ def _on_stand_in_device() -> Any:
     return nullcontext() if torch.empty(0).device == DEVICE else DEVICE
 
 
-def _run(module: torch.nn.Module, forward: Callable[[], Any], step: Step, rows: Rows) -> None:
-    with torch.autocast("cpu", step.autocast, enabled=step.autocast is not None), CudaHabits(rows):
-        output = forward()
-    if step.training:
-        with torch.autocast("cpu", enabled=False):
-            rows.scopes.append("backward")
-            backward(output)
-        if step.optimizer:
-            rows.scopes.append("optimizer")
-            optimizer_step(module, step.optimizer, rows)
-
-
-def _follow_scopes(module: torch.nn.Module, rows: Rows) -> None:
-    def leave(*_: Any) -> None:
-        rows.scopes.pop()
-
-    for path, layer in module.named_modules():
-        layer.register_forward_pre_hook(lambda *_, path=path: rows.scopes.append(path), prepend=True)
-        layer.register_forward_hook(leave)
-
-
 def _failure(place: str, error: Exception) -> str:
     if isinstance(error, DataDependentOutputException | DynamicOutputShapeException):
         return f"The work of {place} depends on the values in its tensors ({error.func}). {_PROFILE_INSTEAD}"
@@ -135,15 +159,21 @@ def _failure(place: str, error: Exception) -> str:
     return f"{place} failed on the example inputs ({cause}). Check that they suit it. If they do: {_PROFILE_INSTEAD}"
 
 
-def _notes(rows: Rows, watcher: _Watcher, source: str) -> tuple[Note, ...]:
-    notes = []
-    if unknown := [f"{name} ({counted(n, 'call')})" for name, n in rows.unknown_operators.most_common()]:
+def _notes(run: _Run, source: str) -> Iterator[Note]:
+    if unknown := [f"{name} ({counted(n, 'call')})" for name, n in run.rows.unknown_operators.most_common()]:
         message = f"Costed by their bytes alone, since their arithmetic is not known: {listed(unknown, len(unknown))}."
-        notes.append(Note("unknown_operators", message))
-    if rows.has_recurrent_layers:
-        message = "Recurrent layers are costed step by step. cuDNN fuses the steps, so they will run faster than this."
-        notes.append(Note("unfused_recurrence", message))
-    if places := [path or source for path in watcher.assumed_in]:
+        yield Note("unknown_operators", message)
+    if run.rows.has_recurrent_layers:
+        message = "Recurrent layers are costed as two kernels a step. cuDNN may overlap or fuse them, and run faster."
+        yield Note("unfused_recurrence", message)
+    if places := [path or source for path in run.values.assumed_in]:
         message = f"Values are read from tensors in {listed(places)}. Tests were taken as false and numbers as 1."
-        notes.append(Note("assumed_values", message))
-    return tuple(notes)
+        yield Note("assumed_values", message)
+    if run.values.routes_evenly:
+        yield Note("even_routing", "The work depends on which scores are highest. Each was taken to win equally often.")
+    if run.autocast.met_a_disabled_decorator:
+        message = (
+            "An autocast decorator is off, as PyTorch turns it off where there is no GPU. "
+            "If it is meant to be on, write it as a `with` block."
+        )
+        yield Note("autocast_off", message)

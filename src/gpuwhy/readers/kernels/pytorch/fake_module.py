@@ -2,7 +2,7 @@
 
 import copy
 from functools import partial
-from types import MethodType
+from types import MethodType, ModuleType
 from typing import Any
 
 import torch
@@ -10,18 +10,25 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.nn.parameter import is_lazy
 
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.readers.kernels.pytorch.allocations import Allocations, named_tensors
 
 # Fake CUDA tensors need a CUDA build for their backward pass, so every stand-in claims to be on the CPU.
 DEVICE = torch.device("cpu")
+MOST_KNOWN_ELEMENTS = 2**20  # larger tensors are never computed
 _PLAIN = (bool, int, float, str, type(None))
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 
-class StandIns:
-    """Copies modules, tensors and their containers. Other objects are shared, since many cannot be copied."""
+def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, *, requires_grad: bool = False) -> FakeTensor:
+    shell = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+    return FakeTensor(mode, shell.requires_grad_(requires_grad), DEVICE)
 
-    def __init__(self, mode: FakeTensorMode) -> None:
-        self._mode = mode
+
+class StandIns:
+    """Copies modules, tensors and what holds them. Other objects are shared, since many cannot be copied."""
+
+    def __init__(self, mode: FakeTensorMode, allocations: Allocations) -> None:
+        self._mode, self._allocations = mode, allocations
         self._made: dict[int, tuple[Any, Any]] = {}  # the original is kept so that its id is not reused
 
     def of(self, value: Any) -> Any:
@@ -46,7 +53,20 @@ class StandIns:
             return MethodType(value.__func__, self.of(value.__self__))
         if type(value) is partial:
             return partial(self.of(value.func), *self.of(value.args), **self.of(value.keywords))
+        if hasattr(value, "__dict__") and not isinstance(value, ModuleType) and _holds_tensors(value):
+            return self._holder(value)
         return value
+
+    def _holder(self, value: Any) -> Any:
+        """Such as a cache of keys and values, which the run would fill with fake tensors."""
+        try:
+            twin = copy.copy(value)
+        except (TypeError, RuntimeError, RecursionError):
+            return value
+        self._made[id(value)] = value, twin
+        if twin is not value:
+            vars(twin).update({name: self.of(item) for name, item in vars(value).items()})
+        return twin
 
     def _container(self, value: dict[Any, Any] | list[Any] | set[Any]) -> Any:
         twin: Any = value.copy() if not value or type(value) in (dict, list) else copy.copy(value)
@@ -74,8 +94,22 @@ class StandIns:
             raise GpuwhyError("The module has lazy layers whose shapes are not known yet. Run it once first.")
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
             raise GpuwhyError("Sparse, nested and quantized tensors cannot be costed. Profile the program instead.")
-        shell = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
-        fake = FakeTensor(self._mode, shell.requires_grad_(tensor.requires_grad), DEVICE)
+        has_values = not (tensor.is_meta or isinstance(tensor, FakeTensor | torch.nn.Parameter))
+        if (
+            has_values
+            and tensor.dtype in (torch.bool, torch.int32, torch.int64)
+            and tensor.numel() <= MOST_KNOWN_ELEMENTS
+        ):
+            twin = tensor.to(DEVICE, copy=True)
+            self._allocations.of(twin).values = "known"
+            return twin
+        fake = fake_like(tensor, self._mode, requires_grad=tensor.requires_grad)
         if isinstance(tensor, torch.nn.Parameter):
             fake._is_param = True  # how a tensor subclass passes for a Parameter
+        self._allocations.of(fake)
         return fake
+
+
+def _holds_tensors(value: Any) -> bool:
+    """A cache that is still empty will."""
+    return not callable(value) and ("Cache" in type(value).__name__ or any(True for _ in named_tensors(value, depth=3)))

@@ -1,0 +1,120 @@
+"""Operators that are one kernel on CUDA, and that the CPU's build takes apart: attention and RMS norm."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gpuwhy.readers.kernels.flops import attention_product, causally_skipped
+from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
+from gpuwhy.readers.kernels.pytorch.autocast import HALF
+from gpuwhy.readers.kernels.pytorch.rows import Launch, Rows
+
+_LARGEST_FLASH_HEAD = 256
+
+
+def attention(
+    rows: Rows,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    """`scaled_dot_product_attention`."""
+    inputs = [query, key, value]
+    if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
+        raise RuntimeError(f"query, key and value do not fit together: {[tuple(t.shape) for t in inputs]}")
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = query.new_empty(attn_mask.shape).masked_fill_(attn_mask, 0)  # one pass makes it additive
+    if not _has_fused_kernel(inputs, attn_mask):
+        unfused = torch.ops.aten._scaled_dot_product_attention_math
+        return unfused(*inputs, attn_mask, dropout_p, is_causal, **options)[0]
+    masks = [mask.expand(*query.shape[:-1], key.shape[-2]) for mask in tensors_in(attn_mask)]
+    return _Attention.apply(rows, is_causal, *inputs, *masks)  # type: ignore[no-untyped-call]
+
+
+def _has_fused_kernel(inputs: Sequence[Tensor], mask: Tensor | None) -> bool:
+    """Whether any of flash, cuDNN's or memory-efficient attention takes these. If not, the scores are written out."""
+    query, key, value = inputs
+    if any(tensor.dim() != 4 or len(tensor) != len(query) for tensor in inputs):
+        return False
+    if any(tensor.stride(-1) != 1 and tensor.shape[-1] > 1 for tensor in (*inputs, *tensors_in(mask))):
+        return False
+    switches: Any = torch.backends.cuda
+    is_aligned = all(tensor.shape[-1] * tensor.element_size() % 16 == 0 for tensor in inputs)
+    is_small_half = query.dtype in HALF and query.shape[-1] <= _LARGEST_FLASH_HEAD
+    flash = is_small_half and mask is None and query.shape[-1] == value.shape[-1]
+    cudnn = is_small_half and is_aligned
+    efficient = query.dtype != torch.float64 and is_aligned and query.shape[1] == key.shape[1]
+    return bool(
+        (flash and switches.flash_sdp_enabled())
+        or (cudnn and switches.cudnn_sdp_enabled())
+        or (efficient and switches.mem_efficient_sdp_enabled())
+    )
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Rows, is_causal: bool, *inputs: Tensor) -> Tensor:
+        query, key, value = inputs[:3]
+        with rows.as_one_call():
+            # The result lies as the queries do, or with heads inside positions. Either makes the usual reshape free.
+            is_as_queries = query.dtype in HALF and len(inputs) == 3 and query.stride(1) > query.stride(2)
+            batch, heads, length, _ = query.shape
+            if is_as_queries:
+                output = query.new_empty(batch, heads, length, value.shape[-1])
+            else:
+                output = query.new_empty(batch, length, heads, value.shape[-1]).transpose(1, 2)
+            row_sums = query.new_empty(query.shape[:-1] if any(ctx.needs_input_grad) else 0, dtype=torch.float32)
+        ctx.rows, ctx.skipped_share = rows, causally_skipped(length, key.shape[-2]) if is_causal else None
+        columns = attention_product(query.shape, key.shape, value.shape)._asdict()
+        columns["skipped_share"] = ctx.skipped_share
+        rows.add(Launch("attention", "attention", inputs, [output], columns))
+        ctx.save_for_backward(*inputs, output, row_sums)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, output, _ = ctx.saved_tensors
+        query, key, value = inputs[:3]
+        with ctx.rows.as_one_call():
+            gradients = [torch.empty_like(tensor) for tensor in inputs[:3]]
+            gradients += [mask.new_empty(mask.shape) for mask in inputs[3:] if ctx.needs_input_grad[-1]]
+        columns = attention_product(query.shape, key.shape, value.shape, backward=True)._asdict()
+        columns |= {"skipped_share": ctx.skipped_share, "gradient": "input"}
+        summed_bytes = 4 * query.numel()  # the queries' gradient is added up in FP32
+        reads = [*inputs, upstream, output]
+        ctx.rows.add(Launch("attention_backward", "attention", reads, gradients, columns, summed_bytes))
+        return None, None, *gradients, *[None] * (len(inputs) - len(gradients))
+
+
+def rms_norm(rows: Rows, input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: Any = None) -> Any:
+    if weight is not None and weight.dtype != input.dtype:
+        return functional.rms_norm(input, normalized_shape, weight, eps)  # PyTorch fuses only like types
+    length = prod(normalized_shape)
+    return _RmsNorm.apply(rows, length, input.contiguous(), *tensors_in(weight))  # type: ignore[no-untyped-call]
+
+
+class _RmsNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Rows, length: int, *inputs: Tensor) -> Tensor:
+        output = torch.empty_like(inputs[0])
+        ctx.rows, ctx.sums = rows, {"m": output.numel() // max(length, 1), "n": length}
+        rows.add(Launch("rms_norm", "norm", inputs, [output], ctx.sums))
+        ctx.save_for_backward(*inputs)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        inputs = ctx.saved_tensors
+        with ctx.rows.as_one_call():
+            gradients = [*map(torch.empty_like, inputs)]
+        columns = ctx.sums | {"gradient": "input"}
+        ctx.rows.add(Launch("rms_norm_backward", "norm", [upstream, *inputs], gradients, columns))
+        return None, None, *gradients
