@@ -16,6 +16,17 @@ Bottleneck = Literal[
     "idle", "starved", "waiting", "underfilled", "compute_bound", "bandwidth_bound", "transfer_bound", "busy", "unknown"
 ]
 LimiterKind = Literal["power", "thermal", "hw_slowdown", "clock_setting"]
+LineCause = Literal[
+    "loader",
+    "synchronization",
+    "launches",
+    "copy",
+    "checkpoint",
+    "io",
+    "garbage_collection",
+    "compilation",
+    "host_work",
+]
 Confidence = Literal["high", "medium", "low"]
 Severity = Literal["critical", "warning", "info"]
 
@@ -177,6 +188,23 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class SourceLine:
+    """A line of the user's code in which the GPU had no work."""
+
+    file: str
+    line: int
+    function: str
+    idle_s: float  # of one GPU: the mean over `gpus` and `ranks`
+    share: float  # of the run
+    cause: LineCause
+    source: str | None  # the line's text
+    call: str | None  # what ran under it
+    advice: str
+    gpus: tuple[str, ...] = ()  # their labels
+    ranks: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Diagnosis(Result):
     """How well each GPU was used, what held it back, what that cost and what to try."""
 
@@ -192,4 +220,5 @@ class Diagnosis(Result):
     findings: tuple[Finding, ...]  # the costliest first
     notes: tuple[Note, ...]
     cost: Cost | None = None  # with a price
+    lines: tuple[SourceLine, ...] = ()  # the costliest first
     telemetry: "Telemetry" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)

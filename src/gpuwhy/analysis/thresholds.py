@@ -94,6 +94,15 @@ GOOD_OF_PEAK = 0.8  # the best matmul libraries reach 80 to 95% of the peak at t
 ABOVE_PEAK = 1.05  # more than rounding and timing error can explain
 INTERVAL_MISMATCH_RATIO = 1.5  # between the assumed interval and the one that energy and power imply
 
+# --- Source lines ---
+HEALTHY_IDLE_SHARE = 0.05  # of the steady run: healthy jobs on an H100 showed 3% or less
+LINE_MIN_SHARE = 0.02  # and none of their lines had more than 1%
+MOST_LINES = 10
+RANKS_AGREE_RATIO = 0.5  # of the idle time of the rank that has the most at a line
+SCATTERED_LINES = 3  # fewer read well as a list
+SCATTERED_LINE_SHARE = 0.05  # of a call's idle time: a line with less is not counted among them
+STANDS_OUT_SHARE = 2 / 3  # of a call's idle time: such a line is the place to change
+
 # --- Traces: gaps ---
 QUEUED_GAP_NS = 30_000  # a queued kernel starts within a few microseconds unless it waits for something
 LONG_GAP_NS = 1_000_000  # dispatching an operator takes 10 to 300 microseconds, even under the profiler

@@ -1,0 +1,1 @@
+"""The lines of source code in which the GPU had no work."""
