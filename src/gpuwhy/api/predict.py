@@ -4,9 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
+from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.kernels import Kernels
+from gpuwhy.model.memory import usable_mib
 from gpuwhy.model.progress import report_progress
+from gpuwhy.model.result import Note
 from gpuwhy.profile_file import DeviceChoice, devices_listed, profiles_given
+from gpuwhy.readers.kernels.language_model.config_file import is_config
+from gpuwhy.readers.kernels.language_model.model_request import ModelRequest
 from gpuwhy.readers.kernels.read import KernelSource, as_kernels
 from gpuwhy.simulator.caveats import variant_notes
 from gpuwhy.simulator.cost.costs import Settings
@@ -15,6 +21,10 @@ from gpuwhy.simulator.gpu_choice import GpuChoice, label_of, priced, prices_of, 
 from gpuwhy.simulator.predict import Question, predict_kernels
 from gpuwhy.simulator.prediction import Prediction
 from gpuwhy.simulator.profiles.choice import profiles_for
+from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.request import with_request
+
+Choice = tuple[Profile, Profile | None, tuple[Note, ...]]
 
 
 @overload
@@ -26,6 +36,11 @@ def predict(  # type: ignore[misc]  # the overloads leave the options to this si
     *,
     device: DeviceChoice | Sequence[DeviceChoice] | None = None,
     prices: Mapping[str, float] | None = None,
+    prompt: int | None = None,
+    generate: int | None = None,
+    batch: int = 1,
+    dtype: str | None = None,
+    engine: str = "serving",
     timed: str | None = None,
     measured_on: DeviceChoice | None = None,
     loops: int = 1,
@@ -42,16 +57,26 @@ def predict(  # type: ignore[misc]  # the overloads leave the options to this si
     `latency_ms` was taken: "loop", "burst" or "sequence". `launch_us` is the host's time for each kernel that is
     costed from its shape. `sweep` adds runs under other power limits: True, or the limits in watts.
 
+    It may also be a language model's config.json, or `hf:NAME`. The work is then `batch` sequences of `prompt` tokens
+    in and `generate` out, in "bf16", "fp16" or "fp8", under a "serving" engine or "eager" transformers.
+
     With a list of devices, the result's `predictions` has one for each. `prices` gives what an hour of each costs.
     """
     check_timed(timed)
     devices = _listed(device)
     *targets, timed_on = profiles_given(*devices, measured_on)  # a wrong name should not wait for a large trace
     report_progress("Reading the kernels")
-    work = as_kernels(kernels)
-    if len(targets) > 1 and timed_on is None:
-        refuse_unplaced_timings(work)
-    chosen = [profiles_for(work, target, timed_on) for target in targets]
+    work = _work(kernels, prompt=prompt, generate=generate, batch=batch, dtype=dtype, engine=engine)
+    if isinstance(work, ModelRequest):
+        if timed or measured_on or None in targets:
+            raise GpuwhyError(
+                f"{work.source}: a config has no timings. Give --device, and no --timed or --measured-on."
+            )
+        chosen: list[Choice] = [(target, None, ()) for target in targets if target]
+    else:
+        if len(targets) > 1 and timed_on is None:
+            refuse_unplaced_timings(work)
+        chosen = [profiles_for(work, target, timed_on) for target in targets]
     per_hour = prices_of(prices or {}, devices, [profile for profile, _, _ in chosen])
     settings = Settings(
         power_limit_w=power_limit_w, lock_clock_mhz=lock_clock_mhz, start_clock_mhz=start_clock_mhz, launch_us=launch_us
@@ -68,8 +93,7 @@ def predict(  # type: ignore[misc]  # the overloads leave the options to this si
             sweep=sweep,
         )
         report_progress("Simulating")
-        noted = replace(work, notes=(*work.notes, *variant_notes(named, profile), *notes))
-        predictions.append(priced(predict_kernels(noted, question), price))
+        predictions.append(priced(_predicted(work, question, (*variant_notes(named, profile), *notes)), price))
     if len(devices) > 1 or isinstance(device, list | tuple):
         return GpuChoice(tuple(predictions), tuple(map(label_of, devices)))
     return predictions[0]
@@ -81,3 +105,20 @@ def _listed(device: DeviceChoice | Sequence[DeviceChoice] | None) -> Sequence[De
     if isinstance(device, Sequence) and not device:
         raise GpuwhyError("The list of devices is empty. Name at least one; `gpuwhy devices` lists them.")
     return device if isinstance(device, Sequence) else [device]
+
+
+def _work(source: KernelSource, **request: Any) -> Kernels | ModelRequest:
+    is_asked = request != {"prompt": None, "generate": None, "batch": 1, "dtype": None, "engine": "serving"}
+    if not (is_asked or is_config(source)):
+        return as_kernels(source)
+    if isinstance(source, Kernels):
+        raise GpuwhyError("prompt, generate, batch, dtype and engine go with a language model's config, not kernels.")
+    return ModelRequest.read(source, request)
+
+
+def _predicted(work: Kernels | ModelRequest, question: Question, notes: Sequence[Note]) -> Prediction:
+    if isinstance(work, Kernels):
+        return predict_kernels(replace(work, notes=(*work.notes, *notes)), question)
+    device = device_in_log(question.profile.name)
+    laid_out = work.kernels_for(question.profile.pipes, usable_mib(device) if device else None)
+    return with_request(_predicted(laid_out.kernels, question, notes), laid_out)

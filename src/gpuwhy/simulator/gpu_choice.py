@@ -69,10 +69,11 @@ def _full_name(name: str) -> str:
 
 def priced(prediction: Prediction, per_hour: float | None) -> Prediction:
     """Work that cannot run on the GPU has no cost there."""
-    if per_hour is None:
-        return prediction
-    cost = tidy(per_hour * prediction.step.latency_ms / _HOUR_MS) if prediction.runs else None
-    return replace(prediction, price_per_hour=per_hour, cost_per_step=cost)
+    if per_hour is None or not prediction.runs:
+        return replace(prediction, price_per_hour=per_hour)
+    cost, request = per_hour * prediction.step.latency_ms / _HOUR_MS, prediction.request
+    per_million = tidy(1e6 * cost / (request.batch * request.generate)) if request else None
+    return replace(prediction, price_per_hour=per_hour, cost_per_step=tidy(cost), cost_per_million_tokens=per_million)
 
 
 def refuse_unplaced_timings(kernels: Kernels) -> None:

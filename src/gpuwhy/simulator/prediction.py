@@ -8,6 +8,7 @@ import polars as pl
 
 from gpuwhy.model.fields import ClockEvent
 from gpuwhy.model.memory import Memory
+from gpuwhy.model.request import LanguageModel, Request
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 from gpuwhy.model.telemetry import Gpu, Telemetry
 from gpuwhy.simulator.profiles.profile import Profile
@@ -110,8 +111,19 @@ class Prediction(Result):
     usable_memory_mib: float | None = None
     fits: bool | None = None
     would_fit: tuple[WouldFit, ...] = ()
+    # Of a request to a language model. Tokens are the generated ones, of the whole batch.
+    request: Request | None = None
+    language_model: LanguageModel | None = None
+    first_token_ms: float | None = None
+    token_ms: float | None = None  # the mean of the later ones
+    request_ms: float | None = None
+    tokens_per_s: float | None = None
+    energy_per_token_j: float | None = None
+    largest_batch: int | None = None
+    waves: int | None = None  # parts of the batch that run one after another, for want of memory
     price_per_hour: float | None = None
     cost_per_step: float | None = None  # of one loop, in the midst of a long job
+    cost_per_million_tokens: float | None = None
     time_shares: Named[float]  # shapes, measured, scaled, idle and launch; they add up to 1
     clock_pullers: tuple[ClockPuller, ...]
     sweep: tuple[LimitPoint, ...] | None
@@ -126,14 +138,14 @@ class Prediction(Result):
 
     @property
     def step(self) -> Sustained:
-        """One loop in the midst of a long job, which is what GPUs are compared and paid by."""
-        run = self.sustained or self
+        """What GPUs are compared and paid by: one request, or else one loop in the midst of a long job."""
+        run = self if self.request else self.sustained or self
         return Sustained(run.latency_ms / self.loops, run.energy_j / self.loops, run.mean_clock_mhz)
 
     @property
     def runs(self) -> bool:
         """As far as memory is known."""
-        return self.fits is not False
+        return self.fits is not False or (self.waves or 1) > 1
 
     def to_telemetry(self) -> Telemetry:
         """The run as a log, marked as simulated, with a sample at the end of each bin of `series`."""

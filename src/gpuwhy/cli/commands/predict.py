@@ -3,13 +3,21 @@ from typing import Annotated
 import typer
 
 from gpuwhy.cli import options
+from gpuwhy.cli.options import option
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.cli.report import Report
+
+_REQUEST = "A request to a language model"
 
 
 def command(
     kernels: Annotated[
-        str, typer.Argument(metavar="KERNELS", help="A kernel table (CSV), a profiler trace, or `model.py:function`.")
+        str,
+        typer.Argument(
+            metavar="KERNELS",
+            help="A kernel table (CSV), a profiler trace, `model.py:function`, or a language model's `config.json` "
+            "or `hf:NAME`.",
+        ),
     ],
     device: Annotated[
         str | None,
@@ -19,6 +27,16 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME=PER_HOUR", help="What an hour of a GPU costs, in any currency. May be repeated."),
     ] = None,
+    prompt: Annotated[int | None, option("--prompt", "N", "Tokens in each prompt.", _REQUEST)] = None,
+    generate: Annotated[int | None, option("--generate", "N", "Tokens to generate for each.", _REQUEST)] = None,
+    batch: Annotated[int, option("--batch", "N", "Sequences that arrive together.", _REQUEST)] = 1,
+    dtype: Annotated[
+        str | None,
+        option("--dtype", "NAME", "`bf16`, `fp16` or `fp8`. BF16 unless the config or the GPU rules it out.", _REQUEST),
+    ] = None,
+    engine: Annotated[
+        str, option("--engine", "KIND", "`serving`, such as vLLM, or `eager` for plain transformers.", _REQUEST)
+    ] = "serving",
     timed: options.Timed = None,
     measured_on: options.MeasuredOn = None,
     loops: Annotated[int, typer.Option(metavar="N", help="Run the whole sequence this many times.")] = 1,
@@ -37,9 +55,10 @@ def command(
     as_json: options.Json = False,
     html: options.Html = None,
 ) -> None:
-    """Predict the latency, clock, power and energy of kernels on a GPU.
+    """Predict the latency, clock, power and energy of kernels or of a language model, on one GPU or several.
 
-    Example: `gpuwhy predict layer.csv --device T4 --loops 24 --sweep`
+    Example: `gpuwhy predict layer.csv --device T4 --loops 24 --sweep`, or
+    `gpuwhy predict config.json --prompt 1024 --generate 256 --device L4,H100 --price H100=3.2`
     """
     from gpuwhy.api.predict import predict
     from gpuwhy.profile_file import devices_listed
@@ -50,6 +69,11 @@ def command(
             kernels,
             device=device,
             prices=options.named_numbers("--price", price, "H100=3.2"),
+            prompt=prompt,
+            generate=generate,
+            batch=batch,
+            dtype=dtype,
+            engine=engine,
             timed=timed,
             measured_on=measured_on,
             loops=loops,

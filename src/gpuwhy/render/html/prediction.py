@@ -13,6 +13,7 @@ from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
 from gpuwhy.render.wording.gpu_choice import cost_unit
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
+from gpuwhy.render.wording.request import request_in_words, token_figures
 from gpuwhy.render.wording.sources import file_names
 from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.prediction import Prediction
@@ -29,7 +30,8 @@ def render(prediction: Prediction) -> Page:
     loops = f" in {prediction.loops:,} loops" if prediction.loops > 1 else ""
     context = {
         "prediction": prediction,
-        "subtitle": f"{counted(prediction.kernel_count, 'kernel')}{loops} · {prediction.governor} governor",
+        "subtitle": request_in_words(prediction)
+        or f"{counted(prediction.kernel_count, 'kernel')}{loops} · {prediction.governor} governor",
         "governor": f"The governor is {prediction.governor}. {governor_of(prediction.profile).description}",
         "stats": list(_stats(prediction)),
         "timeline": _timeline(prediction, kernels),
@@ -41,8 +43,10 @@ def render(prediction: Prediction) -> Page:
         "definitions": definitions.OF_PREDICTION,
     }
     start = " from rest" if prediction.sustained else ""
-    title = f"{latency}{start} on {prediction.device}, {_against_the_sum(prediction)}."
-    title += " It does not fit in memory." if prediction.fits is False else ""
+    tokens_per_s = prediction.tokens_per_s
+    aside = f"at {figure(tokens_per_s)} tokens a second" if tokens_per_s else _against_the_sum(prediction)
+    title = f"{latency}{start} on {prediction.device}, {aside}."
+    title += " It does not fit in memory." if not prediction.runs else ""
     return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 
@@ -61,7 +65,9 @@ def _stats(prediction: Prediction) -> Iterator[tuple[str, str, str | None]]:
     yield "Latency", duration_ms(prediction.latency_ms), likely
     if prediction.sustained:
         yield "Sustained", duration_ms(prediction.sustained.latency_ms), "in a long job"
-    yield "Plain sum", duration_ms(prediction.sum_of_kernels_ms), "each kernel alone"
+    yield from token_figures(prediction)
+    if not prediction.request:
+        yield "Plain sum", duration_ms(prediction.sum_of_kernels_ms), "each kernel alone"
     yield (
         "Mean clock",
         f"{figure(prediction.mean_clock_mhz)} MHz",

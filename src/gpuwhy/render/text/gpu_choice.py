@@ -32,7 +32,8 @@ def render(choice: GpuChoice, width: int) -> RenderableType:
 
 def _write_table(page: Page, columns: Sequence[wording.Column]) -> None:
     cells = {column.header: [shortened(cell, _LONGEST_LABEL) for cell in column.cells] for column in columns}
-    for spare in (column.header for column in reversed(columns) if column.is_spare):
+    spares = [column.header for column in columns if column.is_spare]
+    for spare in sorted(spares, key=lambda header: header != "likely"):  # the chart has the ranges too
         if sum(2 + max(map(cell_len, (header, *below))) for header, below in cells.items()) > page.width:
             del cells[spare]
     write_columns(page, list(cells), zip(*cells.values(), strict=True))

@@ -11,6 +11,7 @@ from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.text.layout.plot import write_plot
 from gpuwhy.render.wording.gpu_choice import cost_in_words
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
+from gpuwhy.render.wording.request import request_in_words, token_figures
 from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
 
 _SHARE_WORDS = {
@@ -44,7 +45,7 @@ def _headline(result: Prediction) -> str:
     return (
         f"{duration_ms(result.latency_ms)}{start} on {printable(result.device)}, "
         f"at {figure(result.mean_clock_mhz)} MHz and {figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
-        f"{', but it does not fit in memory' if result.fits is False else ''}"
+        f"{', but it does not fit in memory' if not result.runs else ''}"
     )
 
 
@@ -82,8 +83,10 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         f"{percent(share)} {_SHARE_WORDS[name].format(gpu=gpu)}" for name, share in result.time_shares.items() if share
     ]
     return {
+        "Request": request_in_words(result),
         "Likely range": _range(result.error_range) if result.error_range else None,
         "Sustained": _sustained(result.sustained) if result.sustained else None,
+        **{label: f"{value} {aside}" for label, value, aside in token_figures(result)},
         "Memory": _memory(result),
         "To fit, use": "; or ".join(what_would_fit(result)),
         "Cost": cost_in_words(result),

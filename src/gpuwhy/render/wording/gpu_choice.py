@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpuwhy.model.result import Note
-from gpuwhy.model.words import duration_ms, energy, listed, memory_size, money
+from gpuwhy.model.words import duration_ms, energy, figure, listed, memory_size, money
 from gpuwhy.render.wording.memory import what_would_fit
+from gpuwhy.render.wording.request import request_in_words
 from gpuwhy.simulator.caveats import lacking_precisions
 from gpuwhy.simulator.gpu_choice import GpuChoice
 from gpuwhy.simulator.prediction import Prediction
@@ -34,7 +35,7 @@ class Row:
 
     @property
     def is_eligible(self) -> bool:
-        return self.time_ms is not None and not self.lacks
+        return self.time_ms is not None and not _lacking(self.prediction, with_stored=False)
 
     @property
     def obstacle(self) -> str:
@@ -69,8 +70,14 @@ class Panel:
 
 def cost_unit(predictions: Sequence[Prediction]) -> tuple[float, str]:
     """How many steps a cost is shown for, and what that is called."""
+    if request := predictions[0].request:
+        return 1e6 / (request.batch * request.generate), "a million tokens"
     least = min((p.cost_per_step for p in predictions if p.cost_per_step), default=1.0)
     return next((unit for unit in _STEP_UNITS if unit[0] * least >= _LEAST_READABLE_COST), _STEP_UNITS[-1])
+
+
+def step_name(choice: GpuChoice) -> str:
+    return "the request" if choice.predictions[0].request else "a step"
 
 
 def cost_in_words(prediction: Prediction) -> str | None:
@@ -88,10 +95,17 @@ def rows_of(choice: GpuChoice) -> list[Row]:
             p,
             _with_range(p.step.latency_ms, p) if p.runs else None,
             None if p.cost_per_step is None else _with_range(steps * p.cost_per_step, p),
-            listed([name.upper() for name in lacking_precisions(p) if name != "tf32"]),  # TF32 is only a permission
+            _lacking(p, with_stored=True),
         )
         for label, p in zip(choice.labels, choice.predictions, strict=True)
     ]
+
+
+def _lacking(prediction: Prediction, *, with_stored: bool) -> str:
+    """Weights can be stored in a precision that the GPU cannot multiply in. TF32 is only ever a permission."""
+    stored = {prediction.request.dtype or ""} if prediction.request and with_stored else set()
+    names = (set(lacking_precisions(prediction)) | stored - set(prediction.profile.pipes)) - {"tf32"}
+    return listed([name.upper() for name in sorted(names)])
 
 
 def _with_range(value: float, prediction: Prediction) -> Span:
@@ -109,7 +123,7 @@ def headline(choice: GpuChoice) -> str:
         lacking += ["the precision"] * any(row.time_ms and row.lacks for row in rows)
         return f"None of these GPUs suits this work: each lacks {' or '.join(lacking)}."
     costs = _ranked(eligible, lambda row: row.cost)
-    time = f"{duration_ms(times[0][1].value)} a step"
+    time = f"{duration_ms(times[0][1].value)} for {step_name(choice)}"
     cost = f"{money(costs[0][1].value)} for {cost_unit(choice.predictions)[1]}" if costs else None
     if len(times) == 1:
         verb = "takes" if len(rows) == 1 else "alone suits this work, at"
@@ -141,10 +155,23 @@ def columns(choice: GpuChoice) -> list[Column]:
         Column("GPU", [row.label for row in rows]),
         Column("fits", [_fits(row.prediction) for row in rows if is_memory_known]),
         Column("lacks", [row.lacks for row in rows]),
-        Column("a step", where_it_runs(lambda p: duration_ms(p.step.latency_ms))),
-        Column("likely", [_range(row.time_ms, duration_ms) or _NOTHING for row in rows], is_spare=True),
-        Column("energy", where_it_runs(lambda p: energy(p.step.energy_j))),
     ]
+    time = where_it_runs(lambda p: duration_ms(p.step.latency_ms))
+    likely = Column("likely", [_range(row.time_ms, duration_ms) or _NOTHING for row in rows], is_spare=True)
+    if choice.predictions[0].request:
+        found += [
+            Column(
+                "most", [_NOTHING if (n := row.prediction.largest_batch) is None else f"{n:,}" for row in rows], True
+            ),
+            Column("first", where_it_runs(lambda p: duration_ms(p.first_token_ms or 0)), is_spare=True),
+            Column("later", where_it_runs(lambda p: duration_ms(p.token_ms) if p.token_ms else _NOTHING), True),
+            Column("request", time),
+            Column("tokens/s", where_it_runs(lambda p: figure(p.tokens_per_s or 0))),
+            Column("J/token", where_it_runs(lambda p: figure(p.energy_per_token_j or 0)), is_spare=True),
+        ]
+        found.insert(-2, likely)
+    else:
+        found += [Column("a step", time), likely, Column("energy", where_it_runs(lambda p: energy(p.step.energy_j)))]
     if any(row.cost for row in rows):
         found.append(Column("cost", [money(row.cost.value) if row.cost else _NOTHING for row in rows]))
     return [column for column in found if any(column.cells)]
@@ -152,11 +179,15 @@ def columns(choice: GpuChoice) -> list[Column]:
 
 def legend(choice: GpuChoice) -> str:
     cost = f" The cost is for {cost_unit(choice.predictions)[1]}." * any(row.cost for row in rows_of(choice))
+    if request := request_in_words(choice.predictions[-1]):
+        return f"The request is {request}. “Most” is the largest batch; “first” and “later” are tokens.{cost}"
     memory = "" if choice.predictions[0].memory else " A table or a trace does not tell whether it fits in memory."
     return f"A step is one pass of the input, in the midst of a long job.{cost}{memory}"
 
 
 def _fits(prediction: Prediction) -> str:
+    if prediction.waves and prediction.waves > 1:
+        return f"{prediction.waves:,} waves"
     return {True: "yes", False: "no", None: "unknown"}[prediction.fits]
 
 
@@ -169,7 +200,7 @@ def _range(span: Span | None, words: Callable[[float], str]) -> str | None:
 
 def panels(choice: GpuChoice) -> list[Panel]:
     rows = rows_of(choice)
-    found = [Panel("Time for a step", _bars(rows, lambda row: row.time_ms, duration_ms))]
+    found = [Panel(f"Time for {step_name(choice)}", _bars(rows, lambda row: row.time_ms, duration_ms))]
     if any(row.cost for row in rows):
         found.append(Panel(f"Cost of {cost_unit(choice.predictions)[1]}", _bars(rows, lambda row: row.cost, money)))
     return found
@@ -195,7 +226,7 @@ def notes_of(choice: GpuChoice) -> list[Note]:
     """Each once, with the GPUs that it is about unless it is about all."""
     labels_by_note: dict[Note, list[str]] = {}
     for row in rows_of(choice):
-        remedies = what_would_fit(row.prediction)
+        remedies = [] if row.time_ms else what_would_fit(row.prediction)
         own = [Note("would_fit", f"To fit, use {'; or '.join(remedies)}.")] if remedies else []
         # What a run assumes is of no interest where it does not happen.
         for note in (*own, *(n for n in row.prediction.notes if row.time_ms or n.code == "device_variant")):
