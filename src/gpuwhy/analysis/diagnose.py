@@ -166,7 +166,7 @@ def _sharpened(gpu: GpuDiagnosis) -> GpuDiagnosis:
     """A trace names what the samples cannot, and casts doubt on a guess that it contradicts."""
     if not (traced := gpu.in_trace) or traced.bottleneck in ("busy", "unknown"):
         return gpu
-    # Gaps that the samples do not show are the profiler's. Copies from pageable memory read as gaps in samples.
+    # A few traced steps do not outweigh samples with no gaps. Copies from pageable memory read as gaps in samples.
     is_unclear = gpu.bottleneck == "unknown" or (gpu.bottleneck == "busy" and traced.bottleneck != "starved")
     if is_unclear or (gpu.bottleneck, traced.bottleneck) == ("starved", "transfer_bound"):
         confidence = "medium" if traced.confidence == "high" else traced.confidence

@@ -107,10 +107,28 @@ STANDS_OUT_SHARE = 2 / 3  # of a call's idle time: such a line is the place to c
 QUEUED_GAP_NS = 30_000  # a queued kernel starts within a few microseconds unless it waits for something
 LONG_GAP_NS = 1_000_000  # dispatching an operator takes 10 to 300 microseconds, even under the profiler
 EXPLAINS_GAP_SHARE = 0.5  # of a gap, which a host event must cover to be named as its cause
-EDGE_STALL_NS = 5_000_000  # of a step, before its first kernel or after its last: starting the profiler takes 1 to 4
 GAP_CAUSE_MIN_SHARE = 0.05  # of a trace: less cannot be what a tenth of the run was lost to
-PROFILER_STRETCH = 2.5  # the most that tracing was seen to lengthen a host-bound step
 MOST_NAMED_GAPS = 200  # the longest ones; naming each costs a pass over the host's long events
+
+# --- Traces: steps ---
+WHOLE_STEP_SHARE = 0.5  # of the usual step's launches: a last step with fewer was cut short
+STEPS_ALIKE_SHARE = 0.8  # of their launches, which two steps have in common though one logs or takes other kernels
+ALIKE_STEPS_SHARE = 0.75  # of the repeats: the others may be a warm-up or an evaluation
+MOST_STEP_COUNTS_TRIED = 8  # the rarest launches mark steps; commoner ones mark layers
+MOST_STEP_ANCHORS_TRIED = 2  # of the launches that are equally rare
+MOST_STEPS_COMPARED = 100
+STEPS_HOLD_TRACE_SHARE = 0.9  # of its launches: then the steps alone are judged, as they run in a long job
+
+# --- Traces: replay ---
+USUAL_LAUNCH_NS = 5_000  # a traced call that only queues work takes 3 to 10 microseconds
+USUAL_DELAY_NS = 2_000  # from the end of some work to the start of what waited for it, where the trace has no example
+CLOCKS_DIFFER_NS = 10_000  # the GPU's times are fitted to the host's, so work may seem to end after a wait for it
+HOLDING_COPY_NS = 100_000  # a shorter copy may be over before its call returns though the call did not wait
+LAUNCH_QUEUE_DEPTH = 1024  # what an H100 took before a launch blocked
+LEAST_FULL_QUEUE = 200  # kernels with many arguments fill it sooner
+BLOCKED_CALL_NS = 30_000  # with the queue that deep, a longer call was waiting for room
+LOADER_WAIT_NS = 5_000_000  # taking a batch that is ready takes under a millisecond or two
+PROFILER_WORTH_TELLING = 0.05  # of a trace: with less taken out, its times are as good as traced
 
 # --- Traces: scores ---
 WINDOW_NS = 1_000_000  # shorter windows would score the gaps between single kernels as burstiness

@@ -10,6 +10,8 @@ from gpuwhy.model.result import Note
 # A transfer is a copy to or from the host or another GPU; a copy stays in device memory.
 ROLES = ("compute", "communication", "transfer", "copy", "fill")
 ON_THE_GPU = pl.col("role").is_in(["compute", "copy", "fill"])  # as opposed to on a link
+# A call is one to CUDA, an annotation a range that the program named, and `profiler` the profiler's own upkeep.
+HOST_KINDS = pl.Enum(["call", "operator", "annotation", "python", "profiler"])
 
 EVENT_COLUMNS: dict[str, Any] = {
     "start_ns": pl.Int64,
@@ -19,7 +21,8 @@ EVENT_COLUMNS: dict[str, Any] = {
     "name": pl.Categorical,
     "blocks": pl.Int64,  # thread blocks in a kernel's grid
     "direction": pl.String,  # of a copy or transfer: host_to_device, device_to_host, on_device or between_devices
-    "process": pl.Int64,  # of the host call that launched it; null, like the next two, if that is not in the trace
+    "process": pl.Int64,  # of the host call that launched it; null, like the next three, if that is not in the trace
+    "thread": pl.Int64,
     "launch_start_ns": pl.Int64,
     "launch_end_ns": pl.Int64,
     "operator": pl.Categorical,
@@ -41,7 +44,7 @@ HOST_COLUMNS: dict[str, Any] = {
     "thread": pl.Int64,
     "name": pl.Categorical,
     "blocks_host": pl.Boolean,  # a call that waits for the GPU
-    "is_annotation": pl.Boolean,  # a range that the program named
+    "kind": HOST_KINDS,
     "is_empty_graph": pl.Boolean,  # the launch of a graph whose kernels the profiler did not record
 }
 
@@ -52,13 +55,19 @@ def conformed(rows: pl.DataFrame, schema: dict[str, Any]) -> pl.DataFrame:
     return rows.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
 
 
+def matching(records: pl.DataFrame, pattern: str) -> pl.Expr:
+    """Whether each name matches. Names repeat thousands of times, so each is tested once."""
+    distinct = records["name"].unique()
+    return pl.col("name").is_in(distinct.filter(distinct.cast(pl.String).str.contains(pattern)).implode())
+
+
 @dataclass(frozen=True, eq=False)
 class TracedGpu:
     """One GPU in one trace file. Times count from `start_unix_ns`, or from an unknown moment if that is None."""
 
     id: str
     events: pl.DataFrame  # EVENT_COLUMNS: kernels, copies and fills, sorted by start; never empty
-    host_events: pl.DataFrame  # HOST_COLUMNS: operators, annotations and CUDA calls, in no order
+    host_events: pl.DataFrame  # HOST_COLUMNS, in no order
     source: str
     start_unix_ns: int | None = None
     name: str | None = None
@@ -67,6 +76,8 @@ class TracedGpu:
     uuid: str | None = None
     sms: int | None = None
     rank: int | None = None
+    has_shapes: bool = False  # the profiler recorded them, at a cost to the host
+    is_narrowed: bool = False  # parts are cut out, so its steps are not whole
 
     @property
     def empty_graphs_ns(self) -> pl.Series:

@@ -50,7 +50,8 @@ def test_rocm_names(tmp_path):
     program.kernel("Cijk_Ailk_Bljk_HHS_BH_MT128x128x32", 100, 100).kernel("rccl_main_kernel(ncclDevComm*)", 300, 50)
     program.host("hipStreamSynchronize", 120, 85, "cuda_runtime")
     kernels = kernels_in(program.write(tmp_path / "rocm.json"))
-    assert (kernels.top[0].op, kernels.communication.count, kernels.gaps_ms.synchronization) == ("matmul", 1, 0.1)
+    assert (kernels.top[0].op, kernels.communication.count) == ("matmul", 1)
+    assert kernels.gaps_ms.synchronization == pytest.approx(0.1, abs=0.01)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -129,7 +130,8 @@ def test_nsys_database(tmp_path):
     first, second = gpuwhy.diagnose(path).gpus
     assert (first.name, first.uuid, second.name) == ("Tesla T4", "aa-11", "NVIDIA L4")
     assert (first.kernels.count, first.kernels.busy_pct, first.kernels.copies.host_to_device.bytes) == (2, 75, 2e6)
-    assert (first.kernels.gaps_ms.synchronization, second.kernels.gaps_ms.between_kernels) == (0.1, 0.002)
+    assert first.kernels.gaps_ms.synchronization == pytest.approx(0.1, abs=0.01)
+    assert second.kernels.gaps_ms.between_kernels == 0.002
     assert {kernel.operator for kernel in first.kernels.top} == {"aten::mm", None}
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
 

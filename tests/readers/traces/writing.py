@@ -3,7 +3,7 @@
 import gzip
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 
 START_UNIX_S = 1_760_000_000  # 2025-10-09 08:53:20 UTC
 BASE_NS = 1_759_000_000 * 10**9
@@ -109,3 +109,59 @@ Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,Bytes (MB),SrcMemKd,DstMemKd,Devi
 5000000,3000000,3,80,2,1,,,,Tesla T4 (0),1,7,"scale(float *, int)"
 7000000,4000000,4,80,2,1,,,,Tesla T4 (0),1,9,"shift(float *, int)"
 """
+
+
+class Job:
+    """Plays a host that launches work on an invented GPU, and writes the trace that a profiler would."""
+
+    def __init__(self, *, shapes=True, depth=1024):
+        self.program, self.now, self.shapes, self.depth = Program(), 100, shapes, depth
+        self.stream_ends, self.ends, self.thread, self.steps = {}, [], 5, 0
+
+    def launch(self, length, host=20, name=GEMM, operator="aten::mm", stream=7, after=None, dims=None, **options):
+        """`host` is the time in the operator, of which the last 5 µs are the call."""
+        began, called = self.now, self.now + host - 5
+        if after is not None:
+            self.program.host("cudaStreamWaitEvent", called - 2, 1, "cuda_runtime", self.thread)
+        self.now = max(called + 5, self.ends[-self.depth] if len(self.ends) >= self.depth else 0)
+        start = max(self.now + 3, self.stream_ends.get(stream, 0) + 1, self.stream_ends.get(after, 0) + 1)
+        self.stream_ends[stream] = start + length
+        self.ends.append(start + length)
+        if operator:
+            shapes = {"Input Dims": dims or [[8]], "Input type": ["float"] * len(dims or [1])} if self.shapes else {}
+            self.program.host(operator, began, self.now - began, thread=self.thread, **shapes)
+        correlation = len(self.program.events) + 2
+        call = ("cudaLaunchKernel", called, self.now - called, "cuda_runtime", self.thread)
+        self.program.host(*call, correlation=correlation).kernel(
+            name, start, length, launched=False, stream=stream, **options
+        )
+        return self
+
+    def work(self, length, name=None, category="user_annotation"):
+        if name:
+            self.program.host(name, self.now, length, category, self.thread)
+        self.now += length
+        return self
+
+    def wait(self, name="cudaStreamSynchronize", stream=7):
+        ended = max(self.stream_ends.values()) if "Device" in name else self.stream_ends.get(stream, 0)
+        return self.work(max(ended - self.now, 0) + 2, name, "cuda_runtime")
+
+    @contextmanager
+    def within(self, name, category="user_annotation"):
+        began, thread = self.now, self.thread
+        yield
+        self.program.host(name, began, self.now - began, category, thread)
+
+    def run(self, step, count=3, *, marked=True):
+        """As the profiler's recipe has it: the last step waits for the GPU."""
+        for index in range(count):
+            self.steps += 1
+            with self.within(f"ProfilerStep#{self.steps}") if marked else nullcontext():
+                step(self)
+                if index == count - 1:
+                    self.wait("cudaDeviceSynchronize")
+        return self
+
+    def write(self, path):
+        return self.program.write(path)

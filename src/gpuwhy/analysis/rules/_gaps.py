@@ -63,7 +63,6 @@ GAP_CAUSES = {
 }
 _ALLOCATING = ("cudaFree", "cudaMalloc")
 _MORE_WORKERS = "Raise the DataLoader's num_workers, and set persistent_workers=True."
-_PROFILER_COST = " The profiler slows each launch, so the loss is smaller without it."
 
 
 def gaps_ms_of(gpu: GpuDiagnosis) -> dict[str, float]:
@@ -77,15 +76,11 @@ def gap_findings(run: RuleInput, *causes: str) -> Iterator[Finding]:
         lost_s = sum(gaps_ms_of(gpu)[cause] for gpu in group.gpus) / 1e3
         share = lost_s / group.budget_s.total()
         summary = f"{GAP_CAUSES[cause].what}: {group.time(lost_s)} ({percent(share)} of the trace)."
-        summary += _detail(group, cause) + _PROFILER_COST * (cause == "launch_bound")
+        summary += _detail(group, cause)
         advice, whole = advice_on(group, cause), [run.sampled[g.label] for g in group.gpus if g.label in run.sampled]
         is_sampled = len(whole) == len(group.gpus) and all(gpu.scores for gpu in whole)
         if is_sampled and not any(map(has_gaps, whole)):
             advice = "The samples show no such gaps over the run, so there is little to gain here."
-        elif is_sampled and cause == "launch_bound" and cause not in map(traced_cause, whole):
-            advice = (
-                "The samples suggest that most of this is the profiler's own cost, so look at the other gaps first."
-            )
         severity: Severity = "warning" if share >= th.LOSS_WORTH_WARNING and not is_sampled else "info"
         yield group.finding(GAP_CAUSES[cause].code, severity, summary, advice, lost_s=lost_s, share_of_span=share)
 
@@ -96,10 +91,8 @@ def traced_cause(gpu: GpuDiagnosis) -> str | None:
         return None
     shares = {cause: total_ms / 1e3 / traced.duration_s for cause, total_ms in gaps_ms_of(traced).items()}
     shares["transfer"] = traced.budget_s.transfer / traced.duration_s
-    excess = sum(shares.values()) - gpu.budget_s.starved / Group((gpu,)).work_s
-    if excess < -th.LOSS_WORTH_TELLING:
+    if sum(shares.values()) < gpu.budget_s.starved / Group((gpu,)).work_s - th.LOSS_WORTH_TELLING:
         return None
-    shares["launch_bound"] -= max(excess, 0)  # what the trace has more is the profiler's own cost
     cause = max(shares, key=shares.__getitem__)
     return None if cause == "unknown" or shares[cause] < th.GAP_CAUSE_MIN_SHARE else cause
 

@@ -1,13 +1,16 @@
 """What a trace adds to a GPU's diagnosis. The attributes are the JSON's keys under `kernels`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from gpuwhy.model.result import Named
+from gpuwhy.model.result import NOT_IN_JSON, Named
+
+StepBasis = Literal["profiler_step", "optimizer_step", "repetition"]
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """The time in which nothing ran, by cause. The parts add up to the trace's length less the busy time."""
+    """The time in which nothing ran, by cause. The parts add up to the budget's `starved`."""
 
     launch_bound: float = 0.0  # the host was launching short kernels more slowly than they ran
     host_waiting: float = 0.0  # the host was busy with something else, or blocked
@@ -60,7 +63,28 @@ class TopKernel:
 
 
 @dataclass(frozen=True)
+class Operator:
+    """The kernels of one operator, or the runs of one kernel that has none."""
+
+    name: str
+    count: int  # of kernels
+    total_ms: float
+    share: float  # of the summed time of all kernels
+
+
+@dataclass(frozen=True)
+class Steps:
+    count: int
+    traced_ms: float  # the mean step
+    untraced_ms: float | None  # as it would run in a long job with no profiler; null if the trace has no launches
+    basis: StepBasis
+    each_ms: tuple[float, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)  # untraced where that is known
+
+
+@dataclass(frozen=True)
 class KernelActivity:
+    """The first four are as traced. Gaps and exposed times are as they would be with no profiler."""
+
     count: int
     span_ms: float  # from the first start to the last end of kernels, copies and fills
     busy_pct: float  # their union
@@ -75,3 +99,5 @@ class KernelActivity:
     top: tuple[TopKernel, ...]
     rank: int | None
     slowest: bool | None = None  # among several GPUs of one job
+    steps: Steps | None = None
+    operators: tuple[Operator, ...] = ()  # the longest first

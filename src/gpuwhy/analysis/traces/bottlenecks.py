@@ -23,14 +23,16 @@ def verdict_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device |
     shares = {part: getattr(budget_s, part) / budget_s.total() for part in _LOSSES}
     part, share = max(shares.items(), key=lambda item: item[1])
     is_glimpse = len(gpu.events) < th.CONFIDENT_MIN_KERNELS
-    if sum(shares.values()) > 1 - th.ACTIVITY_HIGH_PCT / 100 and share >= th.LOSS_WORTH_TELLING:
-        bottleneck, reason = _LOSSES[part]
-        is_clear = share >= max(th.LOSS_WORTH_WARNING, th.DOMINANT_SHARE * sum(shares.values()))
-        is_clear &= part != "underfilled"  # a few blocks can saturate memory all the same
-        is_doubtful = is_glimpse or (part == "starved" and _may_be_no_gaps(gaps_ms, share))
-        confidence: Confidence = "low" if is_doubtful else "high" if is_clear else "medium"
-        return Verdict(bottleneck, confidence, reason.format(percent(share)))
     bounds = bound_shares(gpu, device)
+    is_mixed = max(bounds["compute"], bounds["memory"]) < th.DOMINANT_SHARE
+    is_much = sum(shares.values()) > 1 - th.ACTIVITY_HIGH_PCT / 100
+    if (is_much and share >= th.LOSS_WORTH_TELLING) or (is_mixed and shares["starved"] >= th.LOSS_WORTH_WARNING):
+        bottleneck, reason = _LOSSES[part]
+        is_clear = is_much and share >= max(th.LOSS_WORTH_WARNING, th.DOMINANT_SHARE * sum(shares.values()))
+        is_clear &= part != "underfilled"  # a few blocks can saturate memory all the same
+        may_lack_events = part == "starved" and gaps_ms.held_back > th.MOSTLY * sum(vars(gaps_ms).values())
+        confidence: Confidence = "low" if is_glimpse or may_lack_events else "high" if is_clear else "medium"
+        return Verdict(bottleneck, confidence, reason.format(percent(share)))
     confidence = "low" if is_glimpse else "medium"  # a roofline says what would bind a good kernel
     if bounds["compute"] >= th.DOMINANT_SHARE:
         reason = f"{percent(bounds['compute'])} of kernel time is in matmuls and the like that arithmetic limits"
@@ -39,13 +41,6 @@ def verdict_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device |
         reason = f"{percent(bounds['memory'])} of kernel time is in kernels that do little arithmetic on each byte"
         return Verdict("bandwidth_bound", confidence, reason)
     return Verdict("busy", confidence, _mixture(bounds))
-
-
-def _may_be_no_gaps(gaps_ms: Gaps, share: float) -> bool:
-    """Events may be missing, or the profiler's cost on each launch may be all that there is."""
-    most_ms = th.MOSTLY * sum(vars(gaps_ms).values())
-    may_be_profiler = (1 - share) * th.PROFILER_STRETCH >= th.ACTIVITY_HIGH_PCT / 100
-    return gaps_ms.held_back > most_ms or (gaps_ms.launch_bound > most_ms and may_be_profiler)
 
 
 def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:

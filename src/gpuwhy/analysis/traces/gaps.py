@@ -7,28 +7,10 @@ import polars as pl
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Ints
+from gpuwhy.analysis.replay.steps import PROFILER_STEP
 from gpuwhy.analysis.traces.activity import Gaps, HostActivity
 from gpuwhy.model.intervals import Intervals
 from gpuwhy.model.trace import TracedGpu
-
-# These enclose whole steps, so they say nothing of a gap.
-_STEP_ANNOTATION = r"^ProfilerStep"
-
-
-def edges_of(gpu: TracedGpu) -> tuple[int, int]:
-    """The span of the GPU's work, and any stall with which the first step begins or the last one ends."""
-    first_ns, last_ns = gpu.first_ns, gpu.last_ns
-    is_long = pl.col("end_ns") - pl.col("start_ns") > th.EDGE_STALL_NS
-    steps = gpu.host_events.filter(is_long).filter(pl.col("name").cast(pl.String).str.contains(_STEP_ANNOTATION))
-    starts, ends = steps["start_ns"].to_numpy(), steps["end_ns"].to_numpy()
-    launched_ns = gpu.events["launch_start_ns"][0]
-    if launched_ns is not None and len(own := starts[(starts < launched_ns - th.EDGE_STALL_NS) & (ends > launched_ns)]):
-        first_ns = int(own.max())
-    # A step that was left open runs on until the profiler stops.
-    is_closed = (ends > last_ns + th.EDGE_STALL_NS) & (ends - last_ns <= last_ns - gpu.first_ns)
-    if len(own := ends[is_closed & (starts < last_ns)]):
-        last_ns = int(own.min())
-    return first_ns, last_ns
 
 
 def gaps_of(gpu: TracedGpu, busy: Intervals, first_ns: int, last_ns: int) -> pl.DataFrame:
@@ -87,11 +69,14 @@ def total_by_cause(gaps: pl.DataFrame) -> Gaps:
 
 
 def host_activities(gpu: TracedGpu, gaps: pl.DataFrame) -> tuple[HostActivity, ...]:
-    """Names each long gap after the innermost host event that fills most of it."""
+    """Names each long gap after the innermost host event that fills most of it, or else the innermost Python call."""
     length_ns = pl.col("end_ns") - pl.col("start_ns")
     long_gaps = gaps.filter(pl.col("cause") == "host_waiting").top_k(th.MOST_NAMED_GAPS, by=length_ns)
     events = gpu.host_events.filter(length_ns >= th.EXPLAINS_GAP_SHARE * th.LONG_GAP_NS).cast({"name": pl.String})
-    events = events.filter(~pl.col("name").str.contains(_STEP_ANNOTATION)).sort(length_ns)
+    events = events.filter(~pl.col("name").str.contains(PROFILER_STEP))  # it encloses a whole step
+    is_python = pl.col("kind") == "python"
+    events = events.filter(~is_python | pl.col("thread").is_in(gpu.events["thread"].implode()))
+    events = events.sort(is_python, length_ns)
     starts, ends, processes = (events[column].to_numpy() for column in ("start_ns", "end_ns", "process"))
     lengths_ns: dict[str | None, list[int]] = defaultdict(list)
     for start_ns, end_ns, process in long_gaps.select("start_ns", "end_ns", "process").iter_rows():

@@ -67,7 +67,7 @@ def placed_alone(trace: Trace, window: Window) -> tuple[list[Placed], list[Note]
 
 
 def _ranges(trace: Trace) -> str:
-    names = trace.gpus[0].host_events.filter("is_annotation")["name"].cast(pl.String).unique().sort()
+    names = trace.gpus[0].host_events.filter(kind="annotation")["name"].cast(pl.String).unique().sort()
     return f": {listed(names.to_list(), most=12)}" if len(names) else ", and it has none"
 
 
@@ -101,4 +101,5 @@ def _within(gpu: TracedGpu, kept: Intervals, named: str | None = None) -> Traced
         )
 
     host_events = closed_up(gpu.host_events).filter(pl.col("end_ns") > pl.col("start_ns"))
-    return replace(gpu, events=closed_up(gpu.events.filter(is_kept)), host_events=host_events, start_unix_ns=None)
+    events = closed_up(gpu.events.filter(is_kept))
+    return replace(gpu, events=events, host_events=host_events, start_unix_ns=None, is_narrowed=True)

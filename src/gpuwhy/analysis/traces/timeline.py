@@ -1,5 +1,6 @@
-"""What one GPU was doing at each moment of a trace."""
+"""What one GPU was doing at each moment of a trace, had there been no profiler."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,9 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, Ints
 from gpuwhy.analysis.diagnosis import Budget
 from gpuwhy.analysis.traces.activity import Communication, Copies, KernelActivity
-from gpuwhy.analysis.traces.gaps import edges_of, gaps_of, host_activities, total_by_cause
-from gpuwhy.analysis.traces.top_kernels import top_kernels
+from gpuwhy.analysis.traces.gaps import gaps_of, host_activities, total_by_cause
+from gpuwhy.analysis.traces.top_kernels import operators, top_kernels
+from gpuwhy.analysis.traces.untraced import untraced
 from gpuwhy.model.intervals import Intervals, Slices
 from gpuwhy.model.result import Named
 from gpuwhy.model.trace import ON_THE_GPU, TracedGpu
@@ -20,12 +22,16 @@ _ROLE = pl.col("role")
 
 class Timeline:
     def __init__(self, gpu: TracedGpu, sms: int | None) -> None:
-        self.gpu, self._sms = gpu, sms
-        self.kernels = gpu.events.filter(_ROLE.is_in(["compute", "communication"]))
-        self.busy = Intervals.covering(gpu.events)
-        self.working = Intervals.covering(gpu.events.filter(ON_THE_GPU))
-        self._first_ns, self._last_ns = edges_of(gpu)
-        self.duration_ns = max(self._last_ns - self._first_ns, 1)
+        self._traced, self._sms = gpu, sms
+        self.untraced = untraced(gpu)
+        self.gpu = replace(self.untraced.gpu, events=self.untraced.within())
+        self.busy = Intervals.covering(self.gpu.events)
+        self.working = Intervals.covering(self.gpu.events.filter(ON_THE_GPU))
+        self._first_ns, self.duration_ns = self.untraced.first_ns, self.untraced.duration_ns
+
+    @cached_property
+    def gaps(self) -> pl.DataFrame:
+        return gaps_of(self.gpu, self.busy, self._first_ns, self.untraced.last_ns)
 
     @cached_property
     def window_edges(self) -> Ints:
@@ -51,22 +57,26 @@ class Timeline:
         )
 
     def activity(self) -> KernelActivity:
-        gaps = gaps_of(self.gpu, self.busy, self._first_ns, self._last_ns)
-        lengths_ns = (self.kernels["end_ns"] - self.kernels["start_ns"]).to_numpy()
+        traced = self._traced
+        kernels = traced.events.filter(_ROLE.is_in(["compute", "communication"]))
+        lengths_ns = (kernels["end_ns"] - kernels["start_ns"]).to_numpy()
+        span_ns, busy_ns = traced.last_ns - traced.first_ns, Intervals.covering(traced.events).total_ns
         return KernelActivity(
-            count=len(self.kernels),
-            span_ms=(self.gpu.last_ns - self.gpu.first_ns) / 1e6,
-            busy_pct=100 * self.busy.total_ns / max(self.gpu.last_ns - self.gpu.first_ns, 1),
-            busy_ms=self.busy.total_ns / 1e6,
+            count=len(kernels),
+            span_ms=span_ns / 1e6,
+            busy_pct=100 * busy_ns / max(span_ns, 1),
+            busy_ms=busy_ns / 1e6,
             compute_ms=self.working.total_ns / 1e6,
-            streams=self.gpu.events["stream"].n_unique(),
+            streams=traced.events["stream"].n_unique(),
             median_kernel_us=float(np.median(lengths_ns)) / 1e3 if len(lengths_ns) else None,
-            gaps_ms=total_by_cause(gaps),
-            host_activities=host_activities(self.gpu, gaps),
+            gaps_ms=total_by_cause(self.gaps),
+            host_activities=host_activities(self.gpu, self.gaps),
             copies=self._copies(),
             communication=self._communication(),
-            top=top_kernels(self.kernels),
-            rank=self.gpu.rank,
+            top=top_kernels(kernels),
+            rank=traced.rank,
+            steps=self.untraced.steps,
+            operators=operators(kernels),
         )
 
     def _empty_sm_ns(self) -> float:
@@ -83,25 +93,26 @@ class Timeline:
     def _computing(self) -> Intervals:
         return Intervals.covering(self.gpu.events.filter(_ROLE == "compute"))
 
-    def _total_and_exposed_ms(self, events: pl.DataFrame, hidden_by: Intervals) -> tuple[float, float]:
-        union = Intervals.covering(events)
+    def _total_and_exposed_ms(self, is_chosen: pl.Expr, hidden_by: Intervals) -> tuple[float, float]:
+        union = Intervals.covering(self.gpu.events.filter(is_chosen))
         hidden_ns = int(hidden_by.covered_within(union.starts, union.ends).sum())
         return union.total_ns / 1e6, (union.total_ns - hidden_ns) / 1e6
 
     def _copies(self) -> Named[Copies]:
         copies: Named[Copies] = Named()
-        by_direction = self.gpu.events.drop_nulls("direction").partition_by("direction", as_dict=True)
+        by_direction = self.untraced.gpu.events.drop_nulls("direction").partition_by("direction", as_dict=True)
         for (direction,), events in sorted(by_direction.items()):
             hidden_by = self._computing if direction == "on_device" else self.working
             pageable = events.filter(pl.col("name").cast(pl.String).str.contains("Pageable"))
             copies[direction] = Copies(
                 len(events),
-                *self._total_and_exposed_ms(events, hidden_by),
+                *self._total_and_exposed_ms(pl.col("direction") == direction, hidden_by),
                 bytes=float(events["bytes"].sum()) if events["bytes"].count() else None,
                 pageable_ms=Intervals.covering(pageable).total_ns / 1e6,
             )
         return copies
 
     def _communication(self) -> Communication | None:
-        events = self.kernels.filter(_ROLE == "communication")
-        return Communication(len(events), *self._total_and_exposed_ms(events, self.working)) if len(events) else None
+        is_collective = _ROLE == "communication"
+        count = self.untraced.gpu.events.select(is_collective.sum()).item()
+        return Communication(count, *self._total_and_exposed_ms(is_collective, self.working)) if count else None

@@ -1,11 +1,12 @@
-"""The kernels that took the most time."""
+"""The kernels and operators that took the most time."""
 
 import re
+from collections import Counter
 
 import polars as pl
 
 from gpuwhy.analysis.thresholds import TOP_KERNELS
-from gpuwhy.analysis.traces.activity import TopKernel
+from gpuwhy.analysis.traces.activity import Operator, TopKernel
 
 # These are shells, named by the template argument that does the work.
 _CUTLASS = re.compile(r"cutlass::Kernel\d?<([\w:]+)")
@@ -34,6 +35,22 @@ def top_kernels(kernels: pl.DataFrame) -> tuple[TopKernel, ...]:
     totals = totals.with_columns(share=(pl.col("total_ms") / pl.col("total_ms").sum()).fill_nan(0))
     longest = totals.sort("total_ms", descending=True, maintain_order=True).head(TOP_KERNELS)
     return tuple(TopKernel(**row, short_name=short_name(row["name"])) for row in longest.iter_rows(named=True))
+
+
+def operators(kernels: pl.DataFrame) -> tuple[Operator, ...]:
+    """A kernel that no operator launched, as in a CUDA graph, stands for itself."""
+    totals = kernels.group_by("operator", pl.when(pl.col("operator").is_null()).then("name").alias("kernel")).agg(
+        count=pl.len(), total_ns=(pl.col("end_ns") - pl.col("start_ns")).sum()
+    )
+    counts: Counter[str] = Counter()
+    totals_ns: Counter[str] = Counter()
+    for operator, kernel, count, total_ns in totals.iter_rows():
+        name = operator or short_name(kernel or "")
+        counts[name] += count
+        totals_ns[name] += total_ns
+    whole_ns = max(totals_ns.total(), 1)
+    found = (Operator(name, counts[name], total_ns / 1e6, total_ns / whole_ns) for name, total_ns in totals_ns.items())
+    return tuple(sorted(found, key=lambda operator: (-operator.total_ms, operator.name)))
 
 
 def short_name(name: str) -> str:

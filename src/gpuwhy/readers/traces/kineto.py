@@ -21,7 +21,9 @@ from gpuwhy.readers.traces.shapes import RecordedInputs, is_costed
 _WORK = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "fill"}
 _WORK |= {"Kernel": "kernel", "Memcpy": "copy", "Memset": "fill"}
 _HOST = {"cuda_runtime": "call", "cuda_driver": "call", "Runtime": "call", "cpu_op": "operator", "Operator": "operator"}
-_HOST |= {"user_annotation": "annotation"}
+_HOST |= {"user_annotation": "annotation", "python_function": "python", "overhead": "profiler"}
+# CUPTI's other overheads, such as loading a module or a full queue, are there without the profiler too.
+_PROFILERS_OWN = re.compile("Buffer (Request|Flush)|Instrumentation")
 _NO_ARGUMENTS = Arguments()
 _YEAR_2000_UNIX_NS = 946_684_800 * 10**9  # an earlier time counts from a boot or from the profiler's start
 _MOST_LOOSE_EVENTS = 100_000
@@ -46,6 +48,7 @@ class _Collector:
         self.host = [pl.DataFrame(schema=HOST_RECORDS)]
         self.inputs: dict[RecordedInputs, int] = defaultdict(count().__next__)  # numbered as they come
         self.untimed = 0
+        self.has_shapes = False
         self._ids = _Ids()
         self._columns: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))  # by kind
 
@@ -54,8 +57,9 @@ class _Collector:
         for event in events:
             if event.ph == "X":
                 by_category[event.cat].append(event)
+        by_category["overhead"] = [event for event in by_category["overhead"] if _PROFILERS_OWN.search(event.name)]
         for category, group in by_category.items():
-            if kind := _WORK.get(category) or _HOST.get(category):
+            if group and (kind := _WORK.get(category) or _HOST.get(category)):
                 own = self._work_columns(group) if category in _WORK else self._host_columns(group, kind)
                 own |= {"ts": [e.ts for e in group], "dur": [e.dur for e in group], "name": [e.name for e in group]}
                 for name, values in own.items():
@@ -91,6 +95,7 @@ class _Collector:
         if kind == "call":
             columns["correlation"] = [event.args and event.args.correlation for event in events]
         elif kind == "operator":
+            self.has_shapes = self.has_shapes or any(event.args and event.args.dims for event in events[:50])
             columns["inputs"] = [
                 inputs[bytes(args.dims), bytes(args.types), bytes(args.values)]
                 if is_costed(event.name) and (args := event.args) and args.dims
@@ -100,6 +105,8 @@ class _Collector:
         return columns
 
     def _frame(self, kind: str, columns: dict[str, list[Any]], schema: dict[str, Any]) -> pl.DataFrame:
+        if kind == "python":  # "<built-in method item of Tensor object at 0x7f...>"
+            columns["name"] = [name.partition(" at 0x")[0] + ">" * (" at 0x" in name) for name in columns["name"]]
         types = {**schema, "ts": pl.Float64, "dur": pl.Float64}
         frame = pl.DataFrame([pl.Series(name, values, types[name], strict=False) for name, values in columns.items()])
         frame = frame.filter(pl.col("ts").is_between(0, 9 * _LONGEST_US), pl.col("dur").is_between(0, _LONGEST_US))
@@ -148,6 +155,7 @@ def read_kineto(source: Source) -> Trace:
         start_unix_ns=start_unix_ns if start_unix_ns > _YEAR_2000_UNIX_NS else None,
         host_name=document.host_name,
         rank=document.distributed.rank if document.distributed else None,
+        has_shapes=collector.has_shapes,
     )
     notes = []
     if skipped := file.skipped_events + collector.untimed:

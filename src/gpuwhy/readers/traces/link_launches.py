@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gpuwhy.model.devices import all_devices, device_in_log
-from gpuwhy.model.trace import EVENT_COLUMNS, HOST_COLUMNS, TracedGpu, conformed
+from gpuwhy.model.trace import EVENT_COLUMNS, HOST_COLUMNS, HOST_KINDS, TracedGpu, conformed, matching
 from gpuwhy.readers.traces import names
 from gpuwhy.readers.traces.shapes import MULTI_KERNEL_OPERATORS, RecordedInputs, with_shapes
 
@@ -24,7 +24,7 @@ WORK_RECORDS: dict[str, Any] = {
 }
 HOST_RECORDS: dict[str, Any] = {
     **_TIMED,
-    "kind": pl.Enum(["call", "operator", "annotation"]),
+    "kind": HOST_KINDS,
     "process": pl.Int64,
     "thread": pl.Int64,
     "inputs": pl.Int64,  # a position in Records.inputs
@@ -51,6 +51,7 @@ class Records:
     start_unix_ns: int | None = None
     host_name: str | None = None
     rank: int | None = None
+    has_shapes: bool = False
 
 
 def link_launches(records: Records, source: str) -> tuple[TracedGpu, ...]:
@@ -58,9 +59,8 @@ def link_launches(records: Records, source: str) -> tuple[TracedGpu, ...]:
     work = with_shapes(work, records.inputs)
     # A copy to pageable memory returns only when it is done, whatever its name says.
     waiting_copies = work.filter(pl.col("to_pageable"))["correlation"].drop_nulls().implode()
-    blocks_host = names.matching(records.host, names.BLOCKING_CALLS) | pl.col("correlation").is_in(waiting_copies)
-    flags = {"blocks_host": blocks_host.fill_null(False), "is_annotation": pl.col("kind") == "annotation"}
-    flags["is_empty_graph"] = _is_empty_graph(work, records.host)
+    blocks_host = matching(records.host, names.BLOCKING_CALLS) | pl.col("correlation").is_in(waiting_copies)
+    flags = {"blocks_host": blocks_host.fill_null(False), "is_empty_graph": _is_empty_graph(work, records.host)}
     host_events = records.host.with_columns(**flags).select(*HOST_COLUMNS)
     gpus = []
     for (device,), events in sorted(work.partition_by("device", as_dict=True).items()):
@@ -77,6 +77,7 @@ def link_launches(records: Records, source: str) -> tuple[TracedGpu, ...]:
             uuid=facts.uuid,
             sms=facts.sms,
             rank=records.rank,
+            has_shapes=records.has_shapes,
         )
         gpus.append(gpu)
     return tuple(gpus)
@@ -88,7 +89,7 @@ def _with_launches(work: pl.DataFrame, host: pl.DataFrame) -> pl.DataFrame:
     calls = host.filter(pl.col("kind") == "call", pl.col("correlation").is_in(launched))
     calls = calls.sort("start_ns").unique("correlation", keep="first", maintain_order=True)
     operators = host.filter(pl.col("kind") == "operator")
-    wholes = operators.filter(names.matching(operators, MULTI_KERNEL_OPERATORS))
+    wholes = operators.filter(matching(operators, MULTI_KERNEL_OPERATORS))
     innermost, whole = _enclosing(calls, operators), _enclosing(calls, wholes)
     owner = pl.concat([innermost, whole.rename(lambda name: f"whole_{name}")], how="horizontal").select(
         "name",
@@ -96,14 +97,14 @@ def _with_launches(work: pl.DataFrame, host: pl.DataFrame) -> pl.DataFrame:
         owner_id=pl.coalesce(-1 - pl.col("whole_position"), "position"),
         inputs=pl.when(pl.col("whole_name").is_null()).then("inputs").otherwise("whole_inputs"),
     )
-    launches = calls.select("correlation", "process", launch_start_ns="start_ns", launch_end_ns="end_ns")
+    launches = calls.select("correlation", "process", "thread", launch_start_ns="start_ns", launch_end_ns="end_ns")
     return work.join(launches.hstack(owner.rename({"name": "operator"})), on="correlation", how="left")
 
 
 def _is_empty_graph(work: pl.DataFrame, host: pl.DataFrame) -> pl.Expr:
     """A graph's launch that has no work in the trace, unless enough work with no launch follows to be the graphs'."""
     has_work = pl.col("correlation").is_in(work["correlation"].drop_nulls().implode())
-    is_empty = (names.matching(host, names.GRAPH_LAUNCHES) & ~has_work).fill_null(False)
+    is_empty = (matching(host, names.GRAPH_LAUNCHES) & ~has_work).fill_null(False)
     if (starts_ns := host.filter(is_empty)["start_ns"]).is_empty():
         return pl.lit(False)
     strays = work.filter(pl.col("launch_start_ns").is_null(), pl.col("start_ns") > starts_ns.min())

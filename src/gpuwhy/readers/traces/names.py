@@ -45,12 +45,6 @@ def _first_match(patterns: dict[str, str]) -> pl.Expr:
     return pl.coalesce(pl.when(text.str.contains(pattern)).then(pl.lit(label)) for label, pattern in patterns.items())
 
 
-def matching(records: pl.DataFrame, pattern: str) -> pl.Expr:
-    """Whether each name matches. Names repeat thousands of times, so each is tested once."""
-    distinct = records["name"].unique()
-    return pl.col("name").is_in(distinct.filter(distinct.cast(pl.String).str.contains(pattern)).implode())
-
-
 def classified(work: pl.DataFrame) -> pl.DataFrame:
     """Adds `role`, `op`, `dtype`, `direction` and `to_pageable`."""
     text, kind = pl.col("name").cast(pl.String), pl.col("kind").cast(pl.String)

@@ -88,6 +88,13 @@ def _stats(diagnosis: Diagnosis) -> Iterator[Stat]:
     if power_w := mean_of(gpu.means.get("power_w") for gpu in gpus):
         limit_w = mean_of(gpu.power_limit_w for gpu in gpus)
         yield "Mean power", f"{figure(power_w)} W", f"of {figure(limit_w)} W" if limit_w else None
+    if longest.kernels and (steps := longest.kernels.steps):
+        traced = f"{counted(steps.count, 'step')} of {duration(steps.traced_ms / 1e3)} as traced"
+        yield (
+            "Step, untraced" if steps.untraced_ms else "Step",
+            duration((steps.untraced_ms or steps.traced_ms) / 1e3),
+            traced,
+        )
     if longest.kernels and (median_us := longest.kernels.median_kernel_us):
         yield "Median kernel", duration(median_us / 1e6), f"on {counted(longest.kernels.streams, 'stream')}"
     if budget_j:

@@ -1,4 +1,4 @@
-"""What a trace adds to a diagnosis: gaps by cause, copies, communication and the top kernels."""
+"""What a trace adds to a diagnosis: steps, gaps by cause, copies, communication, and the top operators and kernels."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from gpuwhy.render.text.layout.page import Page
 
 _MOST_GPUS = 8
 _MOST_KERNELS = 6
+_MOST_OPERATORS = 4
 _MOST_HOST_ACTIVITIES = 3
 _SIZES = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
 _GAP_CAUSES = {
@@ -21,6 +22,7 @@ _GAP_CAUSES = {
     "held_back": "held back",
     "unknown": "of unknown cause",
 }
+_STEPS_FOUND = {"profiler_step": "", "optimizer_step": ", by the optimizer's steps", "repetition": ", by what repeats"}
 
 Labelled = Sequence[tuple[str, KernelActivity]]
 
@@ -33,10 +35,10 @@ def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> Renderab
         _write_gpus(page, traced)
         whose = f"GPU {label}{', the slowest' if activity.slowest else ''}: "
     summary = f"{activity.count:,} on {counted(activity.streams, 'stream')}"
-    length_ms = activity.busy_ms + sum(vars(activity.gaps_ms).values())
-    summary += f", busy for {duration_ms(activity.busy_ms)} of the trace's {duration_ms(length_ms)}"
+    summary += f", busy for {duration_ms(activity.busy_ms)} of {duration_ms(activity.span_ms)} as traced"
     page.paragraph(whose + summary, lead="Kernels  ", lead_style="bold", indent=2, style="dim")
     _write_losses(page, activity)
+    _write_operators(page, activity)
     _write_top(page, activity.top[:_MOST_KERNELS])
     return page.text()
 
@@ -71,6 +73,12 @@ def _write_losses(page: Page, activity: KernelActivity) -> None:
         if parts:
             page.paragraph("; ".join(parts), lead=f"  {label:<10}")
 
+    if steps := activity.steps:
+        traced = f"{steps.count:,} of {duration_ms(steps.traced_ms)} as traced{_STEPS_FOUND[steps.basis]}"
+        write(
+            "steps",
+            [traced, *([f"about {duration_ms(steps.untraced_ms)} without the profiler"] if steps.untraced_ms else [])],
+        )
     gaps = sorted(vars(activity.gaps_ms).items(), key=lambda item: -item[1])
     write("gaps", [f"{duration_ms(total_ms)} {_GAP_CAUSES[cause]}" for cause, total_ms in gaps if total_ms])
     hosts = activity.host_activities[:_MOST_HOST_ACTIVITIES]
@@ -87,6 +95,18 @@ def _write_losses(page: Page, activity: KernelActivity) -> None:
             "comms",
             [f"{counted(talk.count, 'kernel')}: {duration_ms(talk.total_ms)}, {duration_ms(talk.exposed_ms)} exposed"],
         )
+
+
+def _write_operators(page: Page, activity: KernelActivity) -> None:
+    if not any(kernel.operator for kernel in activity.top):  # the table would repeat the kernels'
+        return
+    titles = f"{'share':>6}{'time':>9}{'kernels':>9}"
+    name_width = max(page.width - len(titles) - 2, 12)
+    page.line()
+    page.line((f"{'Top operators':<{name_width + 2}}", "bold"), (titles, "dim"))
+    for operator in activity.operators[:_MOST_OPERATORS]:
+        cells = f"{percent(operator.share):>6}{duration_ms(operator.total_ms):>9}{operator.count:>9,}"
+        page.line(f"  {_cut(operator.name, name_width):<{name_width}}{cells}")
 
 
 def _write_top(page: Page, kernels: Sequence[TopKernel]) -> None:
