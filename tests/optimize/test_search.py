@@ -7,7 +7,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy import GpuwhyError
-from tests.optimize.making import kernels, row
+from tests.optimize.making import hot, kernels, row
 
 optuna = pytest.importorskip("optuna")
 torch = pytest.importorskip("torch")
@@ -67,6 +67,25 @@ def test_the_command_ends_in_a_true_front_and_goes_on_past_failures(cli, space, 
     assert page.count("<circle") >= 2 * len(by_outcome["evaluated"])
     assert "&lt;b&gt;width" in page
     assert "<b>width" not in page
+
+
+def test_a_memory_budget_skips_what_is_too_large_and_a_front_without_one_says_what_cannot_fit():
+    def wide(trial):
+        width = trial.suggest_categorical("width", [1024, 2**20])
+        return linear(width)
+
+    space = SimpleNamespace(build=wide, quality=lambda module: module.out_features)
+    free, limited = (gpuwhy.search(space, device="T4", trials=5, budgets=most) for most in ({}, {"memory": 8000}))
+    small, large = free.front
+    tensors_mib = 4 * (2048 * 2**20 + 4096 * 2048 + 4096 * 2**20) / 2**20
+    assert large.peak_memory_mib == pytest.approx(tensors_mib, rel=0.01)
+    assert f"trial {large.trial} would not fit" in {note.code: note.message for note in free.notes}["does_not_fit"]
+    assert [c.peak_memory_mib for c in limited.front] == [small.peak_memory_mib]
+    assert {c.reason.split()[0] for c in limited.candidates if c.outcome == "over_budget"} == {"peak_memory_mib"}
+    assert "does_not_fit" not in [note.code for note in limited.notes]
+    assert "(memory 7.81 GiB)" in " ".join(str(limited).split())
+    with pytest.raises(GpuwhyError, match="do not tell their memory"):
+        gpuwhy.GpuObjectives(device="T4", minimize=["memory"]).evaluate(optuna.create_study().ask(), hot(1))
 
 
 def test_a_resumed_search_equals_one_that_never_stopped(space, tmp_path):

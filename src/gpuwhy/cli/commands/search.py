@@ -18,7 +18,10 @@ def command(
     device: options.Device = None,
     trials: Annotated[int, typer.Option(metavar="N", help="Trials in all, with those already stored.")] = 30,
     minimize: Annotated[
-        str, typer.Option(metavar="A,B", help="From `latency_ms`, `energy_j` and `clock_variation`; or `none`.")
+        str,
+        typer.Option(
+            metavar="A,B", help="From `latency_ms`, `energy_j`, `peak_memory_mib` and `clock_variation`; or `none`."
+        ),
     ] = "latency_ms",
     budget: Annotated[
         list[str] | None, typer.Option(metavar="FIGURE=MOST", help="Skip the quality of candidates over this.")
@@ -37,9 +40,9 @@ def command(
     as_json: options.Json = False,
     html: options.Html = None,
 ) -> None:
-    """Search for architectures that trade quality against predicted latency, energy and clock stability.
+    """Search for architectures that trade quality against predicted latency, energy, memory and clock stability.
 
-    Example: `gpuwhy search space.py --device T4 --budget latency_ms=20 --storage study.db`
+    Example: `gpuwhy search space.py --device T4 --budget peak_memory_mib=8000 --storage study.db`
     """
     from gpuwhy.api.search import search
 

@@ -13,7 +13,7 @@ from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import most_ticks, simulate
 
-METRICS = ("latency_ms", "energy_j", "clock_variation")  # what a search may minimize or limit
+METRICS = ("latency_ms", "energy_j", "clock_variation", "peak_memory_mib")  # what a search may minimize or limit
 _SUSTAINED_SETTLINGS = 25  # so that the first and last ticks hardly count
 _HOST_SETTLING_MS = 80.0  # where the clock needs no time to settle, the host's lead still does
 _MOST_SUSTAINED_ROWS = 5_000_000
@@ -27,6 +27,7 @@ class Figures:
     mean_clock_mhz: float
     sum_of_kernels_ms: float  # what a predictor without a governor or a host would say
     flops: float
+    peak_memory_mib: float | None  # a kernel table does not tell
 
 
 def figures_of(kernels: Kernels, profile: Profile, settings: Settings, *, sustained: bool) -> Figures:
@@ -49,4 +50,5 @@ def figures_of(kernels: Kernels, profile: Profile, settings: Settings, *, sustai
         mean_clock_mhz=run.mean_clock_mhz,
         sum_of_kernels_ms=float(costs.plain_ms @ costs.repeat),
         flops=kernels.table.select((pl.coalesce("flops", product) * pl.col("repeat").fill_null(1)).sum()).item(),
+        peak_memory_mib=round(kernels.memory.peak_mib, 3) if kernels.memory else None,
     )

@@ -1,4 +1,4 @@
-"""A GPU's predicted latency, energy and clock stability, as objectives and constraints of an Optuna study."""
+"""A GPU's predicted latency, energy, memory and clock stability, as objectives and constraints of an Optuna study."""
 
 import inspect
 import math
@@ -19,15 +19,15 @@ from gpuwhy.simulator.profiles.profile import constants_of
 if TYPE_CHECKING:
     import optuna
 
-_SHORT_NAMES = {"latency": "latency_ms", "energy": "energy_j", "clock": "clock_variation"}
+_SHORT_NAMES = {"latency": "latency_ms", "energy": "energy_j", "clock": "clock_variation", "memory": "peak_memory_mib"}
 _FAILURE_VIOLATION = 1e6  # a sampler should shun what fails more than what is over budget
 
 
 class GpuObjectives:
     """Predicted figures to `minimize`, and `budgets` that they must keep, for candidates on `device`.
 
-    The figures are `latency_ms`, `energy_j` and `clock_variation` (the clock's sigma over its mean). They are for one
-    pass among many in a row, or with `sustained=False` for a single pass from rest.
+    The figures are `latency_ms`, `energy_j`, `peak_memory_mib` and `clock_variation` (the clock's sigma over its
+    mean). They are for one pass among many in a row, or with `sustained=False` for a single pass from rest.
     """
 
     def __init__(
@@ -76,6 +76,8 @@ class GpuObjectives:
         """
         kernels = candidate if isinstance(candidate, Kernels) else _kernels_of(candidate, example_inputs)
         figures = asdict(figures_of(kernels, self._profile, self._settings, sustained=self.sustained))
+        if kernels.memory is None and "peak_memory_mib" in (*self.minimize, *self.budgets):
+            raise GpuwhyError("These kernels do not tell their memory. Give the module, or its `kernels_of`.")
         for name, value in figures.items():
             trial.set_user_attr(name, value)
         for name, most in self.budgets.items():

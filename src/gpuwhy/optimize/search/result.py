@@ -23,6 +23,7 @@ class Candidate:
     mean_clock_mhz: float | None
     sum_of_kernels_ms: float | None
     flops: float | None
+    peak_memory_mib: float | None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.memory import usable_mib
 from gpuwhy.model.result import Named, Note
-from gpuwhy.model.words import counted
+from gpuwhy.model.words import counted, listed, memory_size
 from gpuwhy.optimize.search.objectives import GpuObjectives
 from gpuwhy.optimize.search.result import EVALUATED, FAILED, OVER_BUDGET, Candidate, Fronts, Search
 from gpuwhy.optimize.search.study import candidates_of, opened_study, run_trials
@@ -50,6 +52,7 @@ def run_search(
     evaluated = [candidate for candidate in candidates if candidate.outcome == EVALUATED]
     fronts = (_front_of(evaluated, [cost], direction) for cost in ("latency_ms", "sum_of_kernels_ms", "flops"))
     counts = Counter(candidate.outcome for candidate in candidates)
+    front = _front_of(evaluated, goals.minimize, direction)
     return Search(
         device=profile.name,
         study=name,
@@ -60,10 +63,14 @@ def run_search(
         sustained=goals.sustained,
         interrupted=not finished,
         counts=Named({outcome: counts[outcome] for outcome in (EVALUATED, OVER_BUDGET, FAILED)}),
-        front=_front_of(evaluated, goals.minimize, direction),
+        front=front,
         fronts_by=Fronts(*(tuple(candidate.trial for candidate in front) for front in fronts)),
         candidates=candidates,
-        notes=(*_notes(candidates, finished, storage is not None), *profile_notes(profile)),
+        notes=(
+            *_notes(candidates, finished, storage is not None),
+            *_too_large(front, profile.name),
+            *profile_notes(profile),
+        ),
     )
 
 
@@ -85,3 +92,15 @@ def _notes(candidates: Sequence[Candidate], finished: bool, stored: bool) -> Ite
     if failed := [candidate for candidate in candidates if candidate.outcome == FAILED]:
         first = f"trial {failed[0].trial}, {failed[0].reason}"
         yield Note("failed_candidates", f"{counted(len(failed), 'candidate')} failed. The first was {first}.")
+
+
+def _too_large(front: Sequence[Candidate], device_name: str) -> Iterator[Note]:
+    if (device := device_in_log(device_name)) is None:
+        return
+    room_mib = usable_mib(device)
+    if trials := [f"trial {c.trial}" for c in front if (c.peak_memory_mib or 0) > room_mib]:
+        yield Note(
+            "does_not_fit",
+            f"On the front, {listed(trials, 10)} would not fit in this GPU's {memory_size(room_mib)} of usable memory. "
+            f"`--budget peak_memory_mib={room_mib:.0f}` leaves such candidates out.",
+        )

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gpuwhy.model.words import counted, duration, energy, figure, listed
+from gpuwhy.model.words import counted, duration, energy, figure, listed, memory_size
 from gpuwhy.optimize.search.result import EVALUATED, Candidate, Search
 
 FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ms": ("latency", lambda milliseconds: duration(milliseconds / 1e3)),
     "energy_j": ("energy", energy),
+    "peak_memory_mib": ("memory", lambda size_mib: "\u2013" if size_mib is None else memory_size(size_mib)),
     "clock_variation": ("clock variation", "{:.1%}".format),
 }
-HEADERS = ("trial", "quality", *(label for label, _ in FIGURES.values()), "clock", "GFLOP")
+HEADERS = ("trial", "quality", "latency", "energy", "memory", "clock", "varies", "GFLOP")
 _LOG_SCALE_FROM = 10  # the ratio of the highest cost to the lowest
 
 
@@ -58,9 +59,9 @@ def account(search: Search) -> str:
 
 def cells(candidate: Candidate) -> tuple[str, ...]:
     """Under HEADERS."""
-    figures = (shown(getattr(candidate, name)) for name, (_, shown) in FIGURES.items())
+    *figures, varies = (shown(getattr(candidate, name)) for name, (_, shown) in FIGURES.items())
     clock, work = f"{figure(candidate.mean_clock_mhz or 0)} MHz", figure((candidate.flops or 0) / 1e9)
-    return str(candidate.trial), f"{candidate.quality:#.4g}", *figures, clock, work
+    return str(candidate.trial), f"{candidate.quality:#.4g}", *figures, clock, varies, work
 
 
 def parameters(candidate: Candidate) -> str:
