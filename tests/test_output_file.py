@@ -10,9 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 import gpuwhy
 from gpuwhy import GpuwhyError
+from gpuwhy.cli.main import build_app
 from gpuwhy.output_file import FLEET_TABLE, check_output, write_output
 
 LOG, OTHER_LOG, LAYER = map(gpuwhy.example, ("starved-training", "hot-straggler", "transformer-layer"))
@@ -59,6 +62,11 @@ each_writer = pytest.mark.parametrize(
 
 def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def invoke(*arguments):
+    words = list(map(str, arguments))
+    return CliRunner().invoke(build_app(words), words, catch_exceptions=False)
 
 
 def full_disk():
@@ -168,13 +176,64 @@ def test_force_spares_the_files_of_the_job(cli, job):
     assert files() == before
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("diagnose", LOG, "--html"),
+        ("compare", LOG, LOG, "--html"),
+        ("predict", LAYER, "--device", "T4", "--html"),
+        ("fleet", "d", "--workers", 1, "--csv"),
+        ("reorder", LAYER, LAYER, "--device", "T4", "-o"),
+        ("convert", LOG, "-o"),
+        ("convert", LAYER, "-o"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_force_replaces_a_users_file(command):
+    (path := Path("mine.csv")).write_text("my notes")
+    with pytest.raises(GpuwhyError, match=r"left alone.*--force"):
+        invoke(*command, path)
+    assert invoke(*command, path, "--force").exit_code == 0
+    assert path.stat().st_size > 100
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("diagnose", "d", "--html", "d/a.csv"),
+        ("convert", "d/a.csv", "-o", "d/a.csv"),
+        ("fleet", "d", "--csv", "d/b.csv"),
+        ("predict", "model.py:build", "--device", "T4", "--html", "model.py"),
+        ("reorder", "model.py:build", LAYER, "-o", "model.py"),
+        ("reorder", LAYER, LAYER, "--device", "card.json", "-o", "card.json"),
+        ("search", "example", "--device", "card.json", "--html", "card.json"),
+        ("search", "example", "--device", "T4", "--storage", "sqlite:///study.db", "--html", "study.db"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_force_spares_every_input(command):
+    for name in ("model.py", "card.json", "study.db"):
+        Path(name).write_text("mine")
+    before = files()
+    with pytest.raises(GpuwhyError, match="also an input"):
+        invoke(*command, "--force")
+    assert files() == before
+
+
+def test_every_command_that_writes_a_file_takes_force():
+    commands = typer.main.get_command(build_app([])).commands
+    flags = {name: {flag for option in command.params for flag in option.opts} for name, command in commands.items()}
+    writing = {name for name in flags if flags[name] & {"--output", "--html", "--csv"}}
+    assert writing == {name for name in flags if "--force" in flags[name]} > {"diagnose"}
+
+
 def test_a_script_cannot_record_over_itself():
     Path("train.py").write_text(source := "import gpuwhy\nwith gpuwhy.record('train.py', overwrite=True): pass")
     assert "also an input" in subprocess.run([sys.executable, "train.py"], capture_output=True, text=True).stderr
     assert Path("train.py").read_text() == source
 
 
-@pytest.mark.parametrize("force", [None, True])
+@pytest.mark.parametrize("force", [False, True])
 @pytest.mark.parametrize("alias", ["d/../in", "soft", "hard"])
 def test_an_input_is_known_by_any_alias(alias, force):
     Path("in").write_bytes(EARLIER)
@@ -250,7 +309,7 @@ def test_pipes_and_open_files_are_written_in_place():
 
 
 def test_a_report_goes_to_standard_output(cli):
-    piped = cli("diagnose", LOG, "--html", "/dev/stdout").stdout
+    piped = cli("diagnose", LOG, "--html", "/dev/stdout", "--force").stdout
     with Path("out").open("w") as file:
         subprocess.run([sys.executable, "-m", "gpuwhy", "diagnose", LOG, "--html", "/dev/stdout"], stdout=file)
     assert Path("out").read_text() == piped

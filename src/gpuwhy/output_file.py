@@ -23,6 +23,7 @@ class Kind:
 
     noun: str
     is_earlier: Callable[[Path], bool]
+    is_costly: bool = False  # it takes minutes to make, so it needs a regular file, and replaces none unless forced
 
 
 def starts_like(pattern: bytes) -> Callable[[Path], bool]:
@@ -36,9 +37,9 @@ def starts_like(pattern: bytes) -> Callable[[Path], bool]:
 HTML = Kind("HTML", starts_like(rb'<!DOCTYPE html>.{,1000}<meta name="generator" content="gpuwhy '))
 MARKDOWN = Kind("Markdown", starts_like(rb"### .*\n\| (GPU \| Model \| Bottleneck|Cause \| What changed) \|"))
 FLEET_TABLE = Kind("a fleet's table", starts_like(rb"name,gpu_count,gpu_hours,"))
-RECORDING = Kind("a recording", starts_like(rb'\{"gpuwhy_recording"'))
-PROFILE = Kind("a profile", starts_like(rb'\{\s*"gpuwhy_profile"'))
-MEASUREMENTS = Kind("measurements", starts_like(rb'\{"gpuwhy_measurements"'))
+RECORDING = Kind("a recording", starts_like(rb'\{"gpuwhy_recording"'), is_costly=True)
+PROFILE = Kind("a profile", starts_like(rb'\{\s*"gpuwhy_profile"'), is_costly=True)
+MEASUREMENTS = Kind("measurements", starts_like(rb'\{"gpuwhy_measurements"'), is_costly=True)
 
 
 def is_report(path: Path) -> bool:
@@ -48,15 +49,14 @@ def is_report(path: Path) -> bool:
     return False
 
 
-def check_output(path: File, kind: Kind, inputs: Iterable[File | None] = (), *, force: bool | None = None) -> None:
+def check_output(path: File, kind: Kind, inputs: Iterable[File | None] = (), *, force: bool = False) -> None:
     """Refuse a path that cannot or may not be written. Call it before the work, so that a bad path costs nothing.
 
-    An empty file or an earlier output of the kind may be replaced. Commands that have `--force` pass `force`: their
-    outputs take minutes to make, so they need a regular file, and replace one only when forced, whatever it holds.
+    An empty file or an earlier output of the kind may be replaced, and with `force` anything but an input.
     """
     path = Path(path)
     try:
-        cause = _why_not_writable(path, needs_file=force is not None) or _why_kept(path, kind, inputs, force)
+        cause = _why_not_writable(path, needs_file=kind.is_costly) or _why_kept(path, kind, inputs, force)
     except OSError as error:
         raise cannot_write(path, error) from None
     if cause:
@@ -64,7 +64,7 @@ def check_output(path: File, kind: Kind, inputs: Iterable[File | None] = (), *, 
 
 
 def write_output(
-    path: File, kind: Kind, chunks: Iterable[bytes], inputs: Iterable[File | None] = (), *, force: bool | None = None
+    path: File, kind: Kind, chunks: Iterable[bytes], inputs: Iterable[File | None] = (), *, force: bool = False
 ) -> None:
     """Write to a path that `check_output` allows. If that fails, as on a full disk, an earlier file is as it was."""
     path = Path(path)
@@ -105,24 +105,31 @@ def _why_not_writable(path: Path, *, needs_file: bool) -> str | None:
     return None
 
 
-def _why_kept(path: Path, kind: Kind, inputs: Iterable[File | None], force: bool | None) -> str | None:
+def _why_kept(path: Path, kind: Kind, inputs: Iterable[File | None], force: bool) -> str | None:
     if path.exists() and not path.is_file():  # a pipe or a terminal holds nothing to lose
         return None
-    given = [Path("/dev/stdin" if one == "-" else one) for one in inputs if one]
+    given = [Path("/dev/stdin" if name == "-" else name) for one in inputs if one for name in _files_meant(one)]
     if any(_is_same(path, one) for one in given):
         return "is also an input or another output, and would be replaced. Give another name."
     if not path.exists():
         return None
     # A file that the shell opened for us, as with `--html /dev/stdout >> log`, is only added to.
-    is_added_to = force is None and _own_descriptor(path) is not None
+    is_added_to = not kind.is_costly and _own_descriptor(path) is not None
     is_users = not is_added_to and path.stat().st_size > 0 and not kind.is_earlier(path)
-    if is_users and force is None:
-        return f"exists and is not {kind.noun} from gpuwhy, so it is left alone. Give another name, or remove it."
     if is_users and (folder := next((one for one in given if _lies_in(path, one)), None)):
-        return f"is also an input, since it lies in {folder}. Give another name."
-    if force is False:
+        return f"is also an input, since it lies in {folder}, so it is left alone. Give another name."
+    if kind.is_costly and not force:
         return "exists. Choose another name, or pass --force (overwrite=True in Python) to replace it."
+    if is_users and not force:
+        advice = "Give another name, remove it, or give the command --force."
+        return f"exists and is not {kind.noun} from gpuwhy, so it is left alone. {advice}"
     return None
+
+
+def _files_meant(given: File) -> set[str]:
+    """An input may name its file as in model.py:build or sqlite:///study.db."""
+    name = os.fspath(given)
+    return {name, re.sub(r"(?<=\.py):\w+$", "", name), name.removeprefix("sqlite:///")}
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import msgspec
@@ -51,11 +51,11 @@ def _is_a_device(text: str) -> bool:
     return False
 
 
-def save_profile(profile: Profile, path: str | Path, *, force: bool | None = None) -> None:
+def save_profile(profile: Profile, path: str | Path, *, force: bool = False) -> None:
     if fault := fault_in(profile):
         raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")
     text = json.dumps({_VERSION_KEY: PROFILE_VERSION, **asdict(profile)}, indent=2)
-    write_output(path, PROFILE, [f"{text}\n".encode()], force=force)
+    write_output(path, replace(PROFILE, is_costly=False), [f"{text}\n".encode()], force=force)
 
 
 def load_profile(path: str | Path) -> Profile:

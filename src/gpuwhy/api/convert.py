@@ -23,12 +23,13 @@ from gpuwhy.readers.source import STANDARD_INPUT
 _TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(path))
 
 
-def convert(source: Telemetry | File | Sequence[File], output: File, **reading: Any) -> str:
+def convert(source: Telemetry | File | Sequence[File], output: File, *, overwrite: bool = False, **reading: Any) -> str:
     """Write logs as one flat table, or a trace or `model.py:build` as a kernel table. Returns what was written.
 
     Args:
         source: Telemetry, or what `read` takes.
         output: A path that ends in .csv, .csv.gz or .parquet, or "-" for CSV on standard output.
+        overwrite: Replace a file that is no earlier table, unless it is an input.
         reading: The keywords of `read`.
     """
     target = os.fspath(output)
@@ -38,23 +39,23 @@ def convert(source: Telemetry | File | Sequence[File], output: File, **reading: 
     if not (paths or isinstance(source, Telemetry)):
         raise GpuwhyError("No log was given. Name a file or a folder.")
     if target != STANDARD_INPUT:
-        check_output(target, _TABLE, [source.source] if isinstance(source, Telemetry) else paths)
+        check_output(target, _TABLE, [source.source] if isinstance(source, Telemetry) else paths, force=overwrite)
     if any(kind_of(path) in ("model", "trace", "kernel table") for path in paths):
-        return _convert_kernels(paths, target)
+        return _convert_kernels(paths, target, overwrite)
     telemetry = source if isinstance(source, Telemetry) else read_around(Path(target), paths, read_options(**reading))
     report_progress(f"Writing {target}")
     if target == STANDARD_INPUT:
         with suppress(BrokenPipeError):  # as when piped to `head`
             sys.stdout.buffer.writelines(encoded(telemetry, target))
     else:
-        write_output(target, _TABLE, encoded(telemetry, target))
+        write_output(target, _TABLE, encoded(telemetry, target), force=overwrite)
     return f"{counted(telemetry.samples.height, 'sample')} of {counted(len(telemetry.gpus), 'GPU')}"
 
 
-def _convert_kernels(paths: Sequence[File], target: str) -> str:
+def _convert_kernels(paths: Sequence[File], target: str, overwrite: bool) -> str:
     if len(paths) > 1 or not target.lower().endswith(".csv"):
         raise GpuwhyError("A trace or a model is converted on its own, to a kernel table: give one, and -o FILE.csv.")
     kernels = as_kernels(paths[0])
     table = kernels.table.with_columns(kernels.table["repeat"].fill_null(1))  # which marks it as written here
-    write_kernel_table(replace(kernels, table=table), target, _TABLE)
+    write_kernel_table(replace(kernels, table=table), target, _TABLE, force=overwrite)
     return f"a kernel table of {counted(table.height, 'row')}"

@@ -29,6 +29,7 @@ class Report:
     inputs: Sequence[File | None] = ()
     as_json: bool = False
     html: Path | None = None
+    force: bool = False
     markdown: bool = False
     fail_under: float | None = None
     fail_on: Sequence[str] | None = None
@@ -41,7 +42,7 @@ class Report:
         if self.as_json and self.markdown:
             raise GpuwhyError("--json and --markdown both take the place of the text. Choose one.")
         if self.html:
-            check_output(self.html, HTML, self.inputs)
+            check_output(self.html, HTML, self.inputs, force=self.force)
         _ = self.gates, self.prices
 
     @cached_property
@@ -97,7 +98,7 @@ class Report:
 
             with terminal_progress():
                 report_progress("Writing the report")
-                write_output(self.html, HTML, [as_html(result, outcomes).encode(errors="replace")])
+                write_output(self.html, HTML, [as_html(result, outcomes).encode(errors="replace")], force=self.force)
 
     def _print(self, result: Result, outcomes: Sequence["Outcome"], to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout

@@ -18,6 +18,7 @@ def command(
             "--output", "-o", metavar="FILE", help="Ends in .csv, .csv.gz or .parquet. Without it, CSV is printed."
         ),
     ] = None,
+    force: options.Force = False,
     columns: options.Columns = None,
     interval: options.Interval = None,
     column_map: options.Map = None,
@@ -32,9 +33,8 @@ def command(
     """
     from gpuwhy.api.convert import convert
 
+    reading = options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
     with terminal_progress():
-        written = convert(
-            inputs, output or "-", **options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
-        )
+        written = convert(inputs, output or "-", overwrite=force, **reading)
     if output not in (None, "-"):
         typer.echo(printable(f"Wrote {written} to {output}."), err=True)

@@ -42,6 +42,7 @@ def command(
     until: options.Until = None,
     labels: options.Label = None,
     html: options.Html = None,
+    force: options.Force = False,
     csv: Annotated[
         Path | None, options.option("--csv", "FILE", "Also write a row for each group; `-` prints it.", options.REPORTS)
     ] = None,
@@ -70,11 +71,11 @@ def command(
     from gpuwhy.api.fleet import diagnose_fleet
     from gpuwhy.render.fleet_csv import as_csv
 
-    report = Report(inputs=inputs or (), as_json=as_json, html=html)
+    report = Report(inputs=inputs or (), as_json=as_json, html=html, force=force)
     if csv == _STANDARD_OUTPUT and (as_json or html):
         raise GpuwhyError("`--csv -` is for a pipe, and goes with neither --json nor --html. Give --csv a file's name.")
     if csv and csv != _STANDARD_OUTPUT:
-        check_output(csv, FLEET_TABLE, (*(inputs or ()), html))
+        check_output(csv, FLEET_TABLE, (*(inputs or ()), html), force=force)
     with terminal_progress():
         fleet = diagnose_fleet(
             *inputs or (),
@@ -97,7 +98,7 @@ def command(
         typer.echo(as_csv(fleet).encode(), nl=False)
     else:
         if csv:
-            write_output(csv, FLEET_TABLE, [as_csv(fleet).encode()])
+            write_output(csv, FLEET_TABLE, [as_csv(fleet).encode()], force=force)
         report.deliver(fleet)
     if not fleet.complete and (as_json or csv == _STANDARD_OUTPUT or fail_if_incomplete):
         first, missing = fleet.failures[0], counted(len(fleet.failures), "input")

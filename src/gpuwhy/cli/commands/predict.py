@@ -54,6 +54,7 @@ def command(
     timeline: Annotated[bool, typer.Option("--timeline", help="List the clock and power at every tick.")] = False,
     as_json: options.Json = False,
     html: options.Html = None,
+    force: options.Force = False,
 ) -> None:
     """Predict the latency, clock, power and energy of kernels or of a language model, on one GPU or several.
 
@@ -63,7 +64,9 @@ def command(
     from gpuwhy.api.predict import predict
     from gpuwhy.profile_file import devices_listed
 
-    report = Report(inputs=(kernels, *devices_listed(device or ""), measured_on), as_json=as_json, html=html)
+    report = Report(
+        inputs=(kernels, *devices_listed(device or ""), measured_on), as_json=as_json, html=html, force=force
+    )
     with terminal_progress():
         prediction = predict(
             kernels,

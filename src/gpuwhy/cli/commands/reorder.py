@@ -19,6 +19,7 @@ def command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="PLAN.csv", help="Write the plan as a kernel table.")
     ] = None,
+    force: options.Force = False,
     switch_cost: Annotated[float, typer.Option(metavar="MS", help="Idle time at each change of task.")] = 0.0,
     min_block: Annotated[float, typer.Option(metavar="MS", help="The least that a task runs at a time.")] = 0.0,
     deadline: Annotated[
@@ -47,7 +48,7 @@ def command(
     from gpuwhy.readers.kernels.from_csv import PLAN
 
     if output:
-        check_output(output, PLAN, tasks)
+        check_output(output, PLAN, (*tasks, device, measured_on), force=force)
     with terminal_progress():
         plan = reorder(
             tasks,
@@ -64,7 +65,7 @@ def command(
             launch_us=launch_us,
         )
     if output:
-        plan.save(output)
+        plan.save(output, overwrite=force)
     show(plan, as_json=as_json)
     if output and not as_json:
         given = {"--device": device or plan.device, "--power-limit": power_limit, "--launch-us": launch_us}

@@ -45,6 +45,7 @@ def command(
         inputs=(output, *files_named(words)),
         as_json=as_json,
         html=html,
+        force=force,
         markdown=markdown,
         price_per_gpu_hour=price_per_gpu_hour,
         price_per_kwh=price_per_kwh,

@@ -39,6 +39,7 @@ def command(
     launch_us: options.LaunchUs = None,
     as_json: options.Json = False,
     html: options.Html = None,
+    force: options.Force = False,
 ) -> None:
     """Search for architectures that trade quality against predicted latency, energy, memory and clock stability.
 
@@ -48,7 +49,7 @@ def command(
 
     if device is None:
         raise GpuwhyError("Say which GPU to search for, as in `--device T4`; `gpuwhy devices` lists them.")
-    report = Report(inputs=[space, storage], as_json=as_json, html=html)
+    report = Report(inputs=[space, storage, device], as_json=as_json, html=html, force=force)
     progress = terminal_progress() if sys.stderr.isatty() else progress_to(_log_line)
     with progress, redirect_stdout(sys.stderr):  # what the space prints would spoil --json
         result = search(

@@ -77,10 +77,10 @@ class Plan(Result):
     settling_ms: float = field(metadata=NOT_IN_JSON, repr=False)  # the governor's; at 0 no order moves the clock
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)  # which `save` never replaces
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the plan as a kernel table."""
-        check_output(path, PLAN, self.inputs)
-        write_kernel_table(self.kernels, path, PLAN)
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the plan as a kernel table. `overwrite` replaces a file that is no earlier plan, but never a task."""
+        check_output(path, PLAN, self.inputs, force=overwrite)
+        write_kernel_table(self.kernels, path, PLAN, force=overwrite)
 
     def run(self, tasks: Mapping[str, Steps], *, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Issue the tasks' steps in the plan's order, on the calling thread and so on its stream.

@@ -50,7 +50,7 @@ KERNEL_TABLE = Kind("a kernel table", is_written_table)
 PLAN = Kind("a plan", lambda path: is_written_table(path, b"name,repeat,task,"))
 
 
-def write_kernel_table(kernels: Kernels, path: File, kind: Kind = KERNEL_TABLE, *, force: bool | None = None) -> None:
+def write_kernel_table(kernels: Kernels, path: File, kind: Kind = KERNEL_TABLE, *, force: bool = False) -> None:
     write_output(path, kind, [_as_csv(kernels)], force=force)
 
 
