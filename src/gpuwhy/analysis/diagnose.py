@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from gpuwhy.analysis.diagnosis import Diagnosis, Finding, GpuDiagnosis, InstanceDiagnosis
-from gpuwhy.analysis.gpu_groups import Group
+from gpuwhy.analysis.diagnosis import Diagnosis, Finding, GpuDiagnosis, InstanceDiagnosis, SourceLine
+from gpuwhy.analysis.gpu_groups import Group, has_gaps
 from gpuwhy.analysis.headline import headline
 from gpuwhy.analysis.notes import notes_on
 from gpuwhy.analysis.options import Options
@@ -31,6 +31,11 @@ _SEVERITIES = ("critical", "warning", "info")
 _ABOUT_THE_LOG = ("coarse_sampling",)  # after what the log does show
 _THREADS_FROM_SAMPLES = 50_000  # a GPU: NumPy then runs long enough outside the interpreter's lock
 _MOST_THREADS = 4  # each holds some twenty arrays as long as a series
+_BY_FUNCTION = Note(
+    "lines_from_trace",
+    "The lines and their times come from the trace, which records functions and not the lines within them. "
+    "`gpuwhy run` names the exact line.",
+)
 _NO_SAMPLES = Telemetry((), pl.DataFrame(schema=SAMPLE_KEYS))
 
 
@@ -60,6 +65,7 @@ def analyse(
         telemetry = _with_windows(telemetry, unsampled, trace)
     everything, run = Group(gpus), RuleInput(telemetry, gpus, options)
     findings, trace_notes = in_own_tools(findings, trace_notes, run)
+    lines = _traced_lines(traced, closer) if traced else ()
     return Diagnosis(
         verdict=headline(run, findings),
         source=telemetry.source,
@@ -69,7 +75,8 @@ def analyse(
         budget_s=everything.budget_s,
         budget_j=everything.budget_j,
         findings=findings,
-        notes=(*telemetry.notes, *trace_notes, *(notes_on(whole) if log else ())),
+        notes=(*telemetry.notes, *trace_notes, *([_BY_FUNCTION] if lines else []), *(notes_on(whole) if log else ())),
+        lines=lines,
         telemetry=telemetry,
     )
 
@@ -149,6 +156,14 @@ def _look_closer(
         options = replace(options, tflops=None, device=next(iter(sampled.values())).hardware.device)
     gpus, more_notes = diagnose_traced([one.traced for one in placed], labels, options)
     return gpus, [*trace.notes, *dict.fromkeys(notes), *more_notes]
+
+
+def _traced_lines(traced: Sequence[GpuDiagnosis], closer: RuleInput) -> tuple[SourceLine, ...]:
+    """A few traced steps do not outweigh samples with no gaps."""
+    from gpuwhy.analysis.traces.gpu import traced_lines
+
+    gapless = {label for label, gpu in closer.sampled.items() if gpu.scores and not has_gaps(gpu)}
+    return traced_lines([gpu for gpu in traced if gpu.label not in gapless])
 
 
 def _trace_labels(gpus: Sequence["TracedGpu"]) -> list[str]:

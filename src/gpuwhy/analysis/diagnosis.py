@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gpuwhy.analysis.samples.hardware import Hardware
     from gpuwhy.analysis.samples.series import Series
     from gpuwhy.analysis.traces.activity import KernelActivity
+    from gpuwhy.analysis.traces.timeline import Timeline
     from gpuwhy.model.telemetry import Telemetry
     from gpuwhy.model.trace import TracedGpu
 
@@ -152,8 +153,9 @@ class GpuDiagnosis:
     kernels: "KernelActivity | None" = None
     series: "Series" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
     hardware: "Hardware" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)
-    # The first is set where the figures above come from a trace, the second where a trace looks inside the samples.
+    # The first two are set where the figures above come from a trace, the third where a trace looks inside the samples.
     trace: "TracedGpu | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
+    timeline: "Timeline | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
     in_trace: "GpuDiagnosis | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
 
     @property

@@ -47,6 +47,26 @@ class Intervals:
         return self.covered_until(ends) - self.covered_until(starts)
 
 
+class Nested:
+    """Calls within calls, sorted by start and then the longest first. They are known by position, and -1 is none."""
+
+    def __init__(self, starts: Times, ends: Times) -> None:
+        self.starts, self.ends = starts, ends
+        self.outer = np.arange(len(starts)) - 1
+        self._climb(self.outer, ends)
+
+    def innermost(self, times: Times) -> Times:
+        latest = np.searchsorted(self.starts, times, side="right") - 1
+        self._climb(latest, times)
+        return latest
+
+    def _climb(self, at: Times, until: Times) -> None:
+        """Moves each of `at` outwards to the first call that lasts `until` its time."""
+        moving = np.flatnonzero(at >= 0)
+        while len(moving := moving[(at[moving] >= 0) & (self.ends[at[moving]] < until[moving])]):
+            at[moving] = self.outer[at[moving]]
+
+
 class Slices:
     """Time cut at every start and end of some events, so that the same ones run throughout each slice."""
 

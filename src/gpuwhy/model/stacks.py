@@ -12,7 +12,7 @@ WELL_KNOWN_PACKAGES = frozenset(
     "torch torchvision torchaudio torchmetrics triton numpy scipy pandas PIL cv2 sklearn jax jaxlib flax optax cupy "  # noqa: SIM905
     "numba tensorflow keras transformers accelerate datasets tokenizers safetensors diffusers peft trl timm lightning "
     "pytorch_lightning lightning_fabric deepspeed megatron apex flash_attn xformers einops vllm sglang ray tqdm wandb "
-    "tensorboard hydra click typer IPython ipykernel _pytest pluggy gpuwhy".split()
+    "flashinfer tensorboard hydra click typer IPython ipykernel _pytest pluggy gpuwhy".split()
 )
 _INSTALLED = re.compile(
     r"(?:.*/)?(?:site|dist)-packages/"

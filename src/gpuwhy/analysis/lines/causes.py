@@ -93,7 +93,7 @@ _TENSOR_TEXT = re.compile(
 )
 _LAUNCHING = re.compile(
     r"(torch|torchvision/(models|ops)|torchinductor_[^/]*|triton|jax|flax|cupy|timm|diffusers|peft|apex|flash_attn"
-    r"|xformers|einops|transformers_modules|vllm/model_executor|transformers(?!/(tokeniz|trainer|data/|.*processing)))/"
+    r"|xformers|flashinfer|einops|transformers_modules|vllm/model_executor|transformers(?!/(tokeniz|trainer|data/|.*processing)))/"
     r"|<eval_with_key>"
 )
 

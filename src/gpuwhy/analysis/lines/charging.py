@@ -32,6 +32,7 @@ class IdleStack(NamedTuple):
     idle_s: float
     feeder: Feeder = Feeder()
     doubtful_s: float = 0.0  # further time in which the GPU may have been idle
+    traced_cause: LineCause | None = None  # a trace has no source text, but shows whether the host launched or waited
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Charge:
 
     @property
     def place(self) -> Hashable:
-        return self.frame.file, self.frame.line, self.trainer_part
+        # A trace knows only functions, and one function may hold several causes.
+        return self.frame.file, self.frame.line, self.trainer_part, self.stack.traced_cause and self.cause
 
     @property
     def seconds(self) -> float:
@@ -72,6 +74,8 @@ def _innermost(stack: IdleStack) -> Charge | None:
     if not (own := own_positions(frames)):
         return None
     cause, call = cause_of(frames)
+    if stack.traced_cause in ("launches", "synchronization") and cause in ("launches", "host_work", "synchronization"):
+        cause = stack.traced_cause
     users, below = tuple(frames[at] for at in own), frames[own[-1] + 1 :]
     if trainer := [frame for frame in below if _TRAINER.match(library_path(frame.file) or "")]:
         part = trainer[-1]
@@ -84,7 +88,7 @@ def _innermost(stack: IdleStack) -> Charge | None:
 def _dotted(frame: Frame) -> str:
     path = (library_path(frame.file) or "").removeprefix("<frozen ").removesuffix(">")
     module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-    return f"{module}.{frame.function}()"
+    return f"{module}.{frame.function}()".removeprefix(".")
 
 
 def _with_collections_together(charges: list[Charge]) -> list[Charge]:

@@ -6,13 +6,16 @@ from dataclasses import replace
 import polars as pl
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase
+from gpuwhy.analysis.diagnosis import GpuDiagnosis, Phase, SourceLine
+from gpuwhy.analysis.lines.charging import Feeder, IdleStack
+from gpuwhy.analysis.lines.ranking import rank_lines
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.bottlenecks import Verdict
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.analysis.traces.bottlenecks import verdict_of
+from gpuwhy.analysis.traces.idle_stacks import idle_stacks
 from gpuwhy.analysis.traces.timeline import Timeline
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.kernels import MULTIPLYING_OPS
@@ -81,8 +84,25 @@ def _diagnosis(gpu: TracedGpu, timeline: Timeline, label: str, options: Options)
     phase = Phase(0.0, duration_s, verdict.bottleneck, Named(), verdict.confidence, verdict.reason, busy_pct, False)
     phases = (replace(phase, means=windowed.means),)
     return replace(
-        windowed, **vars(verdict), duration_s=duration_s, phases=phases, budget_s=budget_s, kernels=kernels, trace=gpu
+        windowed,
+        **vars(verdict),
+        duration_s=duration_s,
+        phases=phases,
+        budget_s=budget_s,
+        kernels=kernels,
+        trace=gpu,
+        timeline=timeline,
     )
+
+
+def traced_lines(gpus: Sequence[GpuDiagnosis]) -> tuple[SourceLine, ...]:
+    """Their times and shares are of the trace, without the profiler's cost."""
+    stacks, lengths_s = list[IdleStack](), []
+    for number, gpu in enumerate(gpus):
+        if (timeline := gpu.timeline) and (run := timeline.untraced.run) and len(calls := timeline.python_calls):
+            stacks += idle_stacks(calls, run, timeline.gaps, Feeder(gpu.label, timeline.gpu.rank, number))
+            lengths_s.append(gpu.duration_s)
+    return rank_lines(stacks, sum(lengths_s) / len(lengths_s)) if stacks else ()
 
 
 def with_slowest(activities: Sequence[KernelActivity]) -> list[KernelActivity]:

@@ -11,6 +11,7 @@ from gpuwhy.analysis.arrays import Floats, Ints
 from gpuwhy.analysis.diagnosis import Budget
 from gpuwhy.analysis.traces.activity import Communication, Copies, KernelActivity
 from gpuwhy.analysis.traces.gaps import gaps_of, host_activities, total_by_cause
+from gpuwhy.analysis.traces.python_calls import PythonCalls
 from gpuwhy.analysis.traces.top_kernels import operators, top_kernels
 from gpuwhy.analysis.traces.untraced import untraced
 from gpuwhy.model.intervals import Intervals, Slices
@@ -32,6 +33,10 @@ class Timeline:
     @cached_property
     def gaps(self) -> pl.DataFrame:
         return gaps_of(self.gpu, self.busy, self._first_ns, self.untraced.last_ns)
+
+    @cached_property
+    def python_calls(self) -> PythonCalls:
+        return PythonCalls(self._traced)
 
     @cached_property
     def window_edges(self) -> Ints:

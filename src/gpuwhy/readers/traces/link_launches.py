@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from gpuwhy.model.devices import all_devices, device_in_log
+from gpuwhy.model.intervals import Nested
 from gpuwhy.model.trace import EVENT_COLUMNS, HOST_COLUMNS, HOST_KINDS, TracedGpu, conformed, matching
 from gpuwhy.readers.traces import names
 from gpuwhy.readers.traces.shapes import MULTI_KERNEL_OPERATORS, RecordedInputs, with_shapes
@@ -120,26 +120,10 @@ def _enclosing(calls: pl.DataFrame, operators: pl.DataFrame) -> pl.DataFrame:
     for (process, thread), own in operators.partition_by("process", "thread", as_dict=True).items():
         here = ((calls["process"] == process) & (calls["thread"] == thread)).to_numpy()
         if here.any():
-            inner = _innermost(own["start_ns"].to_numpy(), own["end_ns"].to_numpy(), middles[here])
+            inner = Nested(own["start_ns"].to_numpy(), own["end_ns"].to_numpy()).innermost(middles[here])
             found[here] = np.where(inner < 0, -1, inner + own["position"][0])
     positions = pl.Series(found).replace(-1, None)
     return operators.select(pl.col("name", "inputs", "position").gather(positions))
-
-
-def _innermost(starts: NDArray[np.int64], ends: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Positions in intervals sorted by start; -1 where none holds the time."""
-    outer = np.arange(len(starts)) - 1
-    _climb(outer, outer, ends, ends + 1)
-    latest = np.searchsorted(starts, times, side="right") - 1
-    _climb(latest, outer, ends, times)
-    return latest
-
-
-def _climb(at: NDArray[np.int64], outer: NDArray[np.int64], ends: NDArray[np.int64], until: NDArray[np.int64]) -> None:
-    """Move each of `at` outwards to the first interval that lasts `until` its time."""
-    moving = np.arange(len(at))
-    while len(moving := moving[(at[moving] >= 0) & (ends[at[moving]] < until[moving])]):
-        at[moving] = outer[at[moving]]
 
 
 def _catalogue_name(facts: GpuFacts) -> str | None:

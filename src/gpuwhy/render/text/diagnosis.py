@@ -1,8 +1,8 @@
-"""A diagnosis on one screen: the verdict, each GPU's timeline, the budget and the findings."""
+"""A diagnosis: first the answer and what to do, then the budget, each GPU's scores and timeline, and its kernels."""
 
 from pathlib import PurePath
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.gpu_groups import is_snapshot
@@ -19,22 +19,21 @@ _BAR_WIDTH = 14
 
 
 def render(diagnosis: Diagnosis, width: int) -> RenderableType:
-    top, bottom = Page(width), Page(width)
-    top.paragraph(diagnosis.verdict, style="bold")
-    top.paragraph(_provenance(diagnosis), style="dim")
-    write_gpus(top, diagnosis)
-    notes = diagnosis.notes
+    page, notes = Page(width), diagnosis.notes
+    page.paragraph(diagnosis.verdict, style="bold")
+    page.paragraph(_provenance(diagnosis), style="dim")
+    write_findings(page, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1)
     if all(map(is_snapshot, diagnosis.gpus)):
         notes = tuple(note for note in notes if note.code != "assumed_interval")  # no duration is shown
     else:
-        _write_budget(bottom, diagnosis)
-    write_findings(bottom, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1)
-    write_notes(bottom, notes)
-    if not any(gpu.kernels for gpu in diagnosis.gpus):
-        return Group(top.text(), bottom.text())
-    from gpuwhy.render.text.kernel_activity import render_kernel_activity
+        _write_budget(page, diagnosis)
+    write_gpus(page, diagnosis)
+    if any(gpu.kernels for gpu in diagnosis.gpus):
+        from gpuwhy.render.text.kernel_activity import write_kernel_activity
 
-    return Group(top.text(), "", render_kernel_activity(diagnosis.gpus, width), bottom.text())
+        write_kernel_activity(page, diagnosis.gpus)
+    write_notes(page, notes)
+    return page.text()
 
 
 def _provenance(diagnosis: Diagnosis) -> str:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich.console import RenderableType
-
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.traces.activity import KernelActivity, TopKernel
 from gpuwhy.model.words import counted, duration_ms, figure, percent
@@ -27,8 +25,9 @@ _STEPS_FOUND = {"profiler_step": "", "optimizer_step": ", by the optimizer's ste
 Labelled = Sequence[tuple[str, KernelActivity]]
 
 
-def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> RenderableType:
-    page, traced = Page(width), [(gpu.label, gpu.kernels) for gpu in gpus if gpu.kernels]
+def write_kernel_activity(page: Page, gpus: Sequence[GpuDiagnosis]) -> None:
+    page.line()
+    traced = [(gpu.label, gpu.kernels) for gpu in gpus if gpu.kernels]
     label, activity = _slowest_first(traced)[0]
     whose = ""
     if len(traced) > 1:
@@ -40,7 +39,6 @@ def render_kernel_activity(gpus: Sequence[GpuDiagnosis], width: int) -> Renderab
     _write_losses(page, activity)
     _write_operators(page, activity)
     _write_top(page, activity.top[:_MOST_KERNELS])
-    return page.text()
 
 
 def _size(size_bytes: float) -> str:
