@@ -201,6 +201,8 @@ def test_a_billion_repeats_are_planned_without_being_listed():
         ([hot(3), cool(3)], {"deadlines_ms": {"task": 0}}, "after the start"),
         ([hot(3), cool(3)], {"loops": {"task": 1.5}}, "whole number"),
         ([hot(3), cool(3)], {"loops": {"task": 10**9}}, "shorter stretch"),
+        ([hot(3), cool(3)], {"loops": 300_000}, "limit is 500,000"),
+        ([hot(10**9), cool(3)], {}, "over 3 days"),
     ],
 )
 def test_bad_input_gets_a_way_forward(tasks, options, message):

@@ -19,8 +19,7 @@ from gpuwhy.simulator.predict import tidy
 from gpuwhy.simulator.simulate import simulate_in_detail
 
 _SEED = 0
-_SCENARIOS, _FEW_SCENARIOS = 32, 8
-_LONG_RUN_STEPS = 20_000  # rows and ticks; a longer run meets every phase by itself
+_SCENARIOS_UNDER_STEPS = {20_000: 32, 1_000_000: 8, np.inf: 2}  # a long run meets every phase by itself
 _ROUNDING = 1e-12
 _WORTH_A_CHANGE = 1e-3  # a smaller share of the mean is no reason to leave the given order
 _LAUNCH_PART = 0.25  # of the gain, from which a note says that it is not the clock's
@@ -28,8 +27,8 @@ _LAUNCH_PART = 0.25  # of the gain, from which a note says that it is not the cl
 
 def make_plan(workload: Workload, notes: Sequence[Note]) -> Plan:
     objective, tasks = workload.rules.objective, range(len(workload.tasks))
-    steps = len(workload.table) + workload.by_task(workload.alone_ms).sum() / workload.costs.profile.tick_ms
-    cases = scenarios(_SCENARIOS if steps < _LONG_RUN_STEPS else _FEW_SCENARIOS, len(tasks), _SEED)
+    count = next(count for steps, count in _SCENARIOS_UNDER_STEPS.items() if workload.steps < steps)
+    cases = scenarios(count, len(tasks), _SEED)
     report_progress("Simulating the baselines")
     baselines = [judge(workload, o, cases) for o in (workload.one_after_another(tasks), round_robin(workload))]
     orders = []

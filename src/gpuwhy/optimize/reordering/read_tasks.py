@@ -21,6 +21,7 @@ from gpuwhy.simulator.profiles.choice import profiles_for
 from gpuwhy.simulator.profiles.profile import Profile
 
 TaskSource = KernelSource | Sequence[KernelSource]
+_MOST_ADDED_ROWS = 500_000  # by loops; about 400 MB while planning
 
 
 @dataclass
@@ -119,4 +120,9 @@ def with_options(
     for name, count in loops.items():
         if not (1 <= count < math.inf and count == int(count)):
             raise GpuwhyError(f"The loops of {name} must be a whole number of 1 or more, not {count:g}.")
+    if (added := sum((loops.get(task.name, 1) - 1) * len(task.table) for task in tasks)) > _MOST_ADDED_ROWS:
+        raise GpuwhyError(
+            f"These loops add {added:,.0f} rows to the tasks, and the limit is {_MOST_ADDED_ROWS:,}. Plan a shorter "
+            "stretch, of some seconds, and repeat it."
+        )
     return [replace(t.looped(int(loops.get(t.name, 1))), deadline_ms=deadlines_ms.get(t.name)) for t in tasks]

@@ -15,7 +15,6 @@ from gpuwhy.simulator.profiles.profile import Profile
 Indices = NDArray[np.int64]
 
 _CONSTANTS = ("latency_ms", "clock_mhz", "compute_share", "power_w")
-_MOST_ROWS = 5_000_000  # about 1 GB while planning
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +33,6 @@ class Task:
         """This task several times over, each time in its own order."""
         if loops == 1:
             return self
-        if loops * len(self.table) > _MOST_ROWS:
-            raise GpuwhyError(f"{loops:,} loops of {self.name} make over {_MOST_ROWS:,} rows. Plan a shorter stretch.")
         loop, row = np.divmod(np.arange(loops * len(self.table)), len(self.table))
         steps = None if self.step_of_row is None else self.step_of_row[row] + loop * (self.step_of_row[-1] + 1)
         return replace(self, table=self.table[row], step_of_row=steps, edges=None)

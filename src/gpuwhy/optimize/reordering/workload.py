@@ -15,11 +15,11 @@ from gpuwhy.simulator.cost.demand import Flags, Floats
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.governors import Governor, governor_of
 from gpuwhy.simulator.profiles.profile import Profile
-from gpuwhy.simulator.simulate import most_ticks
 
 SWITCH = "switch"  # the name of a plan's idle rows between tasks
 NO_TASK = -1
 _LONGEST_SWITCH_MS = 60_000
+_MOST_DAYS, _DAY_MS = 3, 86_400_000  # every tick is simulated, for each order that is tried
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +63,11 @@ class Workload:
         table = table.with_columns(after=table["after"].clear(len(table)))
         task_of_row = np.repeat([*range(len(tasks)), NO_TASK], [*map(len, tables), 1])
         workload = cls(tuple(tasks), rules, table, cost_kernels(Kernels(table), profile, settings), task_of_row)
-        most_ticks(workload.costs, 1)
+        if not workload.total_ms <= _MOST_DAYS * _DAY_MS:
+            raise GpuwhyError(
+                f"These tasks take over {_MOST_DAYS} days, which is the limit. Plan a shorter stretch and repeat it, "
+                "or check that `latency_ms` is in milliseconds."
+            )
         for task, time_ms in zip(tasks, workload.by_task(workload.costs.latency_ms), strict=True):
             if time_ms == 0:
                 raise GpuwhyError(f"{task.name}: no row takes any time. Give a `latency_ms` or a shape.")
@@ -82,6 +86,15 @@ class Workload:
     def alone_ms(self) -> Floats:
         """One run of each row when it loops: the measure of blocks and pieces."""
         return np.maximum(self.costs.latency_ms, self.costs.launch_ms)
+
+    @cached_property
+    def total_ms(self) -> float:
+        return float(self.by_task(self.alone_ms).sum())
+
+    @property
+    def steps(self) -> float:
+        """Rows and ticks: about what simulating one order takes."""
+        return len(self.table) + self.total_ms / self.costs.profile.tick_ms
 
     @cached_property
     def deadlines_ms(self) -> Floats:

@@ -34,7 +34,7 @@ def cut(workload: Workload, length_ms: float, forced: Flags | None = None) -> Cu
 def turn_ms(workload: Workload) -> float:
     """The shortest turn of round robin. Zero is one kernel or step."""
     turns = np.where(workload.in_steps, workload.starts_step, workload.costs.repeat[:-1]).sum()
-    coarse_ms = workload.by_task(workload.alone_ms).sum() / MOST_TURNS if turns > MOST_TURNS else 0.0
+    coarse_ms = workload.total_ms / MOST_TURNS if turns > MOST_TURNS else 0.0
     return max(workload.rules.min_block_ms, float(coarse_ms))
 
 

@@ -24,6 +24,7 @@ _SHORT_PIECES, _SHORT_SETTLINGS = 40, 8.0  # a sequence within either is anneale
 _STRETCH_PIECES, _STRETCH_SETTLINGS, _CONTEXT_SETTLINGS = 8, 5.0, 1.75
 _WHOLE_TEMPERATURE, _STRETCH_TEMPERATURE = 0.01, 0.0005
 _LONG_PIECES = 5000  # a longer sequence meets every phase of the tick by itself, and needs few scenarios
+_VERY_LONG_TICKS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,8 @@ def promising_orders(workload: Workload, most_replayed: float) -> list[Order]:
     """A few orders for the final judge. In the replay the objective should not exceed `most_replayed`."""
     pieces, settling_ms = Pieces.of(workload), workload.governor.settling_ms
     whole = len(pieces) <= _SHORT_PIECES or pieces.graph.length_ms.sum() <= _SHORT_SETTLINGS * settling_ms
-    stage = stage_for(pieces, MOST_SCENARIOS if whole else 8 if len(pieces) < _LONG_PIECES else 4)
+    scenarios = MOST_SCENARIOS if whole else 8 if len(pieces) < _LONG_PIECES else 4
+    stage = stage_for(pieces, scenarios if workload.total_ms / workload.costs.profile.tick_ms < _VERY_LONG_TICKS else 1)
     deadlines_ms = workload.deadlines_ms * (1 if whole and pieces.are_kernels else 1 - _DEADLINE_MARGIN)
     draft = min(_drafts(pieces, stage, deadlines_ms), key=lambda draft: draft.rank)
     sequence = draft.sequence.copy()

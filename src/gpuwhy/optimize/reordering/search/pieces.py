@@ -42,8 +42,7 @@ class Pieces:
 
     @classmethod
     def of(cls, workload: Workload) -> "Pieces":
-        total_ms = float(workload.by_task(workload.alone_ms).sum())
-        length_ms = max(workload.costs.profile.tick_ms / _PIECES_IN_TICK, total_ms / _MOST_PIECES)
+        length_ms = max(workload.costs.profile.tick_ms / _PIECES_IN_TICK, workload.total_ms / _MOST_PIECES)
         if workload.costs.repeat[:-1].sum() <= _FEW_KERNELS:
             length_ms = 0.0
         edges = _row_edges(workload)
