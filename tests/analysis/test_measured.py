@@ -93,3 +93,16 @@ def test_a_recording_with_its_trace_gives_one_diagnosis(cli, tmp_path):
     assert "CUDA graphs" in first["advice"]
     assert [found["lost_s"] for found in diagnosis["findings"] if found["lost_s"]] == [gpu["budget_s"]["starved"]]
     assert "Top kernels" in (tmp_path / "report.html").read_text()
+
+
+def test_figures_that_rest_on_an_h100s_reported_clock_say_that_it_hides_the_droop():
+    def told(result):
+        return " ".join(note.message for note in result.notes if note.code == "hidden_clock")
+
+    rated = gpuwhy.diagnose(H100 / "matmul_bf16.gpuwhy", tflops=500, precision="bf16")
+    assert "throttled time" in told(rated)
+    assert "share of the peak" in told(rated)
+    assert "can be too high" in finding(rated, "throughput").advice
+    assert "work per cycle" in told(gpuwhy.compare(*(H100 / f"gpt2_fp32--{to}.gpuwhy" for to in ("tf32", "autocast"))))
+    assert not told(diagnose("upload"))
+    assert not told(gpuwhy.diagnose(gpuwhy.example("t4-matmul"), device="T4", tflops=20, precision="fp16"))

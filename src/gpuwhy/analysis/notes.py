@@ -13,11 +13,17 @@ from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, duration, figure, listed, percent
 
+HIDDEN_CLOCK = (
+    "Kernels on this GPU's tensor cores can run up to a fifth under the clock that the driver reports, as measured on "
+    "an H100."
+)
+
 
 def notes_on(run: RuleInput) -> Iterator[Note]:
     yield from _gaps(run)
     yield from _interval(run)
     yield from _devices(run)
+    yield from _hidden_clock(run)
 
 
 def _gaps(run: RuleInput) -> Iterator[Note]:
@@ -46,6 +52,22 @@ def _implied_interval_s(gpu: GpuDiagnosis) -> float | None:
     steps_j, power_w = np.diff(gpu.series["energy_total_j"]), gpu.series["power_w"][1:]
     usable = (steps_j >= 0) & (power_w > 0)
     return float(steps_j[usable].sum() / power_w[usable].sum()) if usable.sum() >= th.PINNED_MIN_SAMPLES else None
+
+
+def _hidden_clock(run: RuleInput) -> Iterator[Note]:
+    """Only where a figure rests on the clock."""
+    gpus = [gpu for gpu in run.gpus if hides_clock(gpu)]
+    effects = []
+    if any(gpu.budget_s.throttled > 0 and "power" in gpu.limiters for gpu in gpus):
+        effects.append("part of the throttled time shows as working")
+    if any(rate.of_peak_at_clock and rate.precision != "fp32" for gpu in gpus if (rate := gpu.throughput)):
+        effects.append("the share of the peak at the observed clock may be too low")
+    if effects:
+        yield Note("hidden_clock", f"{HIDDEN_CLOCK} So {', and '.join(effects)}.")
+
+
+def hides_clock(gpu: GpuDiagnosis) -> bool:
+    return bool(gpu.hardware.device and gpu.hardware.device.hides_tensor_clock and "sm_clock_mhz" in gpu.series)
 
 
 def _lacks_limits(gpu: GpuDiagnosis) -> bool:

@@ -52,6 +52,11 @@ class Device:
         """The laptop's maker sets its power limit, so the catalogue's is only typical."""
         return "Laptop" in self.name
 
+    @property
+    def hides_tensor_clock(self) -> bool:
+        """On one H100 the driver read 1,810 MHz while matmuls between other kernels ran at 1,580."""
+        return self.architecture == "Hopper"
+
     def peak_tflops(self, precision: str, clock_mhz: float | None = None) -> float | None:
         """The rated peak, or the peak at `clock_mhz`; None where the GPU has no unit for this precision."""
         bf16_tflops = None if self.architecture in _WITHOUT_BF16 else self.fp16_tflops

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gpuwhy.analysis.comparison.result import Comparison, Side, sides_of
 from gpuwhy.analysis.gpu_groups import working_phases
+from gpuwhy.analysis.notes import HIDDEN_CLOCK, hides_clock
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import figure, listed
 
@@ -48,6 +49,9 @@ def warnings_on(comparison: Comparison) -> Iterator[Note]:
 def notes_on(comparison: Comparison) -> Iterator[Note]:
     if abs(comparison.clock_mhz.change_pct or 0) >= _CLOCK_WORTH_A_NOTE_PCT and not comparison.clock_mhz.within_noise:
         yield from _clock_notes(comparison)
+    gpus = (*comparison.before.diagnosis.gpus, *comparison.after.diagnosis.gpus)
+    if comparison.clock_mhz.change is not None and any(map(hides_clock, gpus)):
+        yield Note("hidden_clock", f"{HIDDEN_CLOCK} A change in that gap shows in work per cycle, not in the clock.")
     before = list(_notes_on_one(comparison.before, comparison.after))
     after = list(_notes_on_one(comparison.after, comparison.before))
     for note in dict.fromkeys((*before, *after)):

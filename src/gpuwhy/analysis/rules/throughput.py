@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import mean_of
+from gpuwhy.analysis.notes import hides_clock
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.model.words import figure, percent
 
@@ -34,6 +35,8 @@ def find(run: RuleInput) -> Iterator[Finding]:
             "The clock does not explain the rest. A profiler trace shows which kernels and gaps take the time: "
             "`gpuwhy diagnose trace.json`."
         )
+        if rates[0].precision != "fp32" and any(map(hides_clock, run.gpus)):
+            advice = advice.replace("The clock does not", "The reported clock, which can be too high here, does not")
         if any(gpu.kernels for gpu in run.gpus):
             advice = "The budget and the top kernels show where the rest goes."
         elif at_clock is None:
