@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from numba import njit
 
-from gpuwhy.simulator.compiling import compiled
+from gpuwhy.simulator.compiling import allow_interrupt, compiled
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.governors import KINDS, governor_class
 
 LAUNCH_QUEUE = 1024  # kernels that the host can launch ahead of the GPU
 WINDOWS_OWED = 2  # a load that stays over the limit is held at it, so only a passing excess is carried on
+_TICKS_BETWEEN_INTERRUPTS = 1 << 20  # some hundredths of a second of stepping
 _SAME_TIME_MS = 1e-9  # a kernel that ends this close to a tick ends on it
 
 
@@ -161,6 +162,8 @@ def step_through(
                     total_ms, total_mj = total_ms + tick_ms, total_mj + tick_mj
                     total_mhz_ms, total_busy_ms = total_mhz_ms + tick_mhz_ms, total_busy_ms + tick_busy_ms
                     tick, until_tick = tick + 1, board.tick_ms
+                    if tick % _TICKS_BETWEEN_INTERRUPTS == 0:
+                        allow_interrupt()
                     tick_ms = tick_mj = tick_mhz_ms = tick_busy_ms = tick_dram_mj = tick_held_ms = wanted_mhz_ms = 0.0
     tick_mj, _ = _within_limit(board, tick_mj, owed_mj, tick_ms, tick_busy_ms)
     if tick_ms > _SAME_TIME_MS or tick == 0:

@@ -17,7 +17,7 @@ _NONE_PINNED = np.zeros(0, dtype=np.bool_)
 _STEPS_TO_STEADY = 5e7
 _SETTLINGS_TO_SUSTAIN = 25  # for the start to wear off, and as many again to average over the phases of the tick
 _SHORTEST_ROW_MS = 0.002  # on average; bounds the steps that those take
-_MOST_TICKS = 2e9  # about half a minute of stepping, which cannot be interrupted
+_MOST_TICKS = 2e9  # about half a minute of stepping
 
 
 @dataclass(frozen=True)
