@@ -88,7 +88,7 @@ def test_timings_are_moved_from_the_gpu_that_took_them():
         ({"device": "T4,L4", "prices": {"H100": 3}}, "price for H100, but the prediction is for Tesla T4 and"),
         ({"device": "T4,L4", "prices": {"T4": -1}}, "price of T4"),
         ({"device": "T4,L4", "prices": {"T4": float("nan")}}, "price of T4"),
-        ({"device": "T4,L4", "prices": {"T4": "1"}}, "price of T4"),
+        ({"device": "T4,L4", "prices": {"T4": "1"}}, "prices must be"),
         ({"device": "T4,L4", "prices": {"T4": 1, "Tesla T4": 2}}, "two prices"),
         ({"device": "H100,T4", "power_limit_w": 500}, "out of range for Tesla T4"),
     ],

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.devices import Catalogue, all_devices
 from gpuwhy.model.errors import GpuwhyError
 
@@ -13,6 +14,7 @@ def devices() -> Catalogue:
     return Catalogue(all_devices())
 
 
+@checks_types
 def example(name: str) -> Path:
     """The path of a bundled log or kernel table. All logs but "t4-matmul" are simulated."""
     files = (path for path in sorted(_FOLDER.iterdir()) if not path.name.startswith("_"))

@@ -1,5 +1,6 @@
 """Measures a card's clock governor, refits saved measurements, or recovers kernels' clocks from a trace."""
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.calibration.calibrate import calibrate_from
 from gpuwhy.calibration.results import Calibration, KernelClocks
 from gpuwhy.model.telemetry import Telemetry
@@ -7,6 +8,7 @@ from gpuwhy.output_file import File
 from gpuwhy.profile_file import DeviceChoice
 
 
+@checks_types
 def calibrate(
     *inputs: File | Telemetry,
     output: File | None = None,

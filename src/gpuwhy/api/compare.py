@@ -8,12 +8,14 @@ from gpuwhy.analysis.comparison.result import Comparison
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.api.diagnose import File, diagnose
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
 
 Input = File | Sequence[File] | Telemetry | Diagnosis
 
 
+@checks_types
 def compare(
     before: Input,
     after: Input,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuwhy.api.read import read_options
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.telemetry import Telemetry
@@ -23,6 +24,7 @@ from gpuwhy.readers.source import STANDARD_INPUT
 _TABLE = Kind("a table", lambda path: is_flat_table(path) or is_written_table(path))
 
 
+@checks_types
 def convert(source: Telemetry | File | Sequence[File], output: File, *, overwrite: bool = False, **reading: Any) -> str:
     """Write logs as one flat table, or a trace or `model.py:build` as a kernel table. Returns what was written.
 

@@ -15,6 +15,7 @@ from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.analysis.samples.scores import score_array
 from gpuwhy.analysis.window import Time, Window
 from gpuwhy.api.read import read
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.devices import Device, device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
@@ -24,8 +25,9 @@ from gpuwhy.readers.sniff import trace_files
 File = str | os.PathLike[str]
 
 
+@checks_types
 def diagnose(
-    *inputs: File | Sequence[File] | Telemetry,
+    *inputs: File | Telemetry | Sequence[File | Telemetry],
     device: File | None = None,
     power_limit_w: float | None = None,
     tflops: float | None = None,
@@ -59,6 +61,7 @@ def diagnose(
     return diagnosis
 
 
+@checks_types
 def scores(
     values: ArrayLike, times: ArrayLike | None = None, *, lambda_: float = 1.0, alpha: float = 0.5, theta: float = 80.0
 ) -> Scores:
@@ -79,7 +82,10 @@ def _device(name_or_profile: File) -> Device:
 
 
 def _diagnose(
-    inputs: Sequence[File | Sequence[File] | Telemetry], options: Options, window: Window, reading: dict[str, Any]
+    inputs: Sequence[File | Telemetry | Sequence[File | Telemetry]],
+    options: Options,
+    window: Window,
+    reading: dict[str, Any],
 ) -> Diagnosis:
     flat = [one for item in inputs for one in (item if isinstance(item, list | tuple | Iterator) else [item])]
     given = [item for item in flat if isinstance(item, Telemetry)]

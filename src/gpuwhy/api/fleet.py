@@ -7,6 +7,7 @@ from typing import Any
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.prices import Prices
 from gpuwhy.api.read import read_options
+from gpuwhy.argument_types import checks_types
 from gpuwhy.fleet.diagnose import Execution, diagnose_files, diagnose_server
 from gpuwhy.fleet.query import Query, grouping_of
 from gpuwhy.fleet.report.summary import Presentation
@@ -18,6 +19,7 @@ from gpuwhy.readers.prometheus.matchers import Labels, matchers_of
 from gpuwhy.readers.prometheus.window import Moment, window_of
 
 
+@checks_types
 def diagnose_fleet(
     *inputs: File | Sequence[File],
     prometheus: str | None = None,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import import_extra
 from gpuwhy.model.kernels import Kernels
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     import torch
 
 
+@checks_types
 def kernels_of(
     module: "torch.nn.Module",
     *example_inputs: Any,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.devices import device_in_log
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels
@@ -31,7 +32,8 @@ Choice = tuple[Profile, Profile | None, tuple[Note, ...]]
 def predict(kernels: KernelSource, *, device: DeviceChoice | None = None, **options: Any) -> Prediction: ...
 @overload
 def predict(kernels: KernelSource, *, device: Sequence[DeviceChoice], **options: Any) -> GpuChoice: ...
-def predict(  # type: ignore[misc]  # the overloads leave the options to this signature
+@checks_types  # type: ignore[misc]  # the overloads leave the options to this signature
+def predict(
     kernels: KernelSource,
     *,
     device: DeviceChoice | Sequence[DeviceChoice] | None = None,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from gpuwhy.argument_types import checked_type, checks_types
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.output_file import File
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gpuwhy.readers.prometheus.window import Moment
 
 
+@checks_types
 def read(
     *paths: File | Iterable[File],
     columns: str | Sequence[str] | None = None,
@@ -34,7 +36,7 @@ def read(
         date_order: "day-first" or "month-first", for dates that could be either.
         gpu_count: How many GPUs take turns in a log without an index column.
     """
-    given = [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else _listed(path))]
+    given = [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not given:
         raise GpuwhyError("No log was given. Name a file or a folder.")
     options = read_options(
@@ -43,6 +45,7 @@ def read(
     return read_paths(given, options)
 
 
+@checks_types
 def read_prometheus(
     url: str, *, since: "Moment | None" = None, until: "Moment | None" = None, labels: "Labels | None" = None
 ) -> Telemetry:
@@ -57,13 +60,16 @@ def read_prometheus(
         labels: Exact values, as in `{"pod": "train-0"}`, or filters, as in `["pod=~train-.*", "namespace!=dev"]`.
     """
     from gpuwhy.readers.prometheus.history import DEFAULT_WINDOW_S
-    from gpuwhy.readers.prometheus.matchers import matchers_of
+    from gpuwhy.readers.prometheus.matchers import Labels, matchers_of
     from gpuwhy.readers.prometheus.read import read_server
-    from gpuwhy.readers.prometheus.window import window_of
+    from gpuwhy.readers.prometheus.window import Moment, window_of
 
+    since, until = checked_type("since", since, Moment | None), checked_type("until", until, Moment | None)
+    labels = checked_type("labels", labels, Labels | None)
     return read_server(url, window_of(since, until, default_s=DEFAULT_WINDOW_S), matchers_of(labels))
 
 
+@checks_types
 def read_options(
     *,
     columns: str | Sequence[str] | None = None,
@@ -78,9 +84,3 @@ def read_options(
         map_target(target, source)
     names = tuple(name.strip() for name in names) if any(names) else ()
     return ReadOptions(names, interval_s, dict(column_map or {}), date_order, gpu_count)
-
-
-def _listed(paths: Iterable[File]) -> list[File]:
-    if not isinstance(paths, list | tuple | set) and not hasattr(paths, "__next__"):
-        raise GpuwhyError(f"A log is given by its path, not as a {type(paths).__name__}. Save it as CSV or Parquet.")
-    return list(paths)

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.mailbox import send_mark
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
@@ -68,6 +69,7 @@ def mark(name: str) -> None:
     send_mark(str(name))
 
 
+@checks_types
 @contextmanager
 def record(
     path: str | os.PathLike[str] | None = None,

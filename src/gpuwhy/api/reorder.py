@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.optimize.reordering.plan import Plan
 from gpuwhy.optimize.reordering.planner import make_plan
 from gpuwhy.optimize.reordering.read_tasks import TaskReader, TaskSource, with_options
@@ -14,6 +15,7 @@ from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.from_kernels import check_timed
 
 
+@checks_types
 def reorder(
     tasks: Mapping[str, TaskSource] | Sequence[TaskSource] | KernelSource,
     *,

@@ -2,6 +2,7 @@
 
 from typing import overload
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Result
 from gpuwhy.output_file import HTML, MARKDOWN, File, Kind, write_output
@@ -11,6 +12,7 @@ from gpuwhy.output_file import HTML, MARKDOWN, File, Kind, write_output
 def to_html(result: Result, path: None = None) -> str: ...
 @overload
 def to_html(result: Result, path: File) -> None: ...
+@checks_types
 def to_html(result: Result, path: File | None = None) -> str | None:
     """A diagnosis, comparison, prediction, search or fleet as one offline page: written to `path`, or else returned."""
     from gpuwhy.render.html import as_html, has_report
@@ -25,6 +27,7 @@ def to_html(result: Result, path: File | None = None) -> str | None:
 def to_markdown(result: Result, path: None = None) -> str: ...
 @overload
 def to_markdown(result: Result, path: File) -> None: ...
+@checks_types
 def to_markdown(result: Result, path: File | None = None) -> str | None:
     """A diagnosis or comparison as a summary for a pull request: written to `path`, or else returned."""
     from gpuwhy.render.markdown import as_markdown

@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import import_extra
 from gpuwhy.optimize.search.objectives import GpuObjectives
 from gpuwhy.optimize.search.result import Search
@@ -12,6 +13,7 @@ from gpuwhy.profile_file import DeviceChoice, profile_for
 from gpuwhy.simulator.caveats import variant_notes
 
 
+@checks_types
 def search(
     space: "str | PathLike[str] | Any",
     *,

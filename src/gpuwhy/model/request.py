@@ -1,7 +1,6 @@
 """A request to a language model, and its kernels."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +25,8 @@ class Request:
 
     def __post_init__(self) -> None:
         for name, most in _MOST.items():
-            if not (isinstance(value := getattr(self, name), Integral) and 1 <= int(value) <= most):
+            if not 1 <= (value := getattr(self, name)) <= most:
                 raise GpuwhyError(f"--{name} must be a whole number from 1 to {most:,}, not {value!r}.")
-            object.__setattr__(self, name, int(value))  # NumPy's integers would overflow in a count of flops
         for name, known in (("dtype", REQUEST_DTYPES), ("engine", ENGINES)):
             if (value := getattr(self, name)) not in known and (name, value) != ("dtype", None):
                 raise GpuwhyError(f"Unknown {name} {value!r} for a language model. Use one of: {', '.join(known)}.")

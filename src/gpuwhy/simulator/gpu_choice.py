@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from pathlib import PurePath
 from typing import Any, ClassVar
 
@@ -45,7 +44,7 @@ def prices_of(
     """Each device's price, which may be under the name that the device was given by, or any other of its names."""
     by_place: dict[int, float] = {}
     for name, per_hour in prices.items():
-        if not (isinstance(per_hour, Real) and 0 <= float(per_hour) < math.inf):
+        if not 0 <= per_hour < math.inf:
             raise GpuwhyError(f"The price of {name} is {per_hour!r}. Give what an hour of it costs, from 0 up.")
         places = [at for at, device in enumerate(devices) if str(name) in (str(device), label_of(device))]
         places = places or [at for at, profile in enumerate(profiles) if profile.name == _full_name(str(name))]

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import NOT_IN_JSON, Note, Result
 from gpuwhy.optimize.reordering.run.runner import Block, Script, Steps
@@ -77,6 +78,7 @@ class Plan(Result):
     settling_ms: float = field(metadata=NOT_IN_JSON, repr=False)  # the governor's; at 0 no order moves the clock
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)  # which `save` never replaces
 
+    @checks_types
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the plan as a kernel table. `overwrite` replaces a file that is no earlier plan, but never a task."""
         check_output(path, PLAN, self.inputs, force=overwrite)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError, import_extra
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.optimize.search.candidate_costs import METRICS, figures_of
@@ -30,6 +31,7 @@ class GpuObjectives:
     mean). They are for one pass among many in a row, or with `sustained=False` for a single pass from rest.
     """
 
+    @checks_types
     def __init__(
         self,
         *,

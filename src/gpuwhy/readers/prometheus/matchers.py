@@ -8,7 +8,7 @@ from functools import partial
 
 from gpuwhy.model.errors import GpuwhyError
 
-Labels = Mapping[str, str] | Sequence[str] | str
+Labels = Mapping[str, str | int] | Sequence[str] | str
 
 _BARE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 # What exporters and Prometheus call each thing. Of those that a series has, the first is the one meant.

@@ -76,7 +76,7 @@ def test_what_is_not_understood_is_refused_by_name(predicted, config, message):
     [
         ({"prompt": None, "generate": None}, "--prompt 1024 --generate 256"),
         ({"generate": 0}, "--generate must be"),
-        ({"batch": 1.5}, "--batch must be"),
+        ({"batch": 1.5}, "batch must be a whole"),
         ({"dtype": "int4"}, "bf16, fp16, fp8"),
         ({"engine": "vllm"}, "serving, eager"),
         ({"device": None}, "--device"),
