@@ -31,7 +31,8 @@ def forward(arguments: tuple[Any, ...], output: Tensor) -> list[Launch]:
     if bias is None or _has_own_kernel(image, weight, stride, groups):
         conv.reads = tensors_in([image, weight, bias])
         return [conv]
-    return [conv, Launch("add_bias", "elementwise", [output, bias], [output], {"layout": "strided"})]
+    columns = {"m": output.numel(), "layout": "strided"}
+    return [conv, Launch("add_bias", "elementwise", [output, bias], [output], columns)]
 
 
 def backward(arguments: tuple[Any, ...], gradients: tuple[Tensor, ...]) -> list[Launch]:

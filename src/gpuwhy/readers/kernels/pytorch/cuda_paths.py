@@ -13,11 +13,12 @@ from torch.overrides import TorchFunctionMode
 from gpuwhy.readers.kernels.pytorch import fused
 from gpuwhy.readers.kernels.pytorch.autocast import Autocast
 from gpuwhy.readers.kernels.pytorch.fake_module import DEVICE
-from gpuwhy.readers.kernels.pytorch.recurrent import recurrent_layers
+from gpuwhy.readers.kernels.pytorch.recurrent import recurrent_cell, recurrent_layers
 from gpuwhy.readers.kernels.pytorch.rows import Rows
 from gpuwhy.readers.kernels.pytorch.values import Values
 
 _PYTHON_LAYERS = ("torch.nn.functional", "torch.functional", "torch._tensor")
+_BACKWARD_PASSES = (torch.autograd.backward, torch.autograd.grad)
 _MODE_CHECKS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 _native: Any = vars(torch._C)["_nn"]
 
@@ -30,6 +31,9 @@ class CudaHabits(TorchFunctionMode):
         self._replacements: dict[Any, Callable[..., Any]] = {
             functional.scaled_dot_product_attention: partial(fused.attention, rows),
             torch.rms_norm: partial(fused.rms_norm, rows),
+            torch.lstm_cell: partial(recurrent_cell, rows),
+            torch.gru_cell: partial(recurrent_cell, rows),
+            torch._pack_padded_sequence: self._packed,
             torch.dropout: _dropout,
             torch.group_norm: lambda image, *rest: torch.group_norm(image.contiguous(), *rest),
             torch.softmax: _softmax,
@@ -51,6 +55,8 @@ class CudaHabits(TorchFunctionMode):
             kwargs = {**kwargs, "device": DEVICE}
         if func is _native.cross_entropy_loss and _is_of_classes(*args, **kwargs):
             return self._looking_inside(func, _cross_entropy, args, kwargs)
+        if func in _BACKWARD_PASSES:  # checkpointing reruns layers inside them
+            return self._looking_inside(func, _deaf_to_modes(func), args, kwargs)
         if type(func) is FunctionType and func.__module__ in _PYTHON_LAYERS and func is not self._inside:
             return self._looking_inside(func, _deaf_to_modes(func), args, kwargs)
         args, kwargs = self._autocast.cast(name, args, kwargs)
@@ -68,6 +74,12 @@ class CudaHabits(TorchFunctionMode):
     def _reading(self, method: Callable[..., Any], tensor: Tensor, **options: Any) -> Any:
         self._values.read(tensor)
         return method(tensor, **options)
+
+    def _packed(self, padded: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
+        """The steps that are not padding, and how many sequences reach each."""
+        known = self._reading(Tensor.tolist, lengths)
+        steps = (padded.transpose(0, 1) if batch_first else padded).flatten(0, 1)[: sum(known)].clone()
+        return steps, torch.tensor([sum(length > step for length in known) for step in range(max(known))])
 
 
 @cache
@@ -91,14 +103,19 @@ def _softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tenso
 
 
 def _is_of_classes(logits: Tensor, target: Tensor, *rest: Any, **options: Any) -> bool:
-    """Whether a cross entropy is the usual one, without probabilities or smoothing."""
-    return len(rest) == 4 and not (target.is_floating_point() or rest[-1] or options)
+    """Whether a cross entropy is the usual one, whose targets are not probabilities."""
+    return len(rest) == 4 and not (target.is_floating_point() or options)
 
 
-def _cross_entropy(logits: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, _: float) -> Any:
+def _cross_entropy(logits: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, smoothing: float) -> Any:
     """Taken apart as PyTorch does it, since autocast widens only its second half."""
-    logs = logits.log_softmax(int(logits.dim() > 1), dtype=logits.dtype)
-    return _native.nll_loss_nd(logs, target, weight, reduction, ignored)
+    classes = int(logits.dim() > 1)
+    logs = logits.log_softmax(classes, dtype=logits.dtype)
+    loss = _native.nll_loss_nd(logs, target, weight, reduction, ignored)
+    if not smoothing:
+        return loss
+    spread = logs.sum(classes)
+    return (1 - smoothing) * loss - smoothing * (spread if loss.dim() else spread.sum())
 
 
 def _to(tensor: Tensor, *targets: Any, **options: Any) -> Any:

@@ -75,8 +75,7 @@ class _Run:
         for tensor in (*self._twin.parameters(), *self._twin.buffers()):
             self._allocations.of(tensor).part = "weights"
         for layer in self._twin.modules():
-            if isinstance(layer, nn.Embedding):  # quantizers leave these as they are
-                self._allocations.of(layer.weight).stays_wide = layer.weight.dtype != torch.float32
+            self._adapt(layer)
         inputs = [tensor for _, tensor in named_tensors((self._inputs, self._keyword_inputs)) if tensor.dim()]
         # Where a layer takes sequences first, the inputs' first size may be a length.
         is_batch_first = all(getattr(layer, "batch_first", True) for layer in self._twin.modules())
@@ -108,6 +107,17 @@ class _Run:
         self._allocations.close()
         moments = self._allocations.moment + 1
         return Lifetimes(self._allocations.all, moments, self._backward_start, self._calls, self._batch)
+
+    def _adapt(self, layer: nn.Module) -> None:
+        if isinstance(layer, nn.TransformerEncoder):
+            layer.use_nested_tensor = False  # how much padding that would skip depends on the values
+        if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+            if layer.sparse and self._step.training and layer.weight.requires_grad:
+                raise GpuwhyError(
+                    f"An embedding's sparse gradients depend on the values of its ids. {_PROFILE_INSTEAD}"
+                )
+            # Quantizers leave these as they are.
+            self._allocations.of(layer.weight).stays_wide = layer.weight.dtype != torch.float32
 
     def _mark_caches(self, holder: Any) -> None:
         for path, tensor in named_tensors(holder):
@@ -155,6 +165,8 @@ def _on_stand_in_device() -> Any:
 def _failure(place: str, error: Exception) -> str:
     if isinstance(error, DataDependentOutputException | DynamicOutputShapeException):
         return f"The work of {place} depends on the values in its tensors ({error.func}). {_PROFILE_INSTEAD}"
+    if nested := re.search(r"no rule registered for HigherOrderOperator (\w+)", str(error)):
+        return f"{place} calls {nested[1]}, whose kernels the compiler makes. {_PROFILE_INSTEAD}"
     cause = f"{type(error).__name__}: {error}".strip().splitlines()[0].rstrip(".")
     return f"{place} failed on the example inputs ({cause}). Check that they suit it. If they do: {_PROFILE_INSTEAD}"
 

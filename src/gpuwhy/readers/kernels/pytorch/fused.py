@@ -31,37 +31,45 @@ def attention(
     if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
         raise RuntimeError(f"query, key and value do not fit together: {[tuple(t.shape) for t in inputs]}")
     if attn_mask is not None and attn_mask.dtype == torch.bool:
-        attn_mask = query.new_empty(attn_mask.shape).masked_fill_(attn_mask, 0)  # one pass makes it additive
-    if not _has_fused_kernel(inputs, attn_mask):
+        attn_mask = torch.where(attn_mask, query.new_empty(()), query.new_empty(()))  # one pass makes it additive
+    if (kernel := _fused_kernel(inputs, attn_mask)) is None:
         unfused = torch.ops.aten._scaled_dot_product_attention_math
         return unfused(*inputs, attn_mask, dropout_p, is_causal, **options)[0]
+    if kernel == "efficient" and attn_mask is not None and any(step % 8 for step in attn_mask.stride()[:-1]):
+        length = attn_mask.shape[-1]
+        attn_mask = functional.pad(attn_mask, (0, 8 - length % 8))[..., :length]
     masks = [mask.expand(*query.shape[:-1], key.shape[-2]) for mask in tensors_in(attn_mask)]
-    return _Attention.apply(rows, is_causal, *inputs, *masks)  # type: ignore[no-untyped-call]
+    columns = {
+        "skipped_share": causally_skipped(query.shape[-2], key.shape[-2]) if is_causal else None,
+        "layout": "masked" if masks or dropout_p else None,
+    }
+    return _Attention.apply(rows, columns, *inputs, *masks)  # type: ignore[no-untyped-call]
 
 
-def _has_fused_kernel(inputs: Sequence[Tensor], mask: Tensor | None) -> bool:
-    """Whether any of flash, cuDNN's or memory-efficient attention takes these. If not, the scores are written out."""
+def _fused_kernel(inputs: Sequence[Tensor], mask: Tensor | None) -> str | None:
+    """The first that takes these, in an H100's order. If none does, the scores are written out."""
     query, key, value = inputs
     if any(tensor.dim() != 4 or len(tensor) != len(query) for tensor in inputs):
-        return False
+        return None
     if any(tensor.stride(-1) != 1 and tensor.shape[-1] > 1 for tensor in (*inputs, *tensors_in(mask))):
-        return False
-    switches: Any = torch.backends.cuda
+        return None
     is_aligned = all(tensor.shape[-1] * tensor.element_size() % 16 == 0 for tensor in inputs)
     is_small_half = query.dtype in HALF and query.shape[-1] <= _LARGEST_FLASH_HEAD
-    flash = is_small_half and mask is None and query.shape[-1] == value.shape[-1]
-    cudnn = is_small_half and is_aligned
-    efficient = query.dtype != torch.float64 and is_aligned and query.shape[1] == key.shape[1]
-    return bool(
-        (flash and switches.flash_sdp_enabled())
-        or (cudnn and switches.cudnn_sdp_enabled())
-        or (efficient and switches.mem_efficient_sdp_enabled())
-    )
+    switches: Any = torch.backends.cuda
+    learns_mask = mask is not None and mask.requires_grad
+    is_plain = mask is None and query.shape[-1] == value.shape[-1]
+    has_own_keys = query.shape[1] == key.shape[1]
+    takes = {
+        "cudnn": switches.cudnn_sdp_enabled() and is_small_half and is_aligned and not learns_mask,
+        "flash": switches.flash_sdp_enabled() and is_small_half and is_plain,
+        "efficient": switches.mem_efficient_sdp_enabled() and is_aligned and has_own_keys and query.itemsize <= 4,
+    }
+    return next((kernel for kernel, is_taken in takes.items() if is_taken), None)
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Rows, is_causal: bool, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: Rows, masking: dict[str, Any], *inputs: Tensor) -> Tensor:
         query, key, value = inputs[:3]
         with rows.as_one_call():
             # The result lies as the queries do, or with heads inside positions. Either makes the usual reshape free.
@@ -72,9 +80,8 @@ class _Attention(torch.autograd.Function):
             else:
                 output = query.new_empty(batch, length, heads, value.shape[-1]).transpose(1, 2)
             row_sums = query.new_empty(query.shape[:-1] if any(ctx.needs_input_grad) else 0, dtype=torch.float32)
-        ctx.rows, ctx.skipped_share = rows, causally_skipped(length, key.shape[-2]) if is_causal else None
-        columns = attention_product(query.shape, key.shape, value.shape)._asdict()
-        columns["skipped_share"] = ctx.skipped_share
+        ctx.rows, ctx.masking = rows, masking
+        columns = attention_product(query.shape, key.shape, value.shape)._asdict() | masking
         rows.add(Launch("attention", "attention", inputs, [output], columns))
         ctx.save_for_backward(*inputs, output, row_sums)
         return output
@@ -87,7 +94,7 @@ class _Attention(torch.autograd.Function):
             gradients = [torch.empty_like(tensor) for tensor in inputs[:3]]
             gradients += [mask.new_empty(mask.shape) for mask in inputs[3:] if ctx.needs_input_grad[-1]]
         columns = attention_product(query.shape, key.shape, value.shape, backward=True)._asdict()
-        columns |= {"skipped_share": ctx.skipped_share, "gradient": "input"}
+        columns |= ctx.masking | {"gradient": "input"}
         summed_bytes = 4 * query.numel()  # the queries' gradient is added up in FP32
         reads = [*inputs, upstream, output]
         ctx.rows.add(Launch("attention_backward", "attention", reads, gradients, columns, summed_bytes))

@@ -23,15 +23,20 @@ FILLS = names(
     """fill zero zeros zeros_like ones ones_like full full_like new_zeros new_ones new_full arange linspace eye rand
     rand_like randn randn_like randint randint_like uniform normal bernoulli exponential randperm"""
 )
-GATHERS = names("embedding index _unsafe_index index_select gather take nll_loss_forward nll_loss2d_forward")
+GATHERS = names(
+    """embedding _embedding_bag _embedding_bag_forward_only index _unsafe_index index_select gather take
+    nll_loss_forward nll_loss2d_forward"""
+)
 SCATTERS = names(
     "index_put _index_put_impl _unsafe_index_put index_add index_copy scatter scatter_add scatter_reduce masked_scatter"
 )
 # These fill their result, and then write a tensor into a part of it.
-PADDINGS = names("constant_pad_nd slice_backward select_backward diagonal_backward embedding_dense_backward")
+PADDINGS = names(
+    "constant_pad_nd slice_backward select_backward diagonal_backward embedding_dense_backward _embedding_bag_backward"
+)
 REDUCTIONS = names(
     """sum nansum mean amax amin aminmax max min argmax argmin all any prod var std var_mean std_mean logsumexp norm
-    linalg_vector_norm count_nonzero"""
+    linalg_vector_norm count_nonzero topk"""
 )
 _COPIES = names(
     "clone copy _to_copy cat stack repeat roll flip pixel_shuffle pixel_unshuffle channel_shuffle im2col col2im"
@@ -40,7 +45,7 @@ _ONE_PASS = names(
     """cumsum cumprod tril triu native_dropout glu hardswish hardsigmoid hardtanh leaky_relu elu gelu silu mish
     softplus _prelu_kernel log_sigmoid log_sigmoid_forward masked_fill floor_divide where mse_loss smooth_l1_loss
     huber_loss binary_cross_entropy binary_cross_entropy_with_logits nll_loss nll_loss2d unfold threshold complex polar
-    rsub nonzero histc bincount bucketize searchsorted isin repeat_interleave grid_sampler_2d"""
+    rsub nonzero histc bincount bucketize searchsorted isin repeat_interleave grid_sampler_2d grid_sampler_3d sort"""
 )
 _ONE_PASS_FAMILIES = ("upsample", "_pad", "_foreach_")
 

@@ -65,6 +65,36 @@ class _Layer(torch.autograd.Function):
         return None, None, None, to_sequence, *to_weights
 
 
+def recurrent_cell(rows: Rows, input: Tensor, state: Any, to_gates: Tensor, from_state: Tensor, *biases: Any) -> Any:
+    """`torch.lstm_cell` and `torch.gru_cell`: two matmuls, and one kernel for the gates."""
+    states = tensors_in(state)
+    gates = input @ to_gates.t(), states[0] @ from_state.t()
+    found = _Cell.apply(rows, len(states), states[-1], *gates, *tensors_in(biases))  # type: ignore[no-untyped-call]
+    return found[0] if isinstance(state, Tensor) else found
+
+
+class _Cell(torch.autograd.Function):
+    """`inputs` has the state, the gates from each matmul, and any biases."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Rows, state_count: int, *inputs: Tensor) -> tuple[Tensor, ...]:
+        with rows.as_one_call():
+            gates, *states = map(torch.empty_like, (inputs[1], *[inputs[0]] * state_count))
+        rows.add(Launch("recurrent_cell", "elementwise", inputs, [gates, *states]))
+        ctx.rows = rows
+        ctx.save_for_backward(gates, inputs[0], *inputs[3:])
+        return tuple(states)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        gates, state, *biases = ctx.saved_tensors
+        with ctx.rows.as_one_call():
+            to_gates, to_state = torch.empty_like(gates), torch.empty_like(state)
+        ctx.rows.add(Launch("recurrent_cell_backward", "elementwise", [*upstream, gates, state], [to_gates, to_state]))
+        to_biases = [to_gates.sum(0)] * len(biases) if biases else []
+        return None, None, to_state, to_gates, to_gates, *to_biases
+
+
 def _tokens(sequence: Tensor) -> int:
     return sequence.shape[:-1].numel()
 

@@ -26,6 +26,7 @@ MOST_ASSUMED_VALUES = 1000  # beyond this, a loop is waiting for a value that wi
 _MOST_EXPERTS = 1024  # a choice among more is not a router's
 _MOST_ROUTING_ELEMENTS = 2**24  # a router's choices are often spread out one-hot
 _aten: Any = torch.ops.aten
+_GROUPED = _aten._grouped_mm.default if hasattr(_aten, "_grouped_mm") else None
 _CHOICES = (_aten.topk.default, _aten.max.dim, _aten.argmax.default)
 
 
@@ -75,7 +76,7 @@ class Values:
         if fakes:
             arguments, options = tree_map_only(Tensor, lambda t: fakes.get(id(t), t), (arguments, options))
         with self._mode:
-            result = operator(*arguments, **options)
+            result = _any_grouped_mm(*arguments, **options) if operator is _GROUPED else operator(*arguments, **options)
         # An operator that works in place returns the tensor that it was given.
         return next((tensor for tensor in inputs if id(tensor) in fakes and fakes[id(tensor)] is result), result)
 
@@ -110,6 +111,16 @@ class Values:
         if not (is_test or tensor.is_floating_point()) or self.assumed_in.total() > MOST_ASSUMED_VALUES:
             raise DataDependentOutputException(operator)
         return False if is_test else 1.0
+
+
+def _any_grouped_mm(left: Tensor, right: Tensor, *rest: Any, **options: Any) -> Any:
+    """Fake tensors take only BF16 here, where CUDA takes FP16 and FP32 too."""
+    if left.dtype != right.dtype or left.dtype not in (torch.float16, torch.float32):
+        return _aten._grouped_mm(left, right, *rest, **options)
+    factors = (
+        factor.new_empty_strided(factor.shape, factor.stride(), dtype=torch.bfloat16) for factor in (left, right)
+    )
+    return _aten._grouped_mm(*factors, *rest[:2], **options | {"out_dtype": None}).to(left.dtype)
 
 
 @cache
