@@ -22,7 +22,7 @@ class Allocation:
     part: Part = "activations"
     dtype: torch.dtype | None = None
     grows: bool = False  # with the batch
-    stays_wide: bool = False  # models keep it in FP32 even when their weights are narrower
+    is_embedding: bool = False
     values: Literal["unknown", "known", "guessed"] = "unknown"
     reads: list[int] = field(default_factory=list)
     # The rows that a later kernel on this memory has to wait for.

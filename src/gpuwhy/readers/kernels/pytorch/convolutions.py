@@ -48,6 +48,7 @@ def backward(arguments: tuple[Any, ...], gradients: tuple[Tensor, ...]) -> list[
             launches.append(
                 Launch(f"conv_{gradient}_grad", "conv", [upstream, factor], [result], {"gradient": gradient})
             )
+            launches[-1].sums_batch = gradient == "weight"
             _describe(launches[-1], own_shape, image, weight, stride)
     if wanted[2]:
         sums = sums_along(strided(upstream), [0, *range(2, upstream.dim())])

@@ -34,6 +34,7 @@ class CudaHabits(TorchFunctionMode):
             torch.lstm_cell: partial(recurrent_cell, rows),
             torch.gru_cell: partial(recurrent_cell, rows),
             torch._pack_padded_sequence: self._packed,
+            torch._pad_packed_sequence: _padded,
             torch.dropout: _dropout,
             torch.group_norm: lambda image, *rest: torch.group_norm(image.contiguous(), *rest),
             torch.softmax: _softmax,
@@ -89,6 +90,15 @@ def _deaf_to_modes(function: FunctionType) -> FunctionType:
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
+
+
+def _padded(steps: Tensor, counts: Tensor, batch_first: bool, padding: float, length: int) -> tuple[Tensor, Tensor]:
+    """A packed sequence, padded again."""
+    known = counts.tolist()
+    padded = functional.pad(steps, [0, 0] * (steps.dim() - 1) + [0, length * known[0] - len(steps)], value=padding)
+    padded = padded.unflatten(0, (length, known[0]))
+    lengths = torch.tensor([sum(count > at for count in known) for at in range(known[0])])
+    return padded.transpose(0, 1) if batch_first else padded, lengths
 
 
 def _dropout(input: Tensor, p: float, train: bool) -> Tensor:

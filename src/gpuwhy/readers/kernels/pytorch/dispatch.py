@@ -3,8 +3,8 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from gpuwhy.readers.kernels.pytorch.allocations import named_tensors, tensors_in
 from gpuwhy.readers.kernels.pytorch.autocast import Autocast
 from gpuwhy.readers.kernels.pytorch.cuda_paths import CudaHabits
 from gpuwhy.readers.kernels.pytorch.fake_module import DEVICE, StandIns
-from gpuwhy.readers.kernels.pytorch.peak_memory import Call, Lifetimes, memory_of
+from gpuwhy.readers.kernels.pytorch.peak_memory import Call, Lifetimes, memory_of, workspaces
 from gpuwhy.readers.kernels.pytorch.rows import Rows
 from gpuwhy.readers.kernels.pytorch.training import OPTIMIZERS, backward, losses_in, optimizer_step
 from gpuwhy.readers.kernels.pytorch.values import Values
@@ -39,10 +39,22 @@ class Step:
     training: bool
     optimizer: str | None
     autocast: torch.dtype | None
+    narrowed: bool = False  # FP32 weights and inputs are taken as BF16
 
 
 def dispatch(module: nn.Module, step: Step) -> Kernels:
-    source, run = type(module).__name__, _Run(step)
+    source, run = type(module).__name__, _ran(module, step)
+    table, lifetimes = run.rows.table(), run.lifetimes()
+    if table.is_empty():
+        raise GpuwhyError(
+            f"{source} launches no kernel on these inputs: they are empty, or it only takes views of them."
+        )
+    memory = memory_of(lifetimes, _in_16_bits(module, step) if lifetimes.weights_dtype == torch.float32 else ())
+    return Kernels(table, source=source, notes=tuple(_notes(run, source)), memory=memory)
+
+
+def _ran(module: nn.Module, step: Step) -> "_Run":
+    run = _Run(step)
     with torch.inference_mode(False), torch.set_grad_enabled(step.training), _on_stand_in_device():
         run.prepare(module)
         try:
@@ -51,11 +63,20 @@ def dispatch(module: nn.Module, step: Step) -> Kernels:
         except GpuwhyError:
             raise
         except Exception as error:
-            raise GpuwhyError(_failure(f"{source}.{run.rows.scopes[-1]}".rstrip("."), error)) from error
-    table = run.rows.table()
-    if table.is_empty():
-        raise GpuwhyError(f"{source} launches no kernel on these inputs: it only takes views of them.")
-    return Kernels(table, source=source, notes=tuple(_notes(run, source)), memory=memory_of(run.lifetimes()))
+            place = f"{type(module).__name__}.{run.rows.scopes[-1]}".rstrip(".")
+            raise GpuwhyError(_failure(place, error)) from error
+    return run
+
+
+def _in_16_bits(module: nn.Module, step: Step) -> Iterator[tuple[str, Lifetimes]]:
+    """Only a run shows what a model keeps in FP32 even so. A way that it fails in is not offered."""
+    ways = (
+        {"autocast to 16 bits": replace(step, autocast=torch.bfloat16)} if not step.autocast and step.training else {}
+    )
+    ways["16-bit weights and activations"] = replace(step, autocast=None, narrowed=True)
+    for change, narrower in ways.items():
+        with suppress(GpuwhyError):
+            yield change, _ran(module, narrower).lifetimes()
 
 
 class _Run:
@@ -69,7 +90,8 @@ class _Run:
 
     def prepare(self, module: nn.Module) -> None:
         given = module, self._step.inputs, dict(self._step.keyword_inputs)
-        self._twin, self._inputs, self._keyword_inputs = StandIns(self._mode, self._allocations).of(given)
+        stand_ins = StandIns(self._mode, self._allocations, narrowed=self._step.narrowed)
+        self._twin, self._inputs, self._keyword_inputs = stand_ins.of(given)
         self._twin.train(self._step.training)
         self._follow_modules()
         for tensor in (*self._twin.parameters(), *self._twin.buffers()):
@@ -105,8 +127,8 @@ class _Run:
 
     def lifetimes(self) -> Lifetimes:
         self._allocations.close()
-        moments = self._allocations.moment + 1
-        return Lifetimes(self._allocations.all, moments, self._backward_start, self._calls, self._batch)
+        allocations = [*self._allocations.all, workspaces(training=self._step.training)]
+        return Lifetimes(allocations, self._allocations.moment + 1, self._backward_start, self._calls, self._batch)
 
     def _adapt(self, layer: nn.Module) -> None:
         if isinstance(layer, nn.TransformerEncoder):
@@ -116,8 +138,7 @@ class _Run:
                 raise GpuwhyError(
                     f"An embedding's sparse gradients depend on the values of its ids. {_PROFILE_INSTEAD}"
                 )
-            # Quantizers leave these as they are.
-            self._allocations.of(layer.weight).stays_wide = layer.weight.dtype != torch.float32
+            self._allocations.of(layer.weight).is_embedding = True
 
     def _mark_caches(self, holder: Any) -> None:
         for path, tensor in named_tensors(holder):

@@ -19,16 +19,18 @@ _PLAIN = (bool, int, float, str, type(None))
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 
-def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, *, requires_grad: bool = False) -> FakeTensor:
-    shell = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+def fake_like(
+    tensor: torch.Tensor, mode: FakeTensorMode, dtype: torch.dtype | None = None, *, requires_grad: bool = False
+) -> FakeTensor:
+    shell = torch.empty_strided(tensor.shape, tensor.stride(), dtype=dtype or tensor.dtype, device="meta")
     return FakeTensor(mode, shell.requires_grad_(requires_grad), DEVICE)
 
 
 class StandIns:
     """Copies modules, tensors and what holds them. Other objects are shared, since many cannot be copied."""
 
-    def __init__(self, mode: FakeTensorMode, allocations: Allocations) -> None:
-        self._mode, self._allocations = mode, allocations
+    def __init__(self, mode: FakeTensorMode, allocations: Allocations, *, narrowed: bool) -> None:
+        self._mode, self._allocations, self._narrowed = mode, allocations, narrowed
         self._made: dict[int, tuple[Any, Any]] = {}  # the original is kept so that its id is not reused
 
     def of(self, value: Any) -> Any:
@@ -103,7 +105,8 @@ class StandIns:
             twin = tensor.to(DEVICE, copy=True)
             self._allocations.of(twin).values = "known"
             return twin
-        fake = fake_like(tensor, self._mode, requires_grad=tensor.requires_grad)
+        dtype = torch.bfloat16 if self._narrowed and tensor.dtype == torch.float32 else None
+        fake = fake_like(tensor, self._mode, dtype, requires_grad=tensor.requires_grad)
         if isinstance(tensor, torch.nn.Parameter):
             fake._is_param = True  # how a tensor subclass passes for a Parameter
         self._allocations.of(fake)

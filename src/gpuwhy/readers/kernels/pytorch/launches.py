@@ -141,6 +141,7 @@ def _matmul(launch: Launch, arguments: tuple[Any, ...], given: dict[str, Any]) -
     name = launch.name.removesuffix("_")
     left, right = arguments[LEFT_FACTORS[name] :][:2]
     launch.columns = _factors(left, right) | matmul_product(left.shape, right.shape)._asdict()
+    launch.sums_batch = name == "mm" and launch.columns["layout"] == "tn"
     if launch.name not in ("addmm", "baddbmm") or not given.get("beta", 1):
         return [launch]
     if name == "addmm" and arguments[0].shape in (right.shape[-1:], (1, right.shape[-1])):
@@ -156,6 +157,7 @@ def _grouped(launch: Launch, arguments: tuple[Any, ...], _: dict[str, Any]) -> l
     unread_bytes = size_bytes([of_experts]) * (1 - shape.batch / len(of_experts))
     moved_bytes = size_bytes([*launch.reads, *launch.writes]) - unread_bytes
     launch.columns = _factors(left, right) | shape._asdict() | {"bytes": moved_bytes}
+    launch.sums_batch = left.dim() == right.dim() == 2
     if left.dtype not in (torch.float16, torch.float32):
         return [launch]
     # CUDA has no grouped kernel for these, and loops over the experts.
@@ -207,7 +209,7 @@ def _in_part(launch: Launch) -> list[Launch]:
         launch.columns = {"bytes": 2 * size_bytes(reads[2:])}
     elif name in PADDINGS:
         launch.columns = _stream_columns(reads[0], None if "embedding" in name else "strided")
-        launch.columns["bytes"] = 2 * size_bytes(reads)
+        launch.columns["bytes"], launch.sums_batch = 2 * size_bytes(reads), "embedding" in name
     else:
         launch.columns = {"bytes": size_bytes(reads[1:]) + 2 * size_bytes(reads[1:][-1:])}
         return [launch] if name.endswith("_") else [Launch("clone", "copy", reads[:1], result), launch]

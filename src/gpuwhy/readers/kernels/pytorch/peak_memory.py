@@ -1,8 +1,8 @@
 """The peak of a run's memory, and what it would be with a smaller batch, checkpointing or narrower numbers."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
@@ -10,8 +10,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gpuwhy.model.memory import Memory, Variant
+from gpuwhy.model.devices import all_devices
+from gpuwhy.model.memory import Memory, Variant, usable_mib
 from gpuwhy.readers.kernels.pytorch.allocations import Allocation, Part
+from gpuwhy.readers.kernels.pytorch.autocast import HALF
 
 _MIB = 2**20
 _WORKSPACE_BYTES = 33 * _MIB  # cuBLAS's on an H100, for each thread; the backward pass has a thread of its own
@@ -33,17 +35,30 @@ class Lifetimes(NamedTuple):
     calls: Sequence[Call]
     batch: int | None
 
+    @property
+    def weights_dtype(self) -> torch.dtype | None:
+        """That of most of their bytes."""
+        sizes: Counter[torch.dtype | None] = Counter()
+        for allocation in self.allocations:
+            sizes[allocation.dtype] += allocation.size_bytes * (allocation.part == "weights")
+        return max(sizes, key=sizes.__getitem__) if sizes.total() else None
 
-def memory_of(run: Lifetimes) -> Memory:
-    workspaces = Allocation(_WORKSPACE_BYTES * (1 if run.backward_start is None else 2), 0)
-    run = run._replace(allocations=[*run.allocations, workspaces])
+
+def workspaces(*, training: bool) -> Allocation:
+    return Allocation(_WORKSPACE_BYTES * (1 + training), 0)
+
+
+def memory_of(run: Lifetimes, in_16_bits: Iterable[tuple[str, Lifetimes]]) -> Memory:
+    """`in_16_bits` runs the module again, so it is drawn on only if some GPU is too small for the work as given."""
     parts = {
         f"{part}_mib": _in_use_mib([a for a in run.allocations if a.part == part], run.moments)
         for part in get_args(Part)
     }
     peak = np.sum([*parts.values()], axis=0).argmax()
     as_given = _variant("as_given", "", run.allocations, run)
-    others = (*_checkpointing(run), *_lower_precision(run))
+    others = [*_checkpointing(run), *_with_8_bit_weights(run)]
+    if as_given.peak_mib() > min(map(usable_mib, all_devices())):
+        others += [_variant("lower_precision", change, rerun.allocations, rerun) for change, rerun in in_16_bits]
     saving = (variant for variant in others if variant.peak_mib() < (1 - _LEAST_SAVING) * as_given.peak_mib())
     return Memory(**{name: float(in_use[peak]) for name, in_use in parts.items()}, variants=(as_given, *saving))
 
@@ -105,19 +120,13 @@ def _recomputed(run: Lifetimes, calls: Sequence[Call], backward_start: int) -> I
         yield from (replace(allocation, given_back=max(allocation.given_back or 0, done)) for allocation in inputs[at])
 
 
-def _lower_precision(run: Lifetimes) -> Iterator[Variant]:
-    weights: dict[torch.dtype | None, int] = defaultdict(int)
-    for allocation in run.allocations:
-        weights[allocation.dtype] += allocation.size_bytes * (allocation.part == "weights")
-    commonest = max(weights, key=weights.__getitem__)
-    if commonest == torch.float32:
-        change, parts = "16-bit weights and activations", get_args(Part)
-    elif commonest in (torch.float16, torch.bfloat16) and run.backward_start is None:
-        change, parts = "8-bit weights", ("weights",)
-    else:
-        return
-    narrower = [
-        replace(a, size_bytes=a.size_bytes // 2) if a.dtype == commonest and a.part in parts and not a.stays_wide else a
-        for a in run.allocations
-    ]
-    yield _variant("lower_precision", change, narrower, run)
+def _with_8_bit_weights(run: Lifetimes) -> Iterator[Variant]:
+    """Quantizers leave embeddings as they are."""
+    if run.backward_start is None and run.weights_dtype in HALF:
+        narrower = [
+            replace(a, size_bytes=a.size_bytes // 2)
+            if a.part == "weights" and a.dtype in HALF and not a.is_embedding
+            else a
+            for a in run.allocations
+        ]
+        yield _variant("lower_precision", "8-bit weights", narrower, run)

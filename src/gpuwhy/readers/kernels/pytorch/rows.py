@@ -29,6 +29,7 @@ class Launch:
     writes: Sequence[Tensor]
     columns: dict[str, Any] = field(default_factory=dict)
     workspace_bytes: int = 0
+    sums_batch: bool = False  # as for a weight's gradient, whose size is the same at any batch
 
 
 def strided(tensor: Tensor) -> Strided:
@@ -115,6 +116,5 @@ class Rows:
             block.reads.append(self.allocations.moment)
         for block in written:
             block.writer, block.readers = index, []
-            block.grows |= grows and block.part == "activations"
-            block.stays_wide |= launch.op == "softmax"
+            block.grows = not launch.sums_batch and (block.grows or (grows and block.part == "activations"))
         return earlier
