@@ -18,7 +18,7 @@ def machine(tmp_path_factory):
         pytest.skip("needs Linux and a C compiler for the NVML stand-in")
     folder, numbers = tmp_path_factory.mktemp("standin"), itertools.count()
     libraries = {old: standin.build_library(folder / f"old-{old}", old_driver=old) for old in (False, True)}
-    hidden = ("CUDA_", "SLURM_", "GPUWHY_MARKS")
+    hidden = ("CUDA_", "SLURM_", "GPUWHY_MARKS", "GPUWHY_PROBE")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
 
     def environment(*gpus, old_driver=False, **more):

@@ -55,7 +55,9 @@ def analyse(
 
     longest = {gpu.label: gpu for gpu in sorted(traced, key=lambda gpu: gpu.duration_s)}
     gpus = tuple(_with_trace(gpu, longest.get(gpu.label)) for gpu in sampled.values())
-    whole = RuleInput(telemetry, gpus, options)
+    is_probed = log is not None and not log.stacks.is_empty()
+    lines, line_notes = _probed_lines(log, sampled, spans_s) if log and is_probed else ((), [])
+    whole = RuleInput(telemetry, gpus, options, lines=lines)
     closer = RuleInput(_NO_SAMPLES, tuple(traced), options, {gpu.label: gpu for gpu in gpus})
     findings = costliest_first(apply_rules(whole, closer))
 
@@ -65,7 +67,9 @@ def analyse(
         telemetry = _with_windows(telemetry, unsampled, trace)
     everything, run = Group(gpus), RuleInput(telemetry, gpus, options)
     findings, trace_notes = in_own_tools(findings, trace_notes, run)
-    lines = _traced_lines(traced, closer) if traced else ()
+    if traced and not is_probed:  # the probe saw the whole run, and with no profiler in the way
+        lines = _traced_lines(traced, closer)
+        line_notes = [_BY_FUNCTION] if lines else []
     return Diagnosis(
         verdict=headline(run, findings),
         source=telemetry.source,
@@ -75,7 +79,7 @@ def analyse(
         budget_s=everything.budget_s,
         budget_j=everything.budget_j,
         findings=findings,
-        notes=(*telemetry.notes, *trace_notes, *([_BY_FUNCTION] if lines else []), *(notes_on(whole) if log else ())),
+        notes=(*telemetry.notes, *trace_notes, *line_notes, *(notes_on(whole) if log else ())),
         lines=lines,
         telemetry=telemetry,
     )
@@ -156,6 +160,14 @@ def _look_closer(
         options = replace(options, tflops=None, device=next(iter(sampled.values())).hardware.device)
     gpus, more_notes = diagnose_traced([one.traced for one in placed], labels, options)
     return gpus, [*trace.notes, *dict.fromkeys(notes), *more_notes]
+
+
+def _probed_lines(
+    log: Telemetry, sampled: dict[int, GpuDiagnosis], spans_s: Spans
+) -> tuple[tuple[SourceLine, ...], list[Note]]:
+    from gpuwhy.analysis.lines.sampled import sampled_lines
+
+    return sampled_lines(log, sampled, spans_s)
 
 
 def _traced_lines(traced: Sequence[GpuDiagnosis], closer: RuleInput) -> tuple[SourceLine, ...]:

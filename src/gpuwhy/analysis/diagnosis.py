@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
+from gpuwhy.model.stacks import Stack
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.samples.hardware import Hardware
@@ -204,6 +205,8 @@ class SourceLine:
     advice: str
     gpus: tuple[str, ...] = ()  # their labels
     ranks: tuple[int, ...] = ()
+    # `idle_s` by stack, for the flame graph
+    stacks: tuple[tuple[Stack, float], ...] = field(default=(), metadata=NOT_IN_JSON, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

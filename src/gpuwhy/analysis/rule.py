@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, SourceLine
 from gpuwhy.analysis.gpu_groups import Group, is_snapshot, is_worth_telling
 from gpuwhy.analysis.options import Options
 from gpuwhy.model.telemetry import Telemetry
@@ -19,6 +19,7 @@ class RuleInput:
     every_gpu: tuple[GpuDiagnosis, ...]  # of samples: in the order of `telemetry.gpus`
     options: Options
     sampled: Mapping[str, GpuDiagnosis] = field(default_factory=dict)  # of traces: the whole run's, by label
+    lines: tuple[SourceLine, ...] = ()  # of samples: from the probe
 
     @cached_property
     def gpus(self) -> tuple[GpuDiagnosis, ...]:

@@ -63,7 +63,7 @@ class Window:
         start_s, end_s = self.bounds_s(length_s := float(time_s.max()), telemetry.start_unix_s)
         spans = _marked(telemetry, self.phase) if self.phase is not None else [(-math.inf, math.inf)]
         spans = [(max(start, start_s), min(end, end_s)) for start, end in spans if start < end_s and end > start_s]
-        if start_s >= end_s or not _inside(time_s, spans).any():
+        if start_s >= end_s or not inside(time_s, spans).any():
             began = telemetry.start_unix_s and f", from {datetime.fromtimestamp(telemetry.start_unix_s, UTC):%FT%T}"
             raise GpuwhyError(f"{_name(telemetry)} has no sample {self}. It lasts {duration(length_s)}{began or ''}.")
         return spans
@@ -72,10 +72,10 @@ class Window:
 def narrowed(telemetry: Telemetry, window: Window, spans_s: Spans) -> tuple[Telemetry, list[int]]:
     """With its times as they were, and the old positions of the GPUs that still have samples."""
 
-    def inside(table: pl.DataFrame) -> pl.DataFrame:
-        return table.filter(_inside(table["time_s"].to_numpy(), spans_s))
+    def within(table: pl.DataFrame) -> pl.DataFrame:
+        return table.filter(inside(table["time_s"].to_numpy(), spans_s))
 
-    samples = inside(telemetry.samples)
+    samples = within(telemetry.samples)
     kept = sorted(samples["gpu"].unique())
 
     def renumbered(table: pl.DataFrame) -> pl.DataFrame:
@@ -89,15 +89,16 @@ def narrowed(telemetry: Telemetry, window: Window, spans_s: Spans) -> tuple[Tele
         telemetry,
         gpus=tuple(telemetry.gpus[at] for at in kept),
         samples=renumbered(samples),
-        instances=renumbered(inside(telemetry.instances)),
-        processes=renumbered(inside(telemetry.processes)),
-        owners=renumbered(inside(telemetry.owners)),
-        host=inside(telemetry.host),
+        instances=renumbered(within(telemetry.instances)),
+        processes=renumbered(within(telemetry.processes)),
+        owners=renumbered(within(telemetry.owners)),
+        stacks=renumbered(within(telemetry.stacks)),
+        host=within(telemetry.host),
         notes=(Note("narrowed", message), *telemetry.notes),
     ), kept
 
 
-def _inside(time_s: np.ndarray, spans_s: Spans) -> np.ndarray:
+def inside(time_s: np.ndarray, spans_s: Spans) -> np.ndarray:
     edges_s = np.array(spans_s, dtype=np.float64).ravel() - 1e-6  # a stamp of 0.3 s may be a hair under it
     return np.asarray(np.searchsorted(edges_s, time_s, side="right") % 2 == 1)
 

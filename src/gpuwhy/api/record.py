@@ -77,16 +77,20 @@ def record(
     interval_s: float = DEFAULT_INTERVAL_S,
     overwrite: bool = False,
     profiling: bool = True,
+    probe: bool = True,
 ) -> Iterator[Run]:
     """Record the GPUs while the block runs: `with gpuwhy.record() as run: ...`, then `print(run.diagnosis)`.
 
     With a `path` the recording is kept there. With no driver the block still runs, after a warning.
-    `profiling=False` leaves the performance counters to a profiler such as Nsight.
+    `profiling=False` leaves the performance counters to a profiler such as Nsight. `probe=False` samples no Python
+    stacks, so the diagnosis names no source lines.
     """
     from gpuwhy.recorder.session import Session
 
     program = Path(sys.executable).name
-    settings = Settings(interval_s, profiling=profiling, program=program, job_pid=os.getpid(), overwrite=overwrite)
+    settings = Settings(
+        interval_s, profiling=profiling, program=program, job_pid=os.getpid(), probe=probe, overwrite=overwrite
+    )
     warn = partial(warnings.warn, category=RuntimeWarning, stacklevel=5)  # at the user's `with`
     session = Session(None if path is None else Path(path), warn)
     with session.recording(settings, inputs=sys.argv[:1]):

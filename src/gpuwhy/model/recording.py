@@ -11,6 +11,7 @@ ROW_END = ";"  # tells a whole row from one that was cut inside its last cell
 
 # What costs the driver or the host more than microseconds is read no more often than this.
 SLOW_INTERVAL_S = 1.0
+MOST_FRAMES = 30_000
 
 POLL_FIELDS = ("gpu_util_pct", "mem_util_pct", "sm_clock_mhz", "power_w", "clock_events")
 STATUS_FIELDS = (
@@ -76,6 +77,9 @@ TABLES: dict[str, tuple[str, ...]] = {
     "instance_profile": ("gpu", "instance", *ENGINE_FIELDS),
     "process": ("gpu", "pid", "name", "gpu_util_pct", "mem_used_mib", "in_job"),
     "host": HOST_COLUMNS,
+    "frame": ("id", "caller", "file", "line", "function", "in_loop", "source"),
+    "stacks": ("gpu", "pid", "rank", "samples", "span_ms", "busy_ms", "stacks", "empty_ms", "unsure_ms"),
+    "exit": ("status",),
     "mark": ("name",),
     "late": ("polls",),
     "note": ("code", "message"),

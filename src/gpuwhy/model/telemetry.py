@@ -1,5 +1,6 @@
 """Telemetry: samples over time, whether recorded, imported or simulated."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from gpuwhy.model.result import Note
+from gpuwhy.model.stacks import Stack
 
 SAMPLE_KEYS: dict[str, Any] = {"gpu": pl.UInt32, "time_s": pl.Float64}
 INSTANCE_KEYS: dict[str, Any] = {**SAMPLE_KEYS, "instance": pl.String, "profile": pl.String}
@@ -19,12 +21,24 @@ PROCESS_COLUMNS: dict[str, Any] = {
     "in_job": pl.Boolean,  # null where no job is known, or its process ids cannot be matched
 }
 OWNER_KEYS: dict[str, Any] = {**SAMPLE_KEYS, "instance": pl.String}
+STACK_COLUMNS: dict[str, Any] = {
+    **SAMPLE_KEYS,
+    "pid": pl.Int64,
+    "rank": pl.Int64,
+    "samples": pl.Int64,
+    "span_s": pl.Float64,  # up to `time_s`
+    "busy_s": pl.Float64,  # of it, with work in the default stream
+    "stacks": pl.List(pl.Int64),  # keys of `Telemetry.frames`, for the rest of it
+    "empty_s": pl.List(pl.Float32),  # each one's time with the stream empty
+    "unsure_s": pl.List(pl.Float32),  # and with the stream unseen
+}
 # Telemetry's tables, with the columns that each always has.
 TABLES: dict[str, dict[str, Any]] = {
     "samples": SAMPLE_KEYS,
     "instances": INSTANCE_KEYS,
     "processes": PROCESS_COLUMNS,
     "owners": OWNER_KEYS,
+    "stacks": STACK_COLUMNS,
     "host": {"time_s": pl.Float64},
     "marks": {"time_s": pl.Float64, "name": pl.String},
 }
@@ -67,6 +81,10 @@ class Telemetry:
     interval_s: float | None = None  # the interval assumed or given for a log without timestamps
     simulated: bool = False
     local_time: bool = False  # the log's timestamps had no zone, so `start_unix_s` may be off by one
+    # Where the recorded job's Python was: one row per process and stretch of time.
+    stacks: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=STACK_COLUMNS))
+    frames: Mapping[int, Stack] = field(default_factory=dict, repr=False)
+    exit_status: int | None = None  # of the command under `gpuwhy run`, or minus the signal that ended it
 
     def samples_of(self, gpu: int) -> pl.DataFrame:
         """The rows of the GPU at this position in `gpus`, without copying them."""

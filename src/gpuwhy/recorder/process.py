@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from gpuwhy.recorder.settings import Settings
 
-STARTED, FAILED, STOP = "gpuwhy started", "gpuwhy failed: ", "stop"
+STARTED, FAILED, EXITED, STOP = "gpuwhy started", "gpuwhy failed: ", "exited ", "stop"
 START_TIMEOUT_S = 20.0  # without persistence mode the driver takes a second or two for each GPU
 STOP_TIMEOUT_S = 5.0
 
@@ -27,6 +28,7 @@ class RecorderProcess:
         self.started = False
         self.failure: str | None = None
         self.mailbox: str | None = None
+        self.probe_folder: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._settled = threading.Event()
         self._last_words = ""
@@ -44,6 +46,9 @@ class RecorderProcess:
     def follow(self, job_pid: int) -> None:
         self._send(str(job_pid))
 
+    def job_exited(self, status: int) -> None:
+        self._send(f"{EXITED}{status}")
+
     def stop(self) -> None:
         if process := self._process:
             self._send(STOP)
@@ -60,11 +65,14 @@ class RecorderProcess:
                 process.stdin.close()
         if self.mailbox:
             Path(self.mailbox).unlink(missing_ok=True)
+        if self.probe_folder:
+            shutil.rmtree(self.probe_folder, ignore_errors=True)
 
     def _launch(self, descriptor: int, settings: Settings) -> None:
-        with suppress(OSError):  # with no room for it, only the marks are lost
+        with suppress(OSError):  # with no room for it, only the marks and the stacks are lost
             mailbox_descriptor, self.mailbox = tempfile.mkstemp(prefix="gpuwhy-", suffix=".marks")
             os.close(mailbox_descriptor)
+            self.probe_folder = tempfile.mkdtemp(prefix="gpuwhy-", suffix=".probe") if settings.probe else None
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _MAIN, str(Path(__file__).parents[2])],
             bufsize=0,
@@ -75,7 +83,7 @@ class RecorderProcess:
         )
         self._messages = self._process.stderr
         self._listener.start()
-        self._send(json.dumps(asdict(replace(settings, mailbox=self.mailbox))))
+        self._send(json.dumps(asdict(replace(settings, mailbox=self.mailbox, probe_folder=self.probe_folder))))
 
     def _send(self, line: str) -> None:
         if self._process and self._process.stdin and self._process.poll() is None:

@@ -1,12 +1,13 @@
 """The recorder as a process of its own, where neither a crash in the driver nor the job's GIL can reach the other.
 
-Standard input brings the settings, then perhaps the job's process id, then STOP. The recording goes to standard
-output. Standard error carries STARTED, and FAILED with a message.
+Standard input brings the settings, then perhaps the job's process id and EXITED with its status, then STOP. The
+recording goes to standard output. Standard error carries STARTED, and FAILED with a message.
 """
 
 import json
 import os
 import select
+import shutil
 import signal
 import sys
 import threading
@@ -14,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.recorder.process import FAILED, STARTED, STOP
+from gpuwhy.recorder.process import EXITED, FAILED, STARTED, STOP
 from gpuwhy.recorder.sampler import Sampler
 from gpuwhy.recorder.settings import Settings
 
@@ -41,6 +42,8 @@ def main() -> None:
     finally:
         if settings.mailbox:
             Path(settings.mailbox).unlink(missing_ok=True)
+        if settings.probe_folder:
+            shutil.rmtree(settings.probe_folder, ignore_errors=True)
 
 
 def _obey(sampler: Sampler, parent: int) -> None:
@@ -49,7 +52,10 @@ def _obey(sampler: Sampler, parent: int) -> None:
         if select.select([sys.stdin], [], [], PARENT_CHECK_S)[0]:
             if (line := _read_line()) in ("", STOP):
                 break
-            sampler.job.follow(int(line))
+            if line.startswith(EXITED):
+                sampler.job_exited(int(line.removeprefix(EXITED)))
+            else:
+                sampler.job.follow(int(line))
     sampler.stop.set()
     threading.Event().wait(LONGEST_ENDING_S)
     os._exit(1)  # stuck in the driver or on the disk, perhaps with nobody left to kill it

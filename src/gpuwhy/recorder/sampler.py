@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from gpuwhy import __version__
@@ -54,6 +55,9 @@ class Sampler:
         if all(source.lost for source in self._sources):
             raise GpuwhyError("The recording stopped because every GPU was lost. What came before is kept.")
 
+    def job_exited(self, status: int) -> None:
+        self._writer.add("exit", {"status": status})
+
     def stop_soon(self) -> None:
         """For signal handlers, which may interrupt this thread while it holds the event's lock."""
         threading.Thread(target=self.stop.set, daemon=True).start()
@@ -88,6 +92,8 @@ class Sampler:
         needing_dcgm = {s.position: s.device for s in self._sources if settings.profiling and not s.has_gpm}
         dcgm = DcgmSource(needing_dcgm, self._writer)
         works = {"status": self._status_loop, "host": self._host_loop, "dcgm": dcgm.run, "writer": self._flush_loop}
+        if settings.probe_folder:
+            works["probe"] = partial(self._probe_loop, settings.probe_folder)
         threads = [threading.Thread(target=self._guarded, args=item, daemon=True) for item in works.items()]
         for thread in threads:
             thread.start()
@@ -142,6 +148,11 @@ class Sampler:
             self._writer.add("host", host.read())
             if self._settings.job_pid is not None and self.job.has_ended():
                 self.stop.set()
+
+    def _probe_loop(self, folder: str) -> None:
+        from gpuwhy.recorder.sources.stacks.source import StackSource
+
+        StackSource(folder, [source.device for source in self._sources], self.job, self._writer).run(self.stop)
 
     def _flush_loop(self) -> None:
         while not self.stop.wait(FLUSH_INTERVAL_S):

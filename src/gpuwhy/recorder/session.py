@@ -13,6 +13,7 @@ from pathlib import Path
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.output_file import RECORDING, cannot_write, check_output
 from gpuwhy.recorder.mailbox import announced
+from gpuwhy.recorder.probe_start import probing
 from gpuwhy.recorder.process import RecorderProcess
 from gpuwhy.recorder.run_command import check_runnable, files_named, run_command
 from gpuwhy.recorder.settings import Settings
@@ -37,7 +38,10 @@ class Session:
         program = Path(command[0]).name
         settings = replace(settings, program=program, profiling=settings.profiling and program not in _PROFILERS)
         with self.recording(settings, inputs=[*files_named(command), "-"]) as recorder:
-            return run_command(command, recorder.follow if recorder else lambda _pid: None)
+            status = run_command(command, recorder.follow if recorder else lambda _pid: None)
+            if recorder:
+                recorder.job_exited(status)
+            return status
 
     @contextmanager
     def recording(self, settings: Settings, inputs: Sequence[str]) -> Iterator[RecorderProcess | None]:
@@ -49,7 +53,7 @@ class Session:
             yield None
             return
         try:
-            with announced(recorder.mailbox):
+            with announced(recorder.mailbox), probing(recorder.probe_folder, this_process=settings.job_pid == owner):
                 yield recorder
         finally:
             if os.getpid() == owner:  # a fork that leaves the block must not end its parent's recording

@@ -17,6 +17,8 @@ class Settings:
     program: str | None = None  # its name alone: arguments may hold secrets
     job_pid: int | None = None
     mailbox: str | None = None  # where marks arrive
+    probe: bool = False  # sample the job's Python stacks
+    probe_folder: str | None = None  # where those arrive
     overwrite: bool = False  # empty the file first, once it is sure that there is something to record
 
     def __post_init__(self) -> None:

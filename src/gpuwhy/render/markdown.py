@@ -11,6 +11,7 @@ from gpuwhy.model.result import Note, Result
 from gpuwhy.model.words import counted, duration, energy, gpus_called, money, percent, printable
 from gpuwhy.render.chart_data.overview import odd_first
 from gpuwhy.render.wording import comparison as rows
+from gpuwhy.render.wording.lines import line_rows, lines_title
 from gpuwhy.render.wording.sources import file_names
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     gpus, total_s = odd_first(diagnosis), diagnosis.budget_s.total()
     extent = f"{duration(max(gpu.duration_s for gpu in gpus))}, {counted(len(gpus), 'GPU')}"
     yield f"From {_text(file_names(diagnosis.source))}: {extent}{', simulated' if diagnosis.simulated else ''}."
+    yield from _source_lines(diagnosis)
     yield _table(
         ("GPU", "Model", "Bottleneck", "Limiters", "Score", "Energy"),
         (
@@ -60,6 +62,16 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
         rate = f" ({money(cost.lost_per_day)} a day at this rate)" if cost.lost else ""
         yield f"**Cost:** {money(cost.total)}, of which {money(cost.lost)} was lost{rate}"
     yield from _findings(diagnosis, "Findings")
+
+
+def _source_lines(diagnosis: Diagnosis) -> Iterator[str]:
+    if found := line_rows(diagnosis):
+        yield f"**{lines_title(diagnosis)}:**"
+        yield "\n".join(
+            f"- **{percent(row.line.share)}** {_code(row.place)} {_code(row.code)}: {_text(row.doing)}."
+            + (f"  \n  *Try:* {_prose(row.advice)}" if row.advice else "")
+            for row in found
+        )
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
@@ -121,6 +133,13 @@ def _text(text: str, longest: int = _LONGEST_TEXT) -> str:
     """Shown as it is, whatever it holds. Never put at the start of a line."""
     text = printable(text if len(text) <= longest else f"{text[:longest]}...")
     return _AUTOMATIC.sub("&#8288;", _MARKUP.sub(r"\\\g<0>", text))
+
+
+def _code(text: str) -> str:
+    """Between more backticks than it holds in a row."""
+    text = printable(text[:_LONGEST_TEXT])
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
 def _prose(text: str) -> str:

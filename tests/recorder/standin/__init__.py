@@ -1,4 +1,4 @@
-"""Builds and scripts the stand-ins for NVML and dcgmi. Every reading is invented.
+"""Builds and scripts the stand-ins for NVML, CUDA and dcgmi. Every reading is invented.
 
 A GPU is a dict of the keys in nvml.c. A value is a number, or {from_s: number} for one that changes.
 """
@@ -19,6 +19,7 @@ IDLE_T4 |= {"process_util": 1}
 BUSY = IDLE_T4 | {"util": 98, "mem_util": 30, "clock": 1590, "power": 58, "temp": 62, "used": 6000, "events": 0}
 POWER_CAPPED = BUSY | {"util": 100, "mem_util": 45, "clock": 780, "power": 69.5, "events": 4, "pcie": 20}
 STARVED = BUSY | {"period": 0.5, "duty": 0.3}
+FOLLOWING = BUSY | {"window": 0.2, "mem_util": 0}  # as busy as the job keeps the CUDA stand-in
 GPM = BUSY | {"model": 2, "clock": 1980, "max_clock": 1980, "power": 520, "limit": 700, "total": 81559, "pcie": 100}
 GPM |= {"gpm": 1, "sm": 90, "tensor": 4, "dram": 70}
 MIG = {key: value for key, value in GPM.items() if key not in ("util", "mem_util", "process_util")}
@@ -33,6 +34,7 @@ def build_library(folder, *, old_driver=False):
     folder.mkdir(parents=True, exist_ok=True)
     flags = ["-O1", "-shared", "-fPIC", *["-DOLD_DRIVER"] * old_driver]
     subprocess.run([COMPILER, *flags, "-o", folder / "libnvidia-ml.so.1", HERE / "nvml.c", "-lm"], check=True)
+    subprocess.run([COMPILER, *flags, "-o", folder / "libcuda.so.1", HERE / "cuda.c"], check=True)
     return folder
 
 

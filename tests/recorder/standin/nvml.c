@@ -1,8 +1,9 @@
 /* A scripted stand-in for libnvidia-ml.so.1. Every reading is invented.
  *
- * The folder $STANDIN holds two files:
+ * The folder $STANDIN holds these files:
  *   script      lines of "GPU KEY FROM_S VALUE". A key that a GPU lacks is not supported.
  *   processes   lines of "GPU INSTANCE PID MIB UTIL", read at every call, so that a job can add itself.
+ *   work        lines of "GPU FROM_S TO_S" in Unix time, from cuda.c. They give the utilization of a GPU with a `window`.
  * Built with -DOLD_DRIVER, it lacks the functions that a driver of 2020 lacks.
  */
 #include <math.h>
@@ -20,7 +21,7 @@ enum { MOST_GPUS = 8, MOST_STEPS = 8, MOST_INSTANCES = 7, MOST_PROCESSES = 32, B
 
 #define KEYS(X) X(model) X(util) X(mem_util) X(clock) X(max_clock) X(power) X(idle_power) X(limit) X(temp) X(used) \
   X(total) X(events) X(period) X(duty) X(gpm) X(sm) X(tensor) X(dram) X(mig) X(pcie) X(buffered_power) X(energy) \
-  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay) X(xid)
+  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay) X(xid) X(window)
 #define AS_ENUM(name) K_##name,
 #define AS_TEXT(name) #name,
 enum key { KEYS(AS_ENUM) KEY_COUNT };
@@ -59,9 +60,20 @@ static double scripted(int gpu, enum key key, double at_s) {
   return value;
 }
 
+/* The work in the last whole window, as a driver reports it. */
+static double worked_pct(int gpu, double at_s, double window_s) {
+  double end_s = start_us / 1e6 + floor(at_s / window_s + 1e-6) * window_s, busy_s = 0, from_s, to_s;
+  FILE *file = open_in_folder("work");
+  for (int own; file && fscanf(file, "%d %lf %lf", &own, &from_s, &to_s) == 3;)
+    if (own == gpu) busy_s += fmax(0, fmin(to_s, end_s) - fmax(from_s, end_s - window_s));
+  if (file) fclose(file);
+  return round(fmin(100, 100 * busy_s / window_s));
+}
+
 /* The scripted value, except in the idle part of each period. */
 static double value_at(int gpu, enum key key, double at_s) {
   double value = scripted(gpu, key, at_s), period_s = scripted(gpu, K_period, at_s);
+  if (key == K_util && scripted(gpu, K_window, at_s) > 0) return worked_pct(gpu, at_s, scripted(gpu, K_window, at_s));
   if (isnan(value) || !(period_s > 0) || fmod(at_s, period_s) < period_s * scripted(gpu, K_duty, at_s)) return value;
   if (key == K_power) return scripted(gpu, K_idle_power, at_s);
   return key == K_util || key == K_mem_util || key == K_sm || key == K_tensor || key == K_dram ? 0 : value;

@@ -60,13 +60,21 @@ class Charge:
 def charges_of(stacks: Iterable[IdleStack]) -> list[Charge]:
     """For one feeder. A stack that holds only PyTorch and the standard library is charged to nobody."""
     charges = _with_collections_together([charge for stack in stacks if (charge := _innermost(stack))])
+    # The launches in a line that mostly waits are part of that wait's cost, so they stay with it.
+    waiting_s: dict[Frame, float] = defaultdict(float)
+    for charge in charges:
+        waiting_s[charge.frame] += -charge.seconds if _is_diffuse(charge) else charge.seconds
     for depth in range(max((len(charge.frames) for charge in charges), default=0) - 1, 0, -1):
         under: dict[Hashable, list[Charge]] = defaultdict(list)
         for at, charge in enumerate(charges):
-            can_move = len(charge.frames) > depth and _is_diffuse(charge)
+            can_move = len(charge.frames) > depth and _is_diffuse(charge) and waiting_s[charge.frame] <= 0
             under[(charge.frames[:depth], charge.cause) if can_move else at].append(charge)
         charges = [charge for group in under.values() for charge in _gathered(group, depth)]
     return charges
+
+
+def is_wrapper(frame: Frame) -> bool:
+    return _WRAPPER.fullmatch(frame.function) is not None
 
 
 def _innermost(stack: IdleStack) -> Charge | None:
@@ -81,7 +89,7 @@ def _innermost(stack: IdleStack) -> Charge | None:
         part = trainer[-1]
         call = f"{part.function} ({library_path(part.file)}:{part.line})"
         return Charge(stack, users, cause, call, cause if cause == "launches" else (cause, part.function))
-    called = next((f for f in below if f.file != GARBAGE_COLLECTION and not _WRAPPER.fullmatch(f.function)), None)
+    called = next((f for f in below if f.file != GARBAGE_COLLECTION and not is_wrapper(f)), None)
     return Charge(stack, users, cause, _dotted(called) if called else call)
 
 

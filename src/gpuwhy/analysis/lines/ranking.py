@@ -45,11 +45,12 @@ def _line(charges: Sequence[Charge], feeder: Feeder, unseen_s: float) -> SourceL
     sure_s, doubtful_s = sum(c.stack.idle_s for c in charges), sum(c.stack.doubtful_s for c in charges)
     usual = _heaviest(charges, lambda charge: charge.cause)
     frame, cause = usual[0].frame, usual[0].cause
+    believed = max(0.0, 1 - unseen_s / doubtful_s) if doubtful_s else 0.0
     return SourceLine(
         file=frame.file,
         line=frame.line,
         function=frame.function,
-        idle_s=sure_s + max(0.0, doubtful_s - unseen_s),
+        idle_s=float(sure_s + believed * doubtful_s),
         share=0.0,
         cause=cause,
         source=frame.source,
@@ -57,6 +58,7 @@ def _line(charges: Sequence[Charge], feeder: Feeder, unseen_s: float) -> SourceL
         advice=CAUSES[cause].advice,
         gpus=() if feeder.gpu is None else (feeder.gpu,),
         ranks=() if feeder.rank is None else (feeder.rank,),
+        stacks=tuple((c.stack.frames, c.stack.idle_s + believed * c.stack.doubtful_s) for c in charges),
     )
 
 
@@ -70,6 +72,7 @@ def _merged_where_alike(lines: list[SourceLine]) -> Iterator[SourceLine]:
             idle_s=sum(line.idle_s for line in alike) / len(alike),
             gpus=tuple(sorted({gpu for line in alike for gpu in line.gpus}, key=lambda gpu: (len(gpu), gpu))),
             ranks=tuple(sorted({rank for line in alike for rank in line.ranks})),
+            stacks=tuple((stack, idle_s / len(alike)) for line in alike for stack, idle_s in line.stacks),
         )
         lines = lines[len(alike) :]
 

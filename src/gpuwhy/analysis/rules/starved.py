@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpuwhy.analysis.gpu_groups import (
     phase_mean,
     working_phases,
 )
+from gpuwhy.analysis.lines.causes import CAUSES
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.rules._gaps import GAP_CAUSES, advice_on, gap_findings, traced_cause
 from gpuwhy.analysis.rules._host import starvation_cause
@@ -62,8 +64,13 @@ def find(run: RuleInput) -> Iterator[Finding]:
     host = starvation_cause(run.telemetry.host, [(phase.start_s, phase.end_s) for phase in phases])
     if host:
         evidence |= {"host_cause": host.code, **host.evidence}
+    is_host_unclear = not host or host.code in ("python_thread", "unclear")
+    line = next((line for line in run.lines if any(gpu.label in line.gpus for gpu in group.gpus)), None)
+    if line and (is_host_unclear or line.cause not in ("loader", "io")):
+        summary += f" The most is at {PurePath(line.file).name}:{line.line}, {CAUSES[line.cause].doing}."
+        advice = line.advice
     # A few traced steps can miss a loader that falls behind, so the host's own shortages come first.
-    if (not host or host.code in ("python_thread", "unclear")) and (closer := _closer_look(group)):
+    elif is_host_unclear and (closer := _closer_look(group)):
         summary, advice = f"{summary} {closer[0]}", closer[1]
     elif host:
         summary, advice = f"{summary} {host.summary}", host.advice

@@ -23,6 +23,9 @@ def command(
     interval_s: options.PollInterval = DEFAULT_INTERVAL_S,
     force: options.Force = False,
     no_profiling: options.NoProfiling = False,
+    no_probe: Annotated[
+        bool, typer.Option("--no-probe", help="Sample no Python stacks, and so name no source lines.")
+    ] = False,
     as_json: options.Json = False,
     html: options.Html = None,
     markdown: options.Markdown = False,
@@ -52,4 +55,5 @@ def command(
         fail_under=fail_under,
         fail_on=fail_on,
     )
-    supervise(words, output, Settings(interval_s, profiling=not no_profiling, overwrite=force), make_report)
+    settings = Settings(interval_s, profiling=not no_profiling, probe=not no_probe, overwrite=force)
+    supervise(words, output, settings, make_report)

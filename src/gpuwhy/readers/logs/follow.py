@@ -30,6 +30,7 @@ PACE_FROM_S = 0.5  # quicker than this, lines are a backlog and say nothing of t
 GIVE_UP_LINES = 500
 
 _RECORDING_END = re.compile(rf"(?:^|\n)end{SEPARATOR}[\d.]+{SEPARATOR}{ROW_END}\n".encode())
+_FRAME_ROW = re.compile(rf"^frame{SEPARATOR}.*\n".encode(), re.MULTILINE)
 _LASTING_NOTES = ("gpu_lost", "recorder_fault", "attribution_unavailable", "dcgm_unavailable", "gpu_order")
 
 
@@ -119,7 +120,9 @@ class Follower:
             if len(self._lines) <= MOST_KEPT_BYTES:
                 return
             self._keep(MOST_KEPT_BYTES // 2, ReadOptions())
-            if skip_ahead and (target := os.fstat(self._descriptor).st_size - MOST_KEPT_BYTES // 2) > self._position():
+            if not skip_ahead or _FRAME_ROW.search(self._header):
+                return
+            if (target := os.fstat(self._descriptor).st_size - MOST_KEPT_BYTES // 2) > self._position():
                 os.lseek(self._descriptor, target, os.SEEK_SET)
                 self._lines = bytearray(os.read(self._descriptor, CHUNK_BYTES).partition(b"\n")[2])
 
@@ -131,7 +134,10 @@ class Follower:
             self._header, self._is_trimmed = _header_of(bytes(self._lines[: 4 * CHUNK_BYTES]), options), True
             del self._lines[: len(self._header)]
         if (excess := len(self._lines) - size_bytes) > 0:
-            del self._lines[: self._lines.find(b"\n", excess) + 1 or excess]
+            end = self._lines.find(b"\n", excess) + 1 or excess
+            if VERSION_KEY.encode() in self._header[:64]:  # a recording names each frame of a stack only once
+                self._header += b"".join(_FRAME_ROW.findall(self._lines, 0, end))
+            del self._lines[:end]
 
     def _notice_replacement(self) -> None:
         """A log that was emptied, or rotated away, begins again."""

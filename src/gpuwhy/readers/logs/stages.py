@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from gpuwhy.model.result import Note
+from gpuwhy.model.stacks import Stack
 from gpuwhy.model.telemetry import GPU_TABLES, Gpu
 
 # Columns of `RawLog.samples`, all optional, beside the catalogue fields (which are in the catalogue's units).
@@ -45,6 +46,8 @@ class RawLog:
     local_time: bool = False  # `time_s` or `start_unix_s` is wall-clock time counted as if it were UTC
     simulated: bool = False
     format: str | None = None  # if the content tells more than the format's NAME
+    frames: dict[int, Stack] = field(default_factory=dict)
+    exit_status: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class TimedLog:
     interval_s: float | None = None
     simulated: bool = False
     local_time: bool = False
+    frames: dict[int, Stack] = field(default_factory=dict)
+    exit_status: int | None = None
 
     def span_s(self) -> tuple[float, float]:
         times_s = next(self.tables[name] for name in GPU_TABLES if name in self.tables)["time_s"].to_numpy()

@@ -11,10 +11,12 @@ from gpuwhy.analysis.gpu_groups import Group, mean_of
 from gpuwhy.analysis.prices import power_wall_s
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, figure, listed, money, percent
+from gpuwhy.render.chart_data.flame_graph import flame_graph
 from gpuwhy.render.chart_data.overview import odd_first, oddities, plane_of
 from gpuwhy.render.html import definitions, timelines
 from gpuwhy.render.html.charts import Plane, Region
 from gpuwhy.render.html.page import Page
+from gpuwhy.render.wording.lines import line_rows, lines_title
 from gpuwhy.render.wording.sources import file_names
 
 Stat = tuple[str, str | None, str | None]
@@ -41,6 +43,9 @@ def render(diagnosis: Diagnosis) -> Page:
         "score": mean_of(each.score for each in scores),
         "scores": scores,
         "stats": list(_stats(diagnosis)),
+        "line_rows": line_rows(diagnosis),
+        "lines_title": diagnosis.lines and lines_title(diagnosis),
+        "flame_graph": flame_graph(diagnosis.lines),
         "gpus": gpus[: timelines.MOST_ROWS],
         "odd": odd,
         "viewed": len(viewed),

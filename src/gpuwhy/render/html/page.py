@@ -21,7 +21,7 @@ from gpuwhy.model.words import with_units_glued
 
 LONGEST_TEXT = 1200  # so that no name in a log can swell the file
 _LONGEST_LABEL = 160  # in a chart, which may repeat it many times
-_STYLES = ("theme.css", "page.css", "charts.css")
+_STYLES = ("theme.css", "page.css", "charts.css", "lines.css")
 _SCRIPTS = ("charts.js", "timeline.js", "heatmap.js", "plane.js")
 _CODE = re.compile(r"`([^`]+)`|(?<![\w-])(--[a-z][a-z-]{1,24})")
 _WORDS = ("figure", "duration", "energy", "percent", "counted", "listed", "gpus_called", "money")

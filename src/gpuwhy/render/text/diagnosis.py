@@ -12,6 +12,7 @@ from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.gpu_groups import write_gpus
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import bar
+from gpuwhy.render.text.lines import write_lines
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
 _IN_A_TRACE = {"waiting": "only communication ran"}
@@ -22,7 +23,8 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
     page, notes = Page(width), diagnosis.notes
     page.paragraph(diagnosis.verdict, style="bold")
     page.paragraph(_provenance(diagnosis), style="dim")
-    write_findings(page, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1)
+    advised = write_lines(page, diagnosis)
+    write_findings(page, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1, advised=advised)
     if all(map(is_snapshot, diagnosis.gpus)):
         notes = tuple(note for note in notes if note.code != "assumed_interval")  # no duration is shown
     else:

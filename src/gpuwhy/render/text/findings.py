@@ -1,6 +1,6 @@
 """Findings and notes, as every command prints them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.model.result import Note
@@ -11,7 +11,7 @@ _SEVERITY_STYLES = {"critical": "bold red", "warning": "bold yellow", "info": "b
 _INDENT = 4
 
 
-def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool) -> None:
+def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool, advised: Collection[str] = ()) -> None:
     if findings:
         page.heading("Findings", "the costliest first")
     numbers_by_command: dict[str, int] = {}
@@ -29,7 +29,8 @@ def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool) 
         advice = finding.advice if first == number else f"{finding.advice} The line under {first} does that."
         if (said := numbers_by_advice.setdefault(finding.advice, number)) != number and first == number:
             advice = f"As under {said}."
-        page.paragraph(advice, lead="→ ".rjust(_INDENT + 2), lead_style="green")
+        if advice not in advised:
+            page.paragraph(advice, lead="→ ".rjust(_INDENT + 2), lead_style="green")
         if finding.command and first == number:
             page.command(finding.command, _INDENT)
 

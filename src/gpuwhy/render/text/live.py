@@ -11,6 +11,7 @@ from gpuwhy.model.words import counted, duration, gpus_called, percent
 from gpuwhy.render.chart_data.downsampling import binned_means
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import sparkline
+from gpuwhy.render.text.lines import write_top_line
 
 _WIDEST = 140
 _LABEL_WIDTH, _ASIDE_WIDTH = 11, 19
@@ -66,6 +67,7 @@ def _write_top(page: Page, diagnosis: Diagnosis, source: str, silent_s: float) -
     extent = f"the last {duration(round(longest.duration_s, 0 if longest.duration_s > 1 else 1))}"
     page.paragraph(f"{PurePath(source).name}{simulated}: {counted(len(diagnosis.gpus), 'GPU')}, {extent}", style="dim")
     page.paragraph(diagnosis.verdict, style="bold")
+    write_top_line(page, diagnosis)
     if silent_s >= silence_s(longest):
         page.paragraph(f"Nothing new for {duration(round(silent_s))}.", style="yellow")
     for note in diagnosis.notes:

@@ -69,6 +69,7 @@ def _timed(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
             tables[table] = given
     notes, is_local = raw.notes + _reading_notes(raw), is_local and clock == "unix"
     log = TimedLog(name, raw.format or "table", gpus, tables, clock, notes, interval_s, raw.simulated, is_local)
+    log.frames, log.exit_status = raw.frames, raw.exit_status
     if raw.start_unix_s is not None:
         log.shift(raw.start_unix_s)
     return log

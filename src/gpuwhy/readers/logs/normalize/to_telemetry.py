@@ -35,6 +35,8 @@ def to_telemetry(logs: list[TimedLog], source: str, notes: list[Note]) -> Teleme
         interval_s=next((log.interval_s for log in logs if log.interval_s), None),
         local_time=any(log.local_time for log in logs),
         simulated=any(log.simulated for log in logs),
+        frames={key: stack for log in logs for key, stack in log.frames.items()},
+        exit_status=max((log.exit_status for log in logs if log.exit_status is not None), key=bool, default=None),
     )
 
 

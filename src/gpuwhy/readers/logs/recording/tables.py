@@ -12,9 +12,22 @@ from gpuwhy.model.recording import ROW_END, SEPARATOR, TABLES, VERSION, VERSION_
 from gpuwhy.readers.source import Source
 
 _HEADER_LINE = re.compile(rb'(\{"%b":[^\t\n]*\})[ \t]*\n' % VERSION_KEY.encode())
-_TEXT_COLUMNS = ("field", "instance", "name", "code", "message")
-_WHOLE_COLUMNS = ("gpu", "pid", "clock_events", "polls", "in_job")
-_LIST_COLUMNS = ("ages_ms", "values")
+_TEXT_COLUMNS = ("field", "instance", "name", "code", "message", "file", "function", "source")
+_WHOLE_COLUMNS = (
+    "gpu",
+    "pid",
+    "clock_events",
+    "polls",
+    "in_job",
+    "id",
+    "caller",
+    "line",
+    "in_loop",
+    "rank",
+    "samples",
+    "status",
+)
+_LIST_COLUMNS = ("ages_ms", "values", "stacks", "empty_ms", "unsure_ms")
 
 
 class InstanceEntry(msgspec.Struct):
@@ -37,6 +50,7 @@ class Header(msgspec.Struct):
     gpus: list[GpuEntry]
     tables: dict[str, list[str]]
     host: str | None = None
+    program: str | None = None
 
 
 @dataclass

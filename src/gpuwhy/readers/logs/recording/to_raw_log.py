@@ -9,8 +9,9 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.recording import POLL_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Gpu
-from gpuwhy.model.words import counted, duration, listed
+from gpuwhy.model.words import counted, duration, gpus_called, listed
 from gpuwhy.readers.logs.recording import onto_polls
+from gpuwhy.readers.logs.recording.stacks import frames_of, stretches
 from gpuwhy.readers.logs.recording.tables import GpuEntry, Session
 from gpuwhy.readers.logs.stages import RawLog
 
@@ -33,24 +34,31 @@ def to_raw_log(sessions: list[Session], skipped_lines: int) -> RawLog:
             parts[name].append(table.with_columns(pl.col("time_s") + (header.start_unix_s - start_unix_s)))
     tables = {name: pl.concat(pieces, how="diagonal") for name, pieces in parts.items()}
     notes = list(dict.fromkeys(note for session in sessions for note in _notes(session)))
-    return RawLog(tables.pop("samples"), tuple(gpus), tables, notes, skipped_lines, start_unix_s=start_unix_s)
+    raw = RawLog(tables.pop("samples"), tuple(gpus), tables, notes, skipped_lines, start_unix_s=start_unix_s)
+    raw.frames = {key: stack for session in sessions for key, stack in frames_of(session).items()}
+    exits = (session.tables["exit"]["status"].drop_nulls() for session in sessions if "exit" in session.tables)
+    raw.exit_status = max((status for statuses in exits for status in statuses), key=bool, default=None)
+    return raw
 
 
 def _tables(session: Session) -> Iterator[tuple[str, int | None, pl.DataFrame]]:
     """Pieces of Telemetry's tables: the table's name, the GPU's position in the header if any, and the rows."""
+    theirs = _gpus_of_others(session)
     for position, entry in enumerate(session.header.gpus):
         own = {
             name: rows.drop("gpu")
             for name, table in session.tables.items()
             if "gpu" in table.columns and len(rows := table.filter(pl.col("gpu") == position))
         }
-        if "poll" not in own:
+        if "poll" not in own or position in theirs:
             continue
         yield "samples", position, _samples(own, entry, session.header.interval_s)
         for rows in _instances(own, entry, session.header.interval_s):
             yield "instances", position, rows
         if "process" in own:
             yield "processes", position, own["process"].with_columns(pl.col("in_job").cast(pl.Boolean))
+        if "stacks" in own:
+            yield "stacks", position, stretches(own["stacks"], session)
     if (host := session.tables.get("host")) is not None:
         # A client of docker or of a server says nothing about what feeds the GPU.
         yield "host", None, _with_readings(host.select(_MACHINE_COLUMNS) if _only_strangers(session) else host)
@@ -99,8 +107,21 @@ def _only_strangers(session: Session) -> bool:
     return processes is not None and processes["in_job"].eq_missing(0).all()
 
 
+def _gpus_of_others(session: Session) -> list[int]:
+    """In the recording of a command that was seen on some GPU, those on which only other processes were."""
+    if session.header.program is None or (processes := session.tables.get("process")) is None:
+        return []
+    ours = set(processes.filter(pl.col("in_job") == 1)["gpu"])
+    unknown = set(processes.filter(pl.col("in_job").is_null())["gpu"])
+    sampled = set(session.tables["stacks"]["gpu"].unique()) if "stacks" in session.tables else set()
+    is_ours_polled = ours and not ours.isdisjoint(session.tables["poll"]["gpu"].unique())
+    return sorted(set(processes["gpu"]) - ours - unknown - sampled) if is_ours_polled else []
+
+
 def _notes(session: Session) -> Iterator[Note]:
     header, tables = session.header, session.tables
+    if theirs := [str(header.gpus[at].index) for at in _gpus_of_others(session)]:
+        yield Note("gpus_of_others", f"The report leaves out {gpus_called(theirs)}, which only other processes used.")
     # The recorder may have met a foreign process id before it found that the job's own do match.
     is_attributed = "process" in tables and (tables["process"]["in_job"] == 1).any()
     for code, message in tables["note"].select("code", "message").drop_nulls().rows() if "note" in tables else ():

@@ -21,17 +21,20 @@ class _File(NamedTuple):
     looped: frozenset[int] | None = None
 
 
-def with_source(frame: Frame) -> Frame:
+def with_source(frame: Frame, lines: list[str] | None = None) -> Frame:
     """A file is read when it is first met, so that editing it later in the run changes nothing."""
-    file = _read(frame.file)
+    file = _File(lines, _looped_lines("".join(lines))) if lines else _read(frame.file)
     if not 0 < frame.line <= len(file.lines):
         return frame
     in_loop = None if file.looped is None else frame.line in file.looped
     return frame._replace(source=file.lines[frame.line - 1].strip()[:LONGEST_TEXT], in_loop=in_loop)
 
 
-@lru_cache(maxsize=256)
 def _read(name: str) -> _File:
+    return _read_own(name) if library_path(name) is None else _read_library(name)
+
+
+def _read_now(name: str) -> _File:
     try:
         if not Path(name).is_file() or Path(name).stat().st_size > LARGEST_FILE_BYTES:
             return _File([])
@@ -40,6 +43,10 @@ def _read(name: str) -> _File:
     except (OSError, SyntaxError, ValueError):
         return _File([])
     return _File(text.split("\n"), _looped_lines(text) if library_path(name) is None else None)
+
+
+# Apart, so that the many files of libraries do not push the user's out.
+_read_own, _read_library = lru_cache(maxsize=256)(_read_now), lru_cache(maxsize=32)(_read_now)
 
 
 def _looped_lines(text: str) -> frozenset[int] | None:

@@ -1,0 +1,1 @@
+"""The recorder's end of the probe."""
