@@ -13,9 +13,7 @@ import polars as pl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-import measurements
-import replays
-import validation
+from fitting import measurements, replays, validation
 
 import gpuwhy
 from gpuwhy.model.devices import device_named
@@ -80,16 +78,14 @@ def clock_against_size() -> None:
 
 
 def locked_clocks() -> None:
-    for leave_out, label in (("workload", "a workload"), ("model", "a family")):
-        runs = validation.locked_clock_errors(leave_out).with_columns(
-            energy=pl.col("time") * pl.col("power") / 1e3,
-            off_energy=pl.col("off_time") * pl.col("off_power") / 1e3,
-            gee_power=1e3 * pl.col("gee_energy") / pl.col("gee_time"),
-        )
-        for what in ("time", "power", "energy"):
-            errors, off, peer = (runs[prefix + what] / runs[f"measured_{what}"] - 1 for prefix in ("", "off_", "gee_"))
-            target = mape(peer) if leave_out == "workload" else None
-            row(f"A100 locked, {label} left out, {what}", errors, off, target, f"EnergAIzer {mape(peer):.1f}")
+    runs = validation.locked_clock_errors(profile_for("A100-PCIE")).with_columns(
+        energy=pl.col("time") * pl.col("power") / 1e3,
+        off_energy=pl.col("off_time") * pl.col("off_power") / 1e3,
+        gee_power=1e3 * pl.col("gee_energy") / pl.col("gee_time"),
+    )
+    for what in ("time", "power", "energy"):
+        errors, off, peer = (runs[prefix + what] / runs[f"measured_{what}"] - 1 for prefix in ("", "off_", "gee_"))
+        row(f"A100 at locked clocks, {what}", errors, off, mape(peer), f"EnergAIzer {mape(peer):.1f}")
 
 
 def power_limits() -> None:

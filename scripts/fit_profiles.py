@@ -1,67 +1,61 @@
-"""Fits the bundled device profiles on the public measurements in ../shared/data, and records their errors.
+"""Fits the bundled device profiles on the measurements in ../shared, and records their errors.
 
-Run it as `python scripts/fit_profiles.py` after any change to how kernels are costed. It takes a few minutes.
+Run it as `python scripts/fit_profiles.py` after any change to how kernels are costed. It needs torch and transformers,
+and takes a few minutes.
 """
 
 import json
-from dataclasses import replace
+from dataclasses import asdict
+from pathlib import Path
 
-import measurements
-import numpy as np
-import profile_fits
-import validation
+from fitting import fp32_gpus, h100, measurements, tensor_gpus
+from fitting.pipes import unfitted, with_tensor_timing_of
 
-from gpuwhy.model.devices import device_named
-from gpuwhy.profile_file import save_profile
-from gpuwhy.simulator.cost.demand import Floats
-from gpuwhy.simulator.profiles.bundled import FOLDER, GENERAL_ERRORS
-from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
-from gpuwhy.simulator.profiles.profile import Profile
-
-FITS = ("t4", "l4", "v100", "a40", "a100", "h100")
+from gpuwhy.simulator.profiles import fits
+from gpuwhy.simulator.profiles.bundled import profile_of
+from gpuwhy.simulator.profiles.profile import Profile, constants_of
 
 
-def summary(errors: Floats) -> tuple[float, float]:
-    """The mean, and the bound that nine in ten keep; of a few, that is the worst."""
-    return round(float(np.abs(errors).mean()), 3), round(float(np.quantile(np.abs(errors), 0.9, method="higher")), 3)
+def fit_all() -> dict[str, Profile]:
+    """The H100 comes first, and its library is saved at once, since every other fit starts from that."""
+    fitted = {"h100": h100.h100()}
+    library = {name: value for name, value in values_of(fitted["h100"]).items() if name.startswith("library.")}
+    save(fits.LIBRARY, "library", library, fitted["h100"])
+    fitted |= {"h200": tensor_gpus.h200(fitted["h100"]), "t4": fp32_gpus.t4(), "v100": fp32_gpus.v100()}
+    fitted["a100-pcie"], fitted["a100-sxm"] = tensor_gpus.a100s(fp32_gpus.a100())
+    fitted["a40"] = tensor_gpus.with_layer_matmuls(fp32_gpus.a40(), "a40")
+    for name, gpu in (("l40s", "L40S"), ("b200", "B200"), ("rtx-pro-6000", "RTX PRO 6000 Server")):
+        fitted[name] = tensor_gpus.with_serving_operators(unfitted(gpu), gpu)
+    return fitted | {"l4": with_tensor_timing_of(fp32_gpus.l4(), fitted["l40s"])}
 
 
-def own_errors(profile: Profile) -> dict[str, tuple[float, float]]:
-    """Not those of whole models: a GPU has three or four, which proved too few to speak for others."""
-    has_kernels = len(measurements.single_kernels(profile.name)) > 0
-    return {"one_kernel": summary(validation.kernel_errors(profile))} if has_kernels else {}
+def values_of(profile: Profile) -> dict:
+    tiles = {f"pipes.{name}.tiles": pipe.tiles for name, pipe in profile.pipes.items() if pipe.tiles}
+    return constants_of(profile) | tiles | {"governor": profile.governor}
 
 
-def general_errors(fitted: list[Profile]) -> dict[str, tuple[float, float]]:
-    def profile_of(device: str) -> Profile:
-        return next(profile for profile in fitted if profile.name == device_named(device).name)
+def save(path: Path, name: str, values: dict, profile: Profile) -> None:
+    by_source: dict[str, dict] = {}
+    for constant, value in values.items():
+        rounded = float(f"{value:.5g}") if isinstance(value, float) else value
+        by_source.setdefault(profile.sources[constant], {})[constant] = rounded
+    fit = fits.Fit(name=name, constants=by_source, errors=profile.errors)
+    path.write_text(json.dumps(asdict(fit), indent=2) + "\n", encoding="utf-8")
+    for cached in (fits.library_fit, fits.gpu_fits, fits.general_errors, profile_of):
+        cached.cache_clear()
 
-    def derived(device: str) -> Profile:
-        return profile_from_specifications(device_named(device))
 
-    models = measurements.whole_models()
-    with_kernels = [profile.name for profile in fitted if "one_kernel" in profile.errors]
-    return {
-        "one_kernel": summary(np.concatenate([validation.kernel_errors(derived(name)) for name in with_kernels])),
-        "loop": summary(validation.model_errors(models, profile_of)),
-        "burst": summary(validation.model_errors(models, profile_of, burst=True)),
-        "scaled": summary(validation.moved_errors(profile_of, with_shapes=False)),
-        "power_limit": summary(np.concatenate([validation.power_limit_errors(gpu) for gpu in ("v100", "a40")])),
-    }
+def save_gpu(file: str, profile: Profile) -> None:
+    start = values_of(unfitted(profile.name))
+    changed = {name: value for name, value in values_of(profile).items() if value != start.get(name)}
+    save(fits.GPUS / f"{file}.json", profile.name, changed, profile)
 
 
 def main() -> None:
     if not measurements.DATA.is_dir():
         raise SystemExit(f"The measurements are not at {measurements.DATA}; the bundled profiles stay as they are.")
-    fitted = []
-    for name in FITS:
-        profile = getattr(profile_fits, name)()
-        fitted.append(replace(profile, errors=own_errors(profile)))
-        save_profile(fitted[-1], FOLDER / f"{name}.json")
-        print(f"{profile.name}: {fitted[-1].errors}", flush=True)
-    errors = general_errors(fitted)
-    GENERAL_ERRORS.write_text(json.dumps(errors, indent=2) + "\n", encoding="utf-8")
-    print(f"Any GPU: {errors}")
+    for file, profile in fit_all().items():
+        save_gpu(file, profile)
 
 
 if __name__ == "__main__":

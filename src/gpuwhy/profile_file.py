@@ -13,11 +13,12 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.output_file import PROFILE, write_output
 from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.bundled import profile_of
+from gpuwhy.simulator.profiles.older import completed
 from gpuwhy.simulator.profiles.profile import Profile, fault_in
 
 DeviceChoice = str | os.PathLike[str] | Profile
 
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2
 _VERSION_KEY = "gpuwhy_profile"
 _LARGEST_FILE_BYTES = 10_000_000
 
@@ -73,7 +74,7 @@ def load_profile(path: str | Path) -> Profile:
     if version > PROFILE_VERSION:
         raise GpuwhyError(f"{path}: a version {version} profile, from a newer gpuwhy. Upgrade gpuwhy to use it.")
     try:
-        profile = msgspec.convert(data, Profile)
+        profile = completed(msgspec.convert(data, Profile), version)
         governor_of(profile)
     except GpuwhyError as error:
         raise GpuwhyError(f"{path}: {error} If a newer gpuwhy wrote this profile, upgrade to use it.") from None

@@ -49,8 +49,8 @@ def test_runs_that_the_model_was_not_shaped_on_lie_inside_the_stated_range(share
 def test_the_fitting_script_gives_a_profile_that_predicts_what_the_bundled_one_does(shared_data, monkeypatch):
     """Constants that the data hardly tells apart come out differently on another CPU, but their predictions do not."""
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
-    from measurements import single_kernels, whole_models
-    from profile_fits import l4
+    from fitting.fp32_gpus import l4
+    from fitting.measurements import single_kernels, whole_models
 
     profiles = l4(), profile_for("L4")
     sweep = single_kernels(profiles[0].name).with_columns(latency_ms=pl.lit(None, pl.Float64))

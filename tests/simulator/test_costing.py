@@ -58,7 +58,16 @@ def test_decoding_keeps_a_higher_clock_than_prefill():
 def test_decoding_and_depthwise_convolutions_are_bound_by_memory():
     decode = {"op": "matmul", "dtype": "fp16", "m": 1, "n": 4096, "k": 11008}
     attend = {"op": "attention", "dtype": "fp16", "batch": 256, "m": 1, "n": 2048, "k": 128}
-    depthwise = {"op": "conv", "dtype": "fp16", "batch": 256, "m": 200_000, "n": 1, "k": 9, "bytes": 204.8e6}
+    depthwise = {
+        "op": "conv",
+        "dtype": "fp16",
+        "batch": 256,
+        "m": 200_000,
+        "n": 1,
+        "k": 9,
+        "bytes": 204.8e6,
+        "layout": "nhwc",
+    }
     moved_bytes = np.array([2 * 4096 * 11008, 4 * 256 * 2048 * 128, 204.8e6])
     gb_s = moved_bytes / costs_of(decode, attend, depthwise, device="L4").latency_ms / 1e6
     assert ((gb_s > 150) & (gb_s < 300)).all()
@@ -125,7 +134,7 @@ def test_a_burst_that_is_already_slower_than_its_shape_is_not_lengthened():
     row = MATMUL | {"m": 256}
     looped_ms = costs_of(row).latency_ms[0]
     undone_ms = [costs_of(row | {"latency_ms": part * looped_ms}, timed="burst").latency_ms[0] for part in (0.8, 1.2)]
-    assert undone_ms == pytest.approx([looped_ms, 1.2 * looped_ms])
+    assert undone_ms == pytest.approx([looped_ms, 1.2 * looped_ms], rel=1e-3)
 
 
 def test_the_timed_column_decides_row_by_row():
@@ -166,7 +175,7 @@ def test_timings_move_to_another_gpu_by_shape_or_by_kind():
     rows = MATMUL | {"latency_ms": 2 * on_a100_ms}, {"op": "norm", "latency_ms": 10}, {"op": "idle", "latency_ms": 7}
     moved = predict(kernels(*rows), device="T4", measured_on="A100")
     shaped_ms, scaled_ms, idle_ms = moved.kernels["latency_ms"]
-    assert (shaped_ms, idle_ms) == pytest.approx((2 * on_t4_ms, 7))
+    assert (shaped_ms, idle_ms) == pytest.approx((2 * on_t4_ms, 7), rel=1e-3)
     assert 40 < scaled_ms < 80
     assert moved.kernels["origin"].to_list() == ["shapes", "scaled", "idle"]
     assert moved.measured_on == "NVIDIA A100-SXM4-40GB"

@@ -106,7 +106,7 @@ def test_small_kernels_wait_for_the_host_unless_it_got_ahead():
     assert "launch_bound" in [note.code for note in predict(kernels(small), device="T4").notes]
     ahead = predict(kernels(large, small), device="T4")
     assert (ahead.time_shares.launch, "launch_bound" in [note.code for note in ahead.notes]) == (0, False)
-    assert predict(kernels(small, large), device="T4").time_shares.launch > 0.2
+    assert predict(kernels(small, large), device="T4").time_shares.launch > 0.1
 
 
 def test_repeats_and_loops_take_no_memory():

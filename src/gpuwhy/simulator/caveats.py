@@ -35,7 +35,7 @@ def profile_notes(profile: Profile) -> Iterator[Note]:
         )
     if profile.basis == "related":
         yield Note(
-            "related_profile", "This GPU's profile is carried over from one fitted on another card with its chip."
+            "related_profile", "This GPU's profile is carried over from one fitted on another card of its family."
         )
     if profile.sources.get("governor", "").startswith("assumed"):
         yield Note(

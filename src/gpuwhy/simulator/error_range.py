@@ -6,7 +6,7 @@ import polars as pl
 
 from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.simulator.prediction import ErrorRange, Prediction
-from gpuwhy.simulator.profiles.bundled import general_errors
+from gpuwhy.simulator.profiles.fits import general_errors
 
 # From runs that the model was not shaped on. Of 26, all but one were within 25%; two more of GPT averaged 25%.
 _UNSEEN_ERROR = 0.3

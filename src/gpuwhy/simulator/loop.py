@@ -39,6 +39,7 @@ class Board(NamedTuple):
     ceiling_mhz: float
     knee_mhz: float
     floor_voltage: float
+    voltage_bend: float
     idle_w: float
     clock_w: float
     most_w: float
@@ -71,7 +72,8 @@ _clock_at_tick = _by_kind([governor_class(kind).clock_at_tick for kind in KINDS]
 def _electrics(board: Board, clock_mhz: float) -> tuple[float, float]:
     """`demand.voltage_squared` and `demand.resting_power_w`, for one clock."""
     rise = max(clock_mhz - board.knee_mhz, 0.0) / (board.top_mhz - board.knee_mhz)
-    voltage_squared = (board.floor_voltage + (1 - board.floor_voltage) * rise * math.sqrt(rise)) ** 2
+    bent = rise * (1 - board.voltage_bend + board.voltage_bend * math.sqrt(rise))
+    voltage_squared = (board.floor_voltage + (1 - board.floor_voltage) * bent) ** 2
     return voltage_squared, board.idle_w + board.clock_w * clock_mhz / board.top_mhz * voltage_squared
 
 

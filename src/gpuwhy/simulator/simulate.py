@@ -168,6 +168,7 @@ def board_of(costs: Costs, phase_ms: float) -> loop.Board:
         ceiling_mhz=float(settings.lock_clock_mhz or math.inf),
         knee_mhz=float(profile.knee_mhz),
         floor_voltage=float(profile.floor_voltage),
+        voltage_bend=float(profile.voltage_bend),
         idle_w=float(profile.idle_w),
         clock_w=float(profile.clock_w),
         most_w=most_w,

@@ -1,30 +1,15 @@
 """Fits a profile's constants to measurements, by bounded least squares."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from gpuwhy.simulator.cost.demand import Floats
-from gpuwhy.simulator.profiles.profile import Profile, constants_of
+from gpuwhy.simulator.profiles.profile import Profile, constants_of, with_constants
 
 TYPICAL_MISFIT = 0.05  # relative errors far past this count little, so a stray measurement cannot steer the fit
 _PULL_TO_START = 0.02  # keeps a constant that the data says nothing about where it started
-
-
-def with_constants(profile: Profile, values: Mapping[str, Any], source: str | None = None) -> Profile:
-    """The profile with these constants, named as in `constants_of`, and a record of where they came from."""
-    pipes, own = dict(profile.pipes), {}
-    for name, value in values.items():
-        if name.startswith("pipes."):
-            _, pipe, constant = name.split(".")
-            pipes[pipe] = replace(pipes[pipe], **{constant: value})
-        else:
-            own[name] = value
-    sources = profile.sources | dict.fromkeys(values, source) if source else profile.sources
-    return replace(profile, pipes=pipes, sources=sources, **own)
 
 
 def fit_constants(

@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gpuwhy.calibration.fit.least_squares import fit_constants, with_constants
+from gpuwhy.calibration.fit.least_squares import fit_constants
 from gpuwhy.calibration.fit.settled_points import Point
 from gpuwhy.calibration.measure.bench import Card, Kernel
 from gpuwhy.calibration.results import FitErrors, Response
 from gpuwhy.model.devices import Device, device_in_log
 from gpuwhy.model.kernels import KERNEL_COLUMNS
 from gpuwhy.simulator.cost.demand import Floats
-from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.cost.shapes import Shapes
 from gpuwhy.simulator.profiles.bundled import profile_of
 from gpuwhy.simulator.profiles.from_specifications import profile_from_specifications
-from gpuwhy.simulator.profiles.profile import Profile, constants_of
+from gpuwhy.simulator.profiles.profile import Profile, constants_of, with_constants
 
 HELD_BELOW = 0.97  # of the top clock: a kernel under this is being held down
 _HELD_OUT_EVERY = 3

@@ -18,9 +18,10 @@ _TINY_MS = 1e-30
 
 
 def voltage_squared(profile: Profile, clock_mhz: Any) -> Any:
-    """As a share of its value at the top clock. The exponent 1.5 follows the A100's voltage table."""
+    """As a share of its value at the top clock."""
     rise = np.maximum(clock_mhz - profile.knee_mhz, 0.0) / (profile.top_clock_mhz - profile.knee_mhz)
-    return (profile.floor_voltage + (1 - profile.floor_voltage) * rise * np.sqrt(rise)) ** 2
+    bent = rise * (1 - profile.voltage_bend + profile.voltage_bend * np.sqrt(rise))
+    return (profile.floor_voltage + (1 - profile.floor_voltage) * bent) ** 2
 
 
 def resting_power_w(profile: Profile, clock_mhz: Any) -> Any:

@@ -9,8 +9,9 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import MULTIPLYING_OPS, TIMINGS, Kernels, first_fault
 from gpuwhy.simulator.cost.costs import AS_SHIPPED, ORIGINS, Costs, Settings
 from gpuwhy.simulator.cost.demand import Demand, Flags, Floats
-from gpuwhy.simulator.cost.roofline import numbers
+from gpuwhy.simulator.cost.host import launch_ms_of
 from gpuwhy.simulator.cost.row_demand import AT_LIMIT, TYPICAL_BYTES, TYPICAL_SIZE, UNKNOWN_COMPUTE_SHARE, Rows, rows_of
+from gpuwhy.simulator.cost.shapes import numbers
 from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import looped_latency_ms, most_ticks
@@ -40,8 +41,9 @@ def cost_kernels(
     if measured_on is not None and measured_on != profile:
         rows, origin = _moved(table, rows, origin, (measured_on, profile))
         plain_ms = np.full(len(table), np.nan)
-    plain_ms = np.where(np.isnan(plain_ms), rows.demand.latency_ms(profile, rows.clock_mhz), plain_ms)
-    return replace(_costs(table, rows, origin, profile, settings), plain_ms=plain_ms)
+    costs = _costs(table, rows, origin, profile, settings)
+    looped_ms = rows.demand.latency_ms(profile, rows.clock_mhz) + (costs.launch_ms > 0) * profile.launch_gap_ms
+    return replace(costs, plain_ms=np.where(np.isnan(plain_ms), looped_ms, plain_ms))
 
 
 def check_timed(timed: str | None) -> None:
@@ -130,7 +132,8 @@ def _scaled_ms(table: pl.DataFrame, looped_ms: Floats, source: Profile, target: 
 
 
 def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile, settings: Settings) -> Costs:
-    demand = rows.demand
+    launch_ms = launch_ms_of(table, rows.shapes, profile, settings)
+    demand = replace(rows.demand, fixed_ms=rows.demand.fixed_ms + (launch_ms > 0) * profile.launch_gap_ms)
     clock_mhz = np.where(
         origin == _IDLE, rows.clock_mhz, _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
     )
@@ -143,11 +146,7 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
         compute_share=compute_share,
         power_w=demand.power_w(profile, clock_mhz),
         repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
-        launch_ms=np.where(
-            np.isnan(numbers(table, "latency_ms")) & (numbers(table, "host_calls") != 0),
-            settings.launch_ms(profile),
-            0.0,
-        ),
+        launch_ms=launch_ms,
         dram_mj=demand.dram_mj,
         core_mj=demand.core_mj,
         resting_scale=demand.resting_scale,

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.simulator.cost.demand import Demand, Flags, Floats
-from gpuwhy.simulator.cost.roofline import SHAPE_COLUMNS, Shapes, demand_of, numbers
+from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.cost.shapes import SHAPE_COLUMNS, Shapes, numbers
 from gpuwhy.simulator.profiles.profile import Profile
 
 AT_LIMIT = 0.97  # within this of the held power or the top clock, a kernel is taken to be there
@@ -68,19 +69,8 @@ def _rows_of(table: pl.DataFrame, profile: Profile) -> Rows:
 
 def _typical(shapes: Shapes, profile: Profile, latency_ms: Floats, share: Floats) -> Demand:
     """A blend of a matmul and a stream that lasts about `latency_ms`, of which a kernel's fixed cost draws little."""
-    unknown = np.full(len(latency_ms), np.nan)
-    size = np.full(len(latency_ms), TYPICAL_SIZE)
-    multiplying = replace(
-        shapes.as_op("matmul"),
-        batch=size / size,
-        m=size,
-        n=size,
-        k=size,
-        flops=unknown,
-        bytes=unknown,
-        skipped_share=unknown,
-    )
-    streaming = replace(shapes.as_op("elementwise", shapes.multiplies), flops=unknown, bytes=size * 0 + TYPICAL_BYTES)
+    multiplying = shapes.standing_in("matmul", m=TYPICAL_SIZE, n=TYPICAL_SIZE, k=TYPICAL_SIZE)
+    streaming = shapes.standing_in("elementwise", bytes=TYPICAL_BYTES)
     matmul_part = np.where(shapes.is_op("other"), UNKNOWN_COMPUTE_SHARE, shapes.multiplies)
     matmul_part = np.where(np.isnan(share), matmul_part, share)
     fixed_ms = np.minimum(np.nan_to_num(latency_ms), profile.kernel_start_ms)

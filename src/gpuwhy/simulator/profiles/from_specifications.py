@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gpuwhy.model.devices import Device
+from gpuwhy.simulator.profiles.fits import library_fit
 from gpuwhy.simulator.profiles.profile import Pipe, Profile, constants_of
 
 PAPER = "Le et al., arXiv:2607.08307"
@@ -25,6 +26,7 @@ _STACKED_MEMORY = (
     "B300",
     "MI300X",
 )
+_WITH_ECC = 0.78  # of the rated bandwidth: data-centre cards with GDDR send check bits over the same bus
 _HALF_FLOPS_PER_FP32_ENERGY = 7.0  # a tensor core does about this many FP16 flops on one FP32 flop's energy
 
 
@@ -51,8 +53,13 @@ _CHIPS = {
 }
 
 
+def family_of(device: Device) -> tuple[str, bool]:
+    """Its architecture, and whether it has stacked memory, as the chips that are made for computing alone do."""
+    return device.architecture, any(word in device.name.replace("-", " ").split() for word in _STACKED_MEMORY)
+
+
 def profile_from_specifications(device: Device) -> Profile:
-    stacked = any(word in device.name.replace("-", " ").split() for word in _STACKED_MEMORY)
+    _, stacked = family_of(device)
     chip = _CHIPS.get((device.architecture, stacked), _CHIPS["Blackwell", stacked])
     top_mhz = device.max_sm_clock_mhz
     if not device.is_laptop:
@@ -77,16 +84,17 @@ def profile_from_specifications(device: Device) -> Profile:
         core_pj_per_byte=4 * chip.fp32_pj_per_flop,
         sms=device.sms,
         pipes=_pipes(device, chip, top_mhz, fast_fp64=stacked),
-        dram_gb_s=round(0.9 * device.dram_gb_s),
+        dram_gb_s=round(device.dram_gb_s * (0.92 if stacked or "RTX" in device.name else _WITH_ECC)),
         l2_mb=device.l2_mb,
         softmax_traffic=1.05,
         norm_traffic=1.3,
         cycles_per_byte=round(min(0.07, 0.6 * device.sms * top_mhz / device.dram_gb_s / 1e3), 4),
         reduction_cycles=0.05,
-        kernel_start_ms=0.003,
+        kernel_start_ms=0.0012,
+        launch_gap_ms=0.001,
         launch_ms=0.03,
     )
-    return replace(profile, sources=_sources(profile))
+    return library_fit().applied_to(replace(profile, sources=_sources(profile)))
 
 
 def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> dict[str, Pipe]:
@@ -97,10 +105,12 @@ def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> d
         pj_per_flop=chip.fp32_pj_per_flop,
         ramp_k=16.0,
         tile_cost=0.1,
+        attention_efficiency=0.5,
     )
     fp64_tflops = round(fp32_tflops / (2 if fast_fp64 else 32 if device.architecture == "Turing" else 64), 3)
     pipes = {
         "fp32": fp32,
+        "fp32_batched": fp32,
         "fp64": replace(fp32, peak_tflops=fp64_tflops, efficiency=0.9, pj_per_flop=2 * fp32.pj_per_flop),
     }
     for precision, width in (("tf32", 2), ("fp16", 1), ("bf16", 1), ("fp8", 0.5), ("int8", 0.5)):
@@ -112,6 +122,10 @@ def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> d
                 # The faster the pipe, the more steps along k pass while a tile is stored.
                 ramp_k=round(fp32.ramp_k * peak_tflops / fp32_tflops / 2),
                 tile_cost=0.3,
+                on_tensor_cores=True,
+                last_wave=0.5,
+                start_us=1.0,
+                attention_efficiency=0.75,
                 padding_energy=0.1,  # zeros leave a tensor core's multipliers still
                 conv_traffic=2.0,  # tensor cores need the channels reordered on the way in and out
             )

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-import measurements
 import numpy as np
 import polars as pl
-import profile_fits
-import replays
-from measurements import WholeModel
 
+from fitting import fp32_gpus, measurements, replays
+from fitting.measurements import WholeModel
 from gpuwhy.model.devices import device_named
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.cost.from_kernels import cost_kernels
-from gpuwhy.simulator.cost.roofline import SHAPE_COLUMNS
+from gpuwhy.simulator.cost.shapes import SIZE_COLUMNS
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import simulate
 
@@ -42,7 +40,7 @@ def moved_errors(profile_of: ProfileOf, *, with_shapes: bool) -> Floats:
     for timed in measurements.whole_models():
         table = timed.kernels.table
         if not with_shapes:
-            table = table.with_columns(pl.lit(None, table[column].dtype).alias(column) for column in SHAPE_COLUMNS[2:])
+            table = table.with_columns(pl.lit(None, table[column].dtype).alias(column) for column in SIZE_COLUMNS)
         for target in measurements.whole_models():
             if target.name == timed.name and target.device != timed.device:
                 kernels = replace(timed.kernels, table=table)
@@ -59,20 +57,17 @@ def kernel_errors(profile: Profile) -> Floats:
     return np.expm1(replays.kernel_misfit(matmuls, looped=True)(profile))
 
 
-def locked_clock_errors(leave_out: str = "workload") -> pl.DataFrame:
-    """Each A100 run, by a profile fitted without its `workload`, or without its `model` family."""
-    parts = []
-    for _, runs in measurements.locked_clock_runs().group_by(leave_out, maintain_order=True):
-        profile = profile_fits.a100_before_fp32(set(runs["workload"]))
-        time_ms, power_w = replays.locked_clock_predictions(profile, runs).T
-        unlocked_ms, unlocked_w = replays.locked_clock_predictions(profile, runs.with_columns(measured_freq=1410.0)).T
-        parts.append(runs.with_columns(time=time_ms, power=power_w, off_time=unlocked_ms, off_power=unlocked_w))
-    return pl.concat(parts)
+def locked_clock_errors(profile: Profile) -> pl.DataFrame:
+    """The A100's runs of the families that are set aside, with their predicted time and power."""
+    runs = measurements.locked_clock_runs(set_aside=True)
+    time_ms, power_w = replays.locked_clock_predictions(profile, runs).T
+    unlocked_ms, unlocked_w = replays.locked_clock_predictions(profile, runs.with_columns(measured_freq=1410.0)).T
+    return runs.with_columns(time=time_ms, power=power_w, off_time=unlocked_ms, off_power=unlocked_w)
 
 
 def power_limit_errors(gpu: str) -> Floats:
     """Each run under a lower limit, by a profile fitted without its network."""
-    fit, errors = {"v100": profile_fits.v100, "a40": profile_fits.a40}[gpu], []
+    fit, errors = {"v100": fp32_gpus.v100, "a40": fp32_gpus.a40}[gpu], []
     for (network,), runs in measurements.power_limit_runs(gpu).group_by("network", maintain_order=True):
         errors.append(replays.power_limit_predictions(fit({network}), runs) / runs["time_per_epoch"].to_numpy() - 1)
     return np.concatenate(errors)

@@ -10,7 +10,8 @@ import polars as pl
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
 from gpuwhy.readers.kernels.from_csv import read_kernel_table
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+H100 = DATA.parent / "measured" / "h100"  # the project's own
 
 _TWO_INPUTS = ("add", "mul", "div", "pow")
 # The study's CNN: input channels, output channels, kernel size, stride. A max pool follows the first.
@@ -48,6 +49,11 @@ def single_kernels(device: str) -> pl.DataFrame:
         name="op",
         op=pl.col("op").replace_strict(ops, default="elementwise"),
         bytes=pl.col("rows") * pl.col("width") * 4 * (2 + pl.col("op").is_in(_TWO_INPUTS)),
+    )
+    is_matmul = pl.col("op") == "matmul"
+    rows = rows.with_columns(
+        m=pl.when(is_matmul).then("m").when(pl.col("op") != "elementwise").then("rows"),
+        n=pl.when(is_matmul).then("n").when(pl.col("op") != "elementwise").then("width"),
     )
     return table_of(rows).with_columns(rows["width"], rows["kernel"])
 
@@ -97,8 +103,9 @@ def cnn_kernels(side: int, batch: int) -> Kernels:
 
 
 @cache
-def locked_clock_runs() -> pl.DataFrame:
-    return pl.read_csv(DATA / "clocks/a100-locked-clock-sweep.csv").with_columns(
+def locked_clock_runs(*, set_aside: bool) -> pl.DataFrame:
+    runs = pl.read_csv(DATA / "clocks/a100-locked-clock-sweep.csv")
+    return runs.filter((pl.col("model") != "optmodel") == set_aside).with_columns(
         workload=pl.format("{}_{}_pbf16_b{}_s{}_modeprefill", "model", "config", "batch", "seq"),
         measured_power=1e3 * pl.col("measured_energy") / pl.col("measured_time"),
     )

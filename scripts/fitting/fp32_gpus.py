@@ -1,22 +1,23 @@
-"""How each bundled profile is fitted. Whole models enter only where a function takes `leave_out`."""
+"""Fits on FP32 kernels, clocks and power limits. Whole models enter only where a function takes `leave_out`."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
-import measurements
 import numpy as np
 import polars as pl
-from measurements import table_of
-from replays import cnn_predictions, kernel_misfit, locked_clock_predictions, power_limit_predictions
 from scipy.optimize import brentq
 
-from gpuwhy.calibration.fit.least_squares import fit_constants, with_constants
+from fitting import measurements
+from fitting.measurements import table_of
+from fitting.pipes import of_pipe, unfitted
+from fitting.replays import cnn_predictions, kernel_misfit, power_limit_predictions
+from gpuwhy.calibration.fit.least_squares import fit_constants
 from gpuwhy.model.devices import device_named
 from gpuwhy.simulator.cost.demand import Floats, resting_power_w, voltage_squared
-from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.cost.shapes import Shapes
 from gpuwhy.simulator.governors import governor_of
-from gpuwhy.simulator.profiles.from_specifications import PAPER, profile_from_specifications
-from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.profiles.from_specifications import PAPER
+from gpuwhy.simulator.profiles.profile import Profile, with_constants
 
 NEUSIGHT = "fitted on NeuSight's single FP32 kernels (Lee, Phanishayee and Mahajan, ASPLOS 2025)"
 LARGEST_ORDINARY_SIZE = 16384  # past this m or k, libraries fall back on kernels that models seldom meet
@@ -29,7 +30,7 @@ STREAM = Shapes.of(table_of([{"op": "elementwise", "bytes": 1e9}]))
 
 
 def t4() -> Profile:
-    profile = _unfitted("T4")
+    profile = unfitted("T4")
     log = measurements.logged("nvidia-smi-csv/t4-power-capped-630mhz.csv", 1, 3, 5).filter(
         pl.col("c") == 0, pl.col("a") > 500
     )
@@ -52,11 +53,11 @@ def t4() -> Profile:
         round(of_peak.median(), 3),
         "cuBLAS's median share of the peak at the sampled clock, in a study of SGEMM on a T4",
     )
-    return _fit_convolutions(_fit_matmuls(profile, efficiency))
+    return _fit_convolutions(fit_fp32_matmuls(profile, efficiency))
 
 
 def l4() -> Profile:
-    profile = _fit_streams(_unfitted("L4"))
+    profile = _fit_streams(unfitted("L4"))
     log = measurements.logged("nvidia-smi-csv/l4-vllm-power-capped-hot-slice.csv", 1, 3, header=False)
     source = "an nvidia-smi log of LLM decoding on an L4"
     profile = with_constants(
@@ -65,25 +66,20 @@ def l4() -> Profile:
     profile = _settle_streams_at(
         profile, log["a"].median(), f"makes a memory-bound kernel settle at the median clock of {source}"
     )
-    return _fit_matmuls(profile)
+    return fit_fp32_matmuls(profile)
 
 
 def v100(leave_out: Collection[str] = ()) -> Profile:
-    profile = _fit_power_limits(_fit_streams(_unfitted("V100-PCIE-32GB")), "v100", leave_out)
-    return _fit_matmuls(profile)
+    profile = _fit_power_limits(_fit_streams(unfitted("V100-PCIE-32GB")), "v100", leave_out)
+    return fit_fp32_matmuls(profile)
 
 
 def a40(leave_out: Collection[str] = ()) -> Profile:
-    """Only its response to power limits was measured."""
-    return replace(_fit_power_limits(_unfitted("A40"), "a40", leave_out), basis="specifications")
+    return _fit_power_limits(unfitted("A40"), "a40", leave_out)
 
 
-def a100(leave_out: Collection[str] = ()) -> Profile:
-    return _fit_matmuls(_fit_streams(a100_before_fp32(leave_out)))
-
-
-def a100_before_fp32(leave_out: Collection[str] = ()) -> Profile:
-    profile = _unfitted("A100-PCIE-40GB")
+def a100() -> Profile:
+    profile = unfitted("A100-PCIE-40GB")
     clocks_mhz, millivolts = np.array(list(measurements.clock_table("a100-supply-voltage").items())).T
     profile = fit_constants(
         profile,
@@ -93,28 +89,7 @@ def a100_before_fp32(leave_out: Collection[str] = ()) -> Profile:
     )
     clocks_mhz, idle_w = np.array(list(measurements.clock_table("a100-idle-power").items())).T
     profile = _fit_resting_power(profile, clocks_mhz, idle_w, "EnergAIzer's table of the A100's idle power")
-    return _fit_locked_clocks(_fit_streams(profile), leave_out)
-
-
-def h100() -> Profile:
-    profile = _unfitted("H100")
-    log = measurements.logged("custom-csv/h100-matmul-bf16.csv", 10, 9, 6).select(pl.all().median())
-    source = "a DCGM log of a BF16 matmul on an H100"
-    profile = with_constants(
-        profile, {"held_share": round(log["b"].item() / profile.power_limit_w, 3)}, f"the median of {source}"
-    )
-    profile = with_constants(
-        profile, {"pipes.bf16.efficiency": log["c"].item()}, f"the tensor pipe's activity in {source}"
-    )
-    large = Shapes.of(table_of([{"op": "matmul", "dtype": "bf16", "m": 8192, "n": 8192, "k": 8192}]))
-    profile = _settled_at(
-        profile, large, log["a"].item(), "pipes.bf16.pj_per_flop", f"makes a large matmul settle as in {source}"
-    )
-    return _fit_matmuls(_share_with_fp16(profile))
-
-
-def _unfitted(device: str) -> Profile:
-    return replace(profile_from_specifications(device_named(device)), basis="fitted")
+    return fit_fp32_matmuls(_fit_streams(profile))
 
 
 def _fit_resting_power(profile: Profile, clocks_mhz: Floats, power_w: Floats, source: str) -> Profile:
@@ -149,7 +124,7 @@ def _fit_streams(profile: Profile) -> Profile:
     return fit_constants(profile, bounds, kernel_misfit(kernels), NEUSIGHT)
 
 
-def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) -> Profile:
+def fit_fp32_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) -> Profile:
     """Where the clock lags, single matmuls were all timed throttled, which cannot tell a slow kernel from a low clock.
 
     Their `efficiency`, with its source, then comes from elsewhere: by default from the batched ones.
@@ -158,7 +133,7 @@ def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) 
     kernels = measurements.single_kernels(profile.name).filter(pl.col("op") == "matmul", ordinary)
     batched, single = kernels.filter(pl.col("batch") > 1), kernels.filter(pl.col("batch") == 1)
     profile = with_constants(
-        _with_pipe(profile, "fp32_batched", "fp32"),
+        profile,
         {"pipes.fp32_batched.tiles": _common_tiles(batched)},
         "the kernel names in NeuSight's data",
     )
@@ -167,15 +142,15 @@ def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) 
     lags = governor_of(profile).settling_ms > 0
     energy = {"pj_per_flop": (1, 40), "tile_energy": (0.01, 1), "padding_energy": (0.1, 1)} if lags else {}
     bounds = timing | energy | {"input_traffic": (1, 4)}
-    profile = fit_constants(profile, _of_pipe("fp32_batched", bounds), kernel_misfit(batched), NEUSIGHT)
+    profile = fit_constants(profile, of_pipe("fp32_batched", bounds), kernel_misfit(batched), NEUSIGHT)
     if not lags:
-        return fit_constants(profile, _of_pipe("fp32", timing), kernel_misfit(single), NEUSIGHT)
+        return fit_constants(profile, of_pipe("fp32", timing), kernel_misfit(single), NEUSIGHT)
     value, source = efficiency or (
         profile.pipes["fp32_batched"].efficiency,
         "as for batched matmuls, which were also timed at rest",
     )
     profile = with_constants(profile, {"pipes.fp32.efficiency": value}, source)
-    bounds = _of_pipe("fp32", {"pj_per_flop": (1, 40), "ramp_k": (1, 200), "reuse_rows": (64, 8192)})
+    bounds = of_pipe("fp32", {"pj_per_flop": (1, 40), "ramp_k": (1, 200), "reuse_rows": (64, 8192)})
     # All as looped first, so that the fit cannot settle on reading every timing as a burst.
     unfitted_pj = profile.pipes["fp32"].pj_per_flop
     profile = fit_constants(profile, bounds, kernel_misfit(single, looped=True), NEUSIGHT)
@@ -189,15 +164,6 @@ def _fit_matmuls(profile: Profile, efficiency: tuple[float, str] | None = None) 
     return with_constants(profile, others, "estimated from the fitted FP32 energy")
 
 
-def _of_pipe(pipe: str, values: dict) -> dict:
-    return {f"pipes.{pipe}.{name}": value for name, value in values.items()}
-
-
-def _with_pipe(profile: Profile, name: str, like: str) -> Profile:
-    sources = {key.replace(like, name): text for key, text in profile.sources.items() if f".{like}." in key}
-    return replace(profile, pipes=profile.pipes | {name: profile.pipes[like]}, sources=profile.sources | sources)
-
-
 def _common_tiles(kernels: pl.DataFrame) -> tuple[tuple[int, int], ...]:
     """cuBLAS is column-major, so its names give n first."""
     shares = kernels["kernel"].str.extract(r"(\d+x\d+)").value_counts(normalize=True)
@@ -209,46 +175,13 @@ def _fit_convolutions(profile: Profile) -> Profile:
     sizes = measurements.cnn_sizes().filter(pl.col("is_validation") == 0)
     measured = sizes.select("sm_clock_MHz", "latency_s").to_numpy()
     bounds = {"conv_efficiency": (0.3, 2), "conv_traffic": (1, 8), "conv_spill": (0.01, 5), "conv_spill_mb": (5, 5000)}
-    return fit_constants(
+    fitted = fit_constants(
         with_constants(profile, {"pipes.fp32.conv_spill": 0.5}),
         {f"pipes.fp32.{name}": bound for name, bound in bounds.items()} | {"launch_ms": (0.005, 0.05)},
         lambda trial: (np.log(cnn_predictions(trial, sizes)[:, :2] / measured) * (1, CNN_LATENCY_WEIGHT)).ravel(),
         "fitted on the clock and latency of one CNN on a T4, at the 63 sizes of its author's fitting split",
     )
-
-
-def _fit_locked_clocks(profile: Profile, leave_out: Collection[str]) -> Profile:
-    runs = measurements.locked_clock_runs().filter(~pl.col("workload").is_in(list(leave_out)))
-    runs = runs.filter(pl.col("freq").is_in((510, 780, 1050, 1320)))  # the others add time, not knowledge
-    measured = runs.select("measured_time", "measured_power").to_numpy()
-    bounds = {
-        "launch_ms": (0.005, 0.1),
-        "cycles_per_byte": (0.01, 0.07),  # with more, a copy could not reach its measured bandwidth
-        "reduction_cycles": (0.01, 4),
-        "busy_w": (1, 100),
-        "dram_pj_per_byte": (10, 200),
-        "core_pj_per_byte": (5, 200),
-        "pipes.bf16.efficiency": (0.75, 0.95),
-        "pipes.bf16.ramp_k": (32, 256),
-        "pipes.bf16.pj_per_flop": (0.2, 3),
-    }
-
-    def misfit(trial: Profile) -> Floats:
-        # Lemma 5: a memory-bound kernel holds the top clock, so it must stay within the limit there.
-        stream_w = demand_of(STREAM, trial).power_w(trial, trial.top_clock_mhz)
-        excess = len(runs) * np.maximum(np.log(stream_w / (trial.held_share * trial.power_limit_w)), 0)
-        return np.append(np.log(locked_clock_predictions(trial, runs) / measured), excess)
-
-    source = "fitted on six BF16 models at locked clocks, from EnergAIzer's artifact"
-    return _share_with_fp16(fit_constants(profile, bounds, misfit, source))
-
-
-def _share_with_fp16(profile: Profile) -> Profile:
-    bf16 = profile.pipes["bf16"]
-    values = {f"pipes.{name}.efficiency": bf16.efficiency for name in ("fp16", "tf32")}
-    values |= {"pipes.fp16.pj_per_flop": bf16.pj_per_flop, "pipes.tf32.pj_per_flop": 2 * bf16.pj_per_flop}
-    values |= {"pipes.fp16.ramp_k": bf16.ramp_k, "pipes.tf32.ramp_k": bf16.ramp_k / 2}
-    return with_constants(profile, values, "follows the fitted BF16 pipe")
+    return with_constants(fitted, {"launch_ms": profile.launch_ms}, profile.sources["launch_ms"])  # its host's own
 
 
 def _fit_power_limits(profile: Profile, gpu: str, leave_out: Collection[str]) -> Profile:

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 
-import measurements
 import numpy as np
 import polars as pl
-from measurements import table_of
 
+from fitting import measurements
+from fitting.measurements import table_of
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.cost.from_kernels import BURST_RUNS, cost_kernels
-from gpuwhy.simulator.cost.roofline import Shapes, demand_of
+from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.cost.shapes import Shapes
 from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.simulate import simulate
 
+LONG_MS = 0.2
 TIMER_MS = 0.015  # what a pair of CUDA events adds to a kernel timed alone, and not to one in a model
 
 
@@ -62,3 +64,17 @@ def power_limit_predictions(profile: Profile, runs: pl.DataFrame) -> Floats:
         table = table_of(jobs.select(latency_ms=1e3 * pl.col("top_time"), power_w="top_power"))
         times.append(cost_kernels(Kernels(table), profile, Settings(power_limit_w=limit_w)).latency_ms / 1e3)
     return np.concatenate(times)
+
+
+def at_true_clocks(kernels: pl.DataFrame, *, weighted: bool = True) -> Callable[[Profile], Floats]:
+    """The misfit of each `operator`, which was launched on its own. Short ones count less, as they do in a model."""
+    shapes, clock_mhz = Shapes.of(kernels), kernels["true_mhz"].to_numpy()
+    _, firsts, operator = np.unique(kernels["operator"].to_numpy(), return_index=True, return_inverse=True)
+    measured_ms = kernels["latency_ms"].to_numpy()[firsts]
+    weight = np.minimum(measured_ms / LONG_MS, 1) ** 0.25 if weighted else 1.0
+
+    def misfit(profile: Profile) -> Floats:
+        latency_ms = demand_of(shapes, profile).latency_ms(profile, clock_mhz) + profile.launch_gap_ms
+        return weight * np.log(np.bincount(operator, latency_ms) / measured_ms)
+
+    return misfit

@@ -1,0 +1,28 @@
+"""The host's time to launch each row."""
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.model.kernels import OPS
+from gpuwhy.simulator.cost.costs import Settings
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.cost.shapes import Shapes, given_or, numbers
+from gpuwhy.simulator.profiles.profile import Profile
+
+TYPICAL_CALLS = 3.0  # the operator itself, and a view and a module before it
+
+
+def launch_ms_of(table: pl.DataFrame, shapes: Shapes, profile: Profile, settings: Settings) -> Floats:
+    """0 for a row that was timed, since the timing holds any wait, and for one in a CUDA graph."""
+    calls = given_or(numbers(table, "host_calls"), TYPICAL_CALLS)
+    launched = np.isnan(numbers(table, "latency_ms")) & (calls > 0)
+    if settings.launch_us is not None:
+        return np.asarray(launched * settings.launch_ms(profile))
+    return np.asarray(launched * profile.launch_ms * in_typical_launches(shapes, calls, profile))
+
+
+def in_typical_launches(shapes: Shapes, calls: Floats, profile: Profile) -> Floats:
+    """The row's own operator, for which a library may have to choose a kernel, and the views and modules before it."""
+    library = profile.library
+    own = np.array([library.get(f"host.{op}", library["host.elementwise"]) for op in OPS])[shapes.op.astype(int)]
+    return np.asarray(own * np.minimum(calls, 1) + np.maximum(calls - 1, 0) * library["host.call"])
