@@ -35,6 +35,7 @@ EVENT_COLUMNS: dict[str, Any] = {
     "k": pl.Int64,
     "flops": pl.Float64,
     "bytes": pl.Float64,
+    "skipped_share": pl.Float64,
 }
 
 HOST_COLUMNS: dict[str, Any] = {

@@ -72,6 +72,39 @@ def test_attention_shapes(rows):
     assert rows(program)["op", "dtype", "flops"].rows() == [("attention", "fp16", 4 * 16 * 128 * 128 * 64)]
 
 
+@pytest.mark.parametrize(
+    ("operator", "position"),
+    [
+        *(("flash_attention", 4), ("efficient_attention", 6), ("cudnn_attention", 6)),
+        *(("flash_attention_backward", 11), ("efficient_attention_backward", 11), ("cudnn_attention_backward", 14)),
+    ],
+)
+def test_causal_attention_does_about_half_the_arithmetic(tmp_path, operator, position):
+    def tflops(is_causal):
+        values = [str(not is_causal)] * position + [str(is_causal), str(not is_causal)]
+        name, dims = f"aten::_scaled_dot_product_{operator}", [[2, 8, 4096, 64]] * 4
+        program = Program().operator(name, 0, 99, dims, ["c10::Half"] * 4, values)
+        path = program.kernel("fmha_kernel", 100, 2000, launched=10).write(tmp_path / "t.json")
+        return gpuwhy.diagnose(path).gpus[0].kernels.top[0].tflops
+
+    assert tflops(True) / tflops(False) == pytest.approx(33 / 64)
+
+
+@pytest.mark.parametrize(
+    ("operator", "types", "dtype", "result_bytes"),
+    [
+        ("aten::_scaled_mm", ["c10::Float8_e4m3fn", "c10::Float8_e5m2", "float", "float"], "fp8", 2),
+        ("aten::_int_mm", ["signed char", "signed char"], "int8", 4),
+    ],
+)
+def test_eight_bit_factors_are_not_taken_for_their_scales(rows, tmp_path, operator, types, dtype, result_bytes):
+    program = Program().operator(operator, 0, 99, [[8192, 8192]] * 2 + [[]] * (len(types) - 2), types)
+    program.kernel(GEMM, 100, 9000, launched=10)
+    assert rows(program)["dtype", "bytes"].rows() == [(dtype, (2 + result_bytes) * 8192**2)]
+    found = {one.code: one for one in gpuwhy.diagnose(program.write(tmp_path / "8.json")).findings}
+    assert "tensor cores are in use" in found["compute_bound"].advice
+
+
 def test_predicting_a_trace(cli, tmp_path):
     path = steady_matmuls().kernel("custom", 120_000, 25_000).write(tmp_path / "t.json")
     unchanged = cli.json("predict", path, "--device", "T4")["latency_ms"]

@@ -23,12 +23,13 @@ def top_kernels(kernels: pl.DataFrame) -> tuple[TopKernel, ...]:
         reading = pl.col(column) if column in kernels else pl.lit(None, pl.Float64)
         return ((reading * length_ns).sum() / (length_ns * reading.is_not_null()).sum()).fill_nan(None)
 
+    done_flops = pl.col("flops") * (1 - pl.col("skipped_share").fill_null(0))
     shaped_ns = (length_ns * pl.col("flops").is_not_null()).sum()
     totals = kernels.group_by("name", "operator", maintain_order=True).agg(
         op=pl.when(pl.col("role") == "communication").then(pl.lit("communication")).otherwise("op").first(),
         count=pl.len(),
         total_ms=length_ns.sum() / 1e6,
-        tflops=pl.when(shaped_ns > 0).then(pl.col("flops").sum() / shaped_ns / 1e3),
+        tflops=pl.when(shaped_ns > 0).then(done_flops.sum() / shaped_ns / 1e3),
         clock_mhz=weighted("sm_clock_mhz"),
         power_w=weighted("power_w"),
     )

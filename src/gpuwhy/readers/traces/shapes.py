@@ -16,6 +16,7 @@ from gpuwhy.readers.kernels.flops import (
     LEFT_FACTORS,
     Product,
     attention_product,
+    causally_skipped,
     conv_product,
     input_gradient,
     matmul_product,
@@ -32,6 +33,12 @@ MULTI_KERNEL_OPERATORS = (
 _FLOATS = {"double": "fp64", "float": "fp32", "c10::Half": "fp16", "c10::BFloat16": "bf16"}
 _ELEMENT_BYTES = {"double": 8, "float": 4, "c10::Half": 2, "c10::BFloat16": 2, "long int": 8, "long": 8, "int": 4}
 _ELEMENT_BYTES |= {"short int": 2, "bool": 1, "unsigned char": 1, "signed char": 1}
+_EIGHT_BIT = (
+    r"c10::Float8_|signed char"  # the factors of `_scaled_mm` and `_int_mm`, whose float inputs are only scales
+)
+# Where `is_causal` stands among the inputs of each fused attention, forward and backward.
+_IS_CAUSAL = {"flash": (4, 11), "efficient": (6, 11), "cudnn": (6, 14)}
+_LONGEST_SEQUENCE = 10**8
 _POINTWISE = re.compile(
     r"(add|sub|rsub|mul|div|neg|abs|pow|sqrt|rsqrt|exp|log|sin|cos|reciprocal|relu|gelu|silu|sigmoid|tanh|threshold"
     r"|leaky_relu|elu|hardtanh|hardswish|hardsigmoid|clamp|clamp_min|clamp_max|addcmul|addcdiv|lerp|where|masked_fill"
@@ -44,6 +51,7 @@ _WORK_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("batch", "m", "n", "k"), pl.Int64),
     "flops": pl.Float64,
     "bytes": pl.Float64,
+    "skipped_share": pl.Float64,
 }
 
 
@@ -125,6 +133,10 @@ def _products(call: _Call) -> list[dict[str, Any]]:
     if call.name.removesuffix("_") in LEFT_FACTORS:
         left, right = call.dims[LEFT_FACTORS[call.name.removesuffix("_")] :][:2]
         shape = matmul_product(left, right)
+        if re.match(_EIGHT_BIT, call.types[0]):
+            is_int = call.types[0] == "signed char"
+            moved_bytes = prod(left) + prod(right) + shape.batch * shape.m * shape.n * (4 if is_int else 2)
+            return [call.work("matmul", moved_bytes, shape) | {"dtype": "int8" if is_int else "fp8"}]
         return [call.product_work("matmul", shape, left, right, (shape.batch, shape.m, shape.n))]
     if call.name == "convolution":
         return [_conv(call)]
@@ -139,7 +151,10 @@ def _products(call: _Call) -> list[dict[str, Any]]:
         backward = call.name.endswith("backward")
         query, key, value = call.dims[int(backward) :][:3]
         touched = [query, key, value, query] * (2 if backward else 1)
-        return [call.product_work("attention", attention_product(query, key, value, backward=backward), *touched)]
+        work = call.product_work("attention", attention_product(query, key, value, backward=backward), *touched)
+        is_causal = call.values[_IS_CAUSAL[call.name.split("_")[4]][backward] :][:1] == ["True"]
+        is_plausible = query[-2] < _LONGEST_SEQUENCE
+        return [work | {"skipped_share": causally_skipped(query[-2], key[-2])} if is_causal and is_plausible else work]
     return []
 
 
