@@ -1,7 +1,7 @@
 import pytest
 
 import gpuwhy
-from tests.analysis.logs import IDLE, MATMUL, alarms, codes, finding, rows
+from tests.analysis.logs import A100, IDLE, MATMUL, alarms, codes, finding, rows
 
 HALF_CLOCK = {**MATMUL, "sm_clock_mhz": 705, "power_w": 200}
 
@@ -88,3 +88,24 @@ def test_the_t4_example_is_at_the_peak_that_its_clock_allows():
 
 def test_a_rate_above_the_peak_is_questioned(diagnose):
     assert "--precision" in finding(diagnose(rows(10, MATMUL), tflops=100), "throughput").advice
+
+
+@pytest.mark.parametrize(
+    ("name", "mem_temp_c", "is_thermal"),
+    [("Tesla V100-SXM2-16GB", 85, True), (A100, 85, False), (A100, 95, True), ("NVIDIA GeForce RTX 3090", 96, False)],
+)
+def test_hot_memory_holds_the_clock_beside_a_cool_core(diagnose, name, mem_temp_c, is_thermal):
+    diagnosis = diagnose(rows(30, HALF_CLOCK, temp_c=70, mem_temp_c=mem_temp_c), name=name)
+    assert ("thermal" in diagnosis.gpus[0].limiters) == is_thermal
+    assert any(f"Hot memory (up to {mem_temp_c} C)" in found.summary for found in diagnosis.findings) == is_thermal
+
+
+@pytest.mark.parametrize("fields", [{"clock_events": 0}, {"app_sm_clock_mhz": 1410, "max_sm_clock_mhz": 1410}])
+def test_a_still_clock_that_the_driver_does_not_call_set_may_be_short_of_power(diagnose, fields):
+    diagnosis = diagnose(rows(30, HALF_CLOCK, temp_c=41, **fields))
+    advice = finding(diagnosis, "unexplained_clock").advice
+    assert (diagnosis.gpus[0].limiters, "locked clock" in advice, "power delivery" in advice) == ({}, True, True)
+
+
+def test_a_clock_at_its_applications_setting_is_set(diagnose):
+    assert "clock_setting" in diagnose(rows(30, HALF_CLOCK, app_sm_clock_mhz=705, clock_events=0)).gpus[0].limiters

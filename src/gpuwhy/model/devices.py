@@ -13,6 +13,10 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Result
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "int8")
+PCIE_LANES = 16
+# In one direction: a lane of each generation, and the links of each architecture's SXM part.
+PCIE_LANE_BYTES_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}
+NVLINK_BYTES_S = {"Pascal": 80e9, "Volta": 150e9, "Ampere": 300e9, "Hopper": 450e9, "Blackwell": 900e9}
 _WITHOUT_BF16 = ("Pascal", "Volta", "Turing")
 _BRAND_WORDS = {"nvidia", "tesla", "geforce"}
 _PARSERS: dict[object, Callable[[str], Any]] = {

@@ -30,10 +30,12 @@ def find(run: RuleInput) -> Iterator[Finding]:
 
 def _finding(run: RuleInput, group: Group, summary: str, **evidence: float) -> Finding:
     missing = [field for field in CLOCK_CONTEXT if field not in group.gpus[0].series]
-    if "clock_events" not in missing:
+    series = group.gpus[0].series
+    if "clock_events" in series or ("app_sm_clock_mhz" in series and set(missing) <= {"clock_events", "power_limit_w"}):
         advice = (
-            "The driver gave no reason. A locked clock (nvidia-smi -lgc) does not always set one: "
-            "`nvidia-smi -q -d CLOCK` shows the settings."
+            "The driver's fields give no reason, which leaves two suspects. One is a locked clock (nvidia-smi -lgc): "
+            "`nvidia-smi -q -d CLOCK` shows the settings. The other is power delivery: check the supply and its "
+            "cables, and unplug the machine for a minute."
         )
         return group.finding("unexplained_clock", "info", summary, advice, **evidence)
     recipe, temp_c = basic_recipe(run, missing), phase_mean(_loaded_phases(group.gpus), "temp_c") or 0

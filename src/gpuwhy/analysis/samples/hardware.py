@@ -1,5 +1,6 @@
 """A GPU's limits, from its log where it has them, else from the user, else from the catalogue."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,10 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, filled
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.model.devices import Device, device_in_log
+from gpuwhy.model.devices import NVLINK_BYTES_S, PCIE_LANE_BYTES_S, PCIE_LANES, Device, device_in_log
 from gpuwhy.model.fields import ClockEvent
 
-_PCIE_LANE_BYTES_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}
-_PCIE_LANES = 16
 _COMMON_PCIE_GEN = 3  # the slowest link in common use, for a GPU of which nothing is known
-# In one direction, for the SXM part of each generation.
-_NVLINK_BYTES_S = {"Pascal": 80e9, "Volta": 150e9, "Ampere": 300e9, "Hopper": 450e9, "Blackwell": 900e9}
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,7 @@ class Hardware:
     top_clock_mhz: float | None  # None unless logged or in the catalogue: the highest reading may be far below it
     highest_clock_mhz: float | None  # the top clock, else the highest reading
     boost_clock_mhz: float | None  # what a loaded GPU with headroom reaches; None where the log alone cannot say
+    hot_memory_c: float  # from which the GPU slows to protect its memory
     pcie_bytes_s: float
     pcie_is_known: bool
     nvlink_bytes_s: float | None
@@ -47,7 +45,7 @@ def hardware_of(series: Series, name: str | None, options: Options, *, is_only_g
     highest_mhz = max(rated_top_mhz or 0, series.highest("sm_clock_mhz") or 0) or None
     # An idle link drops to a slower generation, so its highest reading is its rate.
     pcie_gen = series.highest("pcie_gen") or (device.pcie_gen if device else None)
-    lane_bytes_s = _PCIE_LANE_BYTES_S.get(int(pcie_gen or 0), _PCIE_LANE_BYTES_S[_COMMON_PCIE_GEN])
+    lane_bytes_s = PCIE_LANE_BYTES_S.get(int(pcie_gen or 0), PCIE_LANE_BYTES_S[_COMMON_PCIE_GEN])
     return Hardware(
         device=device,
         power_limit_w=limit_w,
@@ -55,11 +53,18 @@ def hardware_of(series: Series, name: str | None, options: Options, *, is_only_g
         top_clock_mhz=highest_mhz if rated_top_mhz else None,
         highest_clock_mhz=highest_mhz,
         boost_clock_mhz=boost_mhz,
-        pcie_bytes_s=lane_bytes_s * (series.highest("pcie_width") or _PCIE_LANES),
+        hot_memory_c=_hot_memory_c(device.name if device else name or ""),
+        pcie_bytes_s=lane_bytes_s * (series.highest("pcie_width") or PCIE_LANES),
         pcie_is_known=pcie_gen is not None,
-        nvlink_bytes_s=_NVLINK_BYTES_S.get(device.architecture) if device else None,
+        nvlink_bytes_s=NVLINK_BYTES_S.get(device.architecture) if device else None,
         is_only_gpu=is_only_gpu,
     )
+
+
+def _hot_memory_c(name: str) -> float:
+    if re.search(r"RTX|GTX|Radeon|\b(A10G?|A40|L4|L40S?|T4)\b", name):
+        return th.HOT_GDDR_C
+    return th.HOT_HBM_C if not name or re.search("[PV]100|TITAN V", name) else th.HOT_NEWER_HBM_C
 
 
 def _lowered_limit_w(series: Series, default_limit_w: float, boost_mhz: float) -> float | None:

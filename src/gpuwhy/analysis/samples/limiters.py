@@ -67,6 +67,9 @@ def find_holds(series: Series, indicators: Indicators, hardware: Hardware, loade
             hot = _is_hot(series)
             if hot[unexplained].mean() >= th.LIMITER_MIN_SHARE:  # the clock stays low while the heat swings
                 hot = hot | (series["temp_c"] >= th.WARM_C)
+            hot_memory = series["mem_temp_c"] >= hardware.hot_memory_c
+            if hot_memory[unexplained].mean() >= th.LIMITER_MIN_SHARE:
+                hot = hot | (series["mem_temp_c"] >= hardware.hot_memory_c - th.HOT_MARGIN_C)
             infer("thermal", unexplained & hot)
             infer("clock_setting", _is_pinned(series, indicators, hardware, unexplained & ~hot))
     return holds
@@ -156,6 +159,13 @@ def _is_pinned(series: Series, indicators: Indicators, hardware: Hardware, candi
     if hardware.boost_clock_mhz is None or len(clocks_mhz) < th.PINNED_MIN_SAMPLES:
         return np.zeros_like(candidates)
     usual_mhz = np.median(clocks_mhz)
-    is_still = (clocks_mhz == usual_mhz).mean() >= th.PINNED_MIN_SHARE
+    is_still = (clocks_mhz == usual_mhz).mean() >= th.PINNED_MIN_SHARE and not _denies_a_setting(series, usual_mhz)
     pinned: Bools = (series["sm_clock_mhz"] == usual_mhz) & is_still
     return pinned
+
+
+def _denies_a_setting(series: Series, clock_mhz: float) -> bool:
+    """A card that is short of power stands as still as a locked one, so the driver's own fields decide."""
+    if applications_mhz := series.mean("app_sm_clock_mhz"):
+        return clock_mhz < th.CLOCK_DOWN_RATIO * applications_mhz
+    return "clock_events" in series
