@@ -165,3 +165,9 @@ def test_a_loggers_outage_is_not_counted_as_a_pause(diagnose):
     telemetry = diagnose(rows(20, IDLE) + rows(30, MATMUL) + rows(40, IDLE) + rows(30, MATMUL)).telemetry
     samples = telemetry.samples.with_columns(pl.col("time_s") + 600 * (pl.col("time_s") > 70))
     assert "40 s in pauses" in finding(gpuwhy.diagnose(replace(telemetry, samples=samples)), "idle").summary
+
+
+def test_a_working_gpu_with_a_dead_counter_is_never_to_be_released(diagnose):
+    lasting, glimpse = (diagnose(rows(count, IDLE, power_w=330)) for count in (30, 1))
+    assert (lasting.gpus[0].bottleneck, glimpse.gpus[0].confidence) == ("unknown", "low")
+    assert not any("release" in found.advice.lower() for found in (*lasting.findings, *glimpse.findings))

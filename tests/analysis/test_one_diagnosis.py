@@ -37,7 +37,7 @@ def tiny_kernels():
 def troubled(tmp_path):
     """Ten minutes of a hot, starved GPU that falls off the bus, beside an unused one."""
     working = rows(600, HOT, xid=0) + rows(30, HOT, xid=79)
-    return gpuwhy.read(write_log(tmp_path / "log.csv", working, rows(630, IDLE, xid=0), name=T4))
+    return gpuwhy.read(write_log(tmp_path / "log.csv", working, rows(630, IDLE, xid=0, power_w=12), name=T4))
 
 
 @pytest.mark.parametrize("began_s", [START_UNIX_S - 60, START_UNIX_S - 86_400], ids=["same run", "another run"])

@@ -7,7 +7,7 @@ from typing import Literal
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import Group
 from gpuwhy.analysis.rule import RuleInput
-from gpuwhy.model.fields import dcgm_command, exporter_name, smi_command
+from gpuwhy.model.fields import AMD_COMMANDS, dcgm_command, exporter_name, smi_command
 from gpuwhy.model.words import listed
 
 PAIR = ("gpu_util_pct", "mem_util_pct")
@@ -40,11 +40,6 @@ _TOOLS: dict[Tool, tuple[str, ...]] = {
     "dcgmi": ("dcgm",),
 }
 _AMD_NAMES = ("amd", "radeon", "instinct")
-_AMD_LINES: dict[Tool, str] = {
-    "amd-smi": "amd-smi monitor --power-usage --temperature --gfx --mem --vram-usage --csv --watch 1 > gpu.csv",
-    "rocm-smi": "while sleep 1; do date -Is; rocm-smi --showuse --showmemuse --showpower --showmaxpower --showclocks "
-    "--showtemp --json; done > gpu.json",
-}
 _PLAIN_NAMES = {
     "gpu_util_pct": "utilization",
     "mem_util_pct": "memory utilization",
@@ -83,7 +78,7 @@ def tool_of(run: RuleInput) -> Tool:
     named = (run.telemetry.format or "").lower()
     tool: Tool = next((tool for tool, words in _TOOLS.items() if any(word in named for word in words)), "nvidia-smi")
     is_amd = all(any(word in (gpu.name or "").lower() for word in _AMD_NAMES) for gpu in run.gpus)
-    if is_amd and tool not in (*_AMD_LINES, "simulator"):
+    if is_amd and tool not in (*AMD_COMMANDS, "simulator"):
         return "amd on windows" if tool == "windows" else "amd-smi"
     return tool
 
@@ -101,7 +96,7 @@ def can_be_recorded(run: RuleInput) -> bool:
 def finer_recipe(run: RuleInput) -> Recipe:
     if tool_of(run) == "jetson":
         return Recipe("record at 100 ms", f"tegrastats --interval {_FINE_INTERVAL_MS} > gpu.log")
-    if line := _AMD_LINES.get(tool_of(run)):
+    if line := AMD_COMMANDS.get(tool_of(run)):
         return Recipe("record a minute or more, once a second", line)
     if tool_of(run) == "nvitop":
         return Recipe("collect once a second for a minute or more, as with nvitop's collect_in_background(interval=1)")
@@ -115,8 +110,8 @@ def basic_recipe(run: RuleInput, missing: Sequence[str]) -> Recipe:
     """For fields of PAIR and CLOCK_CONTEXT."""
     tool = tool_of(run)
     offered = [field for field in missing if field not in ("max_sm_clock_mhz", "clock_events")]
-    if tool in _AMD_LINES and offered:
-        return Recipe(f"record {_called(offered)}", _AMD_LINES[tool])
+    if tool in AMD_COMMANDS and offered:
+        return Recipe(f"record {_called(offered)}", AMD_COMMANDS[tool])
     if not has_nvidia_tools(run):
         return Recipe(f"record {_called(missing)} if the logger offers that, or take {TAKE_A_TRACE}")
     if tool == "exporter":

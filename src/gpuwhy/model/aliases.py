@@ -26,8 +26,9 @@ FIELD_ALIASES = {
     "fp32_active_pct": "FP32A[ratio] fp32_active[ratio] pipe_fp32_active[ratio] fp32_util[ratio]",
     "fp16_active_pct": "FP16A[ratio] fp16_active[ratio] pipe_fp16_active[ratio] fp16_util[ratio]",
     "encoder_util_pct": """utilization.encoder ECUTL enc_utilization enc_util encoder_util encoder_utilization enc
-        video_engine_load mm_activity""",
-    "decoder_util_pct": "utilization.decoder DCUTL dec_utilization dec_util decoder_util decoder_utilization dec",
+        video_engine_load mm_activity utilization.enc""",
+    "decoder_util_pct": """utilization.decoder DCUTL dec_utilization dec_util decoder_util decoder_utilization dec
+        utilization.dec""",
     "power_w": """power.draw power.draw.average POWER power_usage board_power board_power_draw total_board_power pwr
         socket_power current_socket_power average_socket_power power_consumption power.draw.instant POWINST
         power_usage_instant board_power_raw power_instant instant_power package_power average_package_power
@@ -78,13 +79,21 @@ FIELD_ALIASES = {
     "pcie_rx_bytes_s": "PCIRX pcie_rx_bytes pcie_rx rxpci[MB/s] RXTPT[kB/s] pcie_rx_throughput[kB/s]",
     "pcie_gen": "pcie.link.gen.current pcie.link.gen.gpucurrent PCILG pcie_link_gen",
     "pcie_width": "pcie.link.width.current PCILW pcie_link_width",
-    "nvlink_tx_bytes_s": "NVLTX nvlink_tx_bytes nvlink_tx",
-    "nvlink_rx_bytes_s": "NVLRX nvlink_rx_bytes nvlink_rx",
+    "nvlink_tx_bytes_s": "NVLTX nvlink_tx_bytes nvlink_tx nvlink_total_tx_throughput[MiB/s]",
+    "nvlink_rx_bytes_s": "NVLRX nvlink_rx_bytes nvlink_rx nvlink_total_rx_throughput[MiB/s]",
     "xid": "XIDER xid_errors xid_error",
     "ecc_corrected": """ecc.errors.corrected.volatile.total ESVTL ecc_sbe_vol_total ecc_sbe_volatile_total sbecc
         total_correctable_count""",
     "ecc_uncorrected": """ecc.errors.uncorrected.volatile.total EDVTL ecc_dbe_vol_total ecc_dbe_volatile_total dbecc
         total_uncorrectable_count""",
+}
+
+# Counters of the bytes so far, whose rate is the field. A name that ends in "bytes_total" needs no entry.
+TOTAL_ALIASES = {
+    "pcie_tx_bytes_s": "PCICTX",
+    "pcie_rx_bytes_s": "PCICRX",
+    "nvlink_tx_bytes_s": "NLXMITB nvlink_count_tx_bytes nvlink_xmit_bytes",
+    "nvlink_rx_bytes_s": "NLRCVB nvlink_count_rx_bytes nvlink_rcv_bytes",
 }
 
 # Columns that say when, where and whose, rather than what was read.
@@ -100,7 +109,8 @@ KEY_ALIASES = {
         entity index idx device_id device card minor_number id gpu_device cuda_device local_rank rank""",
     "gpu_uuid": "uuid gpu_uuid device_uuid",
     "gpu_bus": "pci.bus_id gpu_bus_id bus_id PCBID pci_bus bdf",
-    "gpu_name": "gpu_name gpu_model model_name device_name product_name gpu_product_name DVNAM gpu_type name",
+    "gpu_name": """gpu_name gpu_model model_name device_name product_name gpu_product_name DVNAM gpu_type card_series
+        card_model name""",
     "entity_type": "entity_type entity_group",
     "instance": "GPU_I_ID gpu_instance_id gpu_instance mig_instance mig_id gi_id gi",
     "profile": "GPU_I_PROFILE mig_profile",

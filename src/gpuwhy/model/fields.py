@@ -132,6 +132,12 @@ EXPORTER_NAMES = {
 }
 _EXPORTER_3_NAMES = {"clock_events": "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"}
 
+AMD_COMMANDS = {
+    "amd-smi": "amd-smi monitor --power-usage --temperature --gfx --mem --vram-usage --csv --watch 1 > gpu.csv",
+    "rocm-smi": "while sleep 1; do date -Is; rocm-smi --showuse --showmemuse --showpower --showmaxpower --showclocks "
+    "--showtemp --json; done > gpu.json",
+}
+
 
 class ClockEvent(IntFlag):
     GPU_IDLE = 0x1

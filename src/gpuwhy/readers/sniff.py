@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.model.fields import ACTIVITY_FIELDS
+from gpuwhy.model.fields import ACTIVITY_FIELDS, AMD_COMMANDS
 from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.parse.csv_header import find_header, snake_case
 from gpuwhy.readers.source import COMPRESSED, Source
@@ -55,9 +55,7 @@ _BY_TEXT = {
     ),
 }
 _OTHER_TOOLS = {
-    r"^\[\d+\] .*\| +\d+['°]C, +\d+ %": "the output of gpustat",
-    r"NVITOP \d": "the screen of nvitop",
-    r"ROCm System Management Interface": "rocm-smi's text table (add --csv or --json to rocm-smi)",
+    r"ROCm System Management Interface": "the output of rocm-smi with no reading in it",
     r"^GPU \d+: .*\(UUID: ": "the list of `nvidia-smi -L`, which has no readings",
     r"^==PROF==|\"Section Name\",\"Metric Name\"": "an Nsight Compute report, which has no samples over time",
     r"^\s*<(!doctype )?html": "a web page, such as a login or error page saved in place of the data",
@@ -125,6 +123,12 @@ def refuse_if_no_log(source: Source) -> None:
         raise source.refusal(f"it is {what}")
 
 
+def record_advice(about: str) -> str:
+    """With the tool that `about`, a format or the start of a log, shows the user to have."""
+    tool = "rocm-smi" if re.search(r"(?i)rocm.s", about) else "amd-smi" if re.search(r"(?i)amd.?smi", about) else None
+    return f"To record a good log, run:\n  {AMD_COMMANDS[tool]}" if tool else RECORD_ADVICE
+
+
 def unknown_format(log: Source) -> GpuwhyError:
     """Says what is known of an input that has no format, and what to record instead."""
     if not log.head.strip():
@@ -136,7 +140,7 @@ def unknown_format(log: Source) -> GpuwhyError:
     refuse_if_failed(log)
     for pattern, what in _OTHER_TOOLS.items():
         if log.find(pattern) is not None:
-            return log.refusal(f"it is {what}. {RECORD_ADVICE}")
+            return log.refusal(f"it is {what}. {record_advice(what)}")
     first = _line_at(log, len(log.head) - len(log.head.lstrip()))
     if re.match(r'"?\d', first) or re.search(r"\d (%|W|MiB|MHz)(,|$)|, *\d+ *,", first):
         return log.refusal(
@@ -149,7 +153,7 @@ def unknown_format(log: Source) -> GpuwhyError:
             f"none of its columns ({listed([name[:40] for name in header.names if name], 8)}) is a GPU reading that "
             f"gpuwhy knows. Name one with --map COLUMN=FIELD, as in --map load=gpu_util_pct. {RECORD_ADVICE}"
         )
-    return log.refusal(f"it is no GPU log that gpuwhy knows; it starts with {first!r}. {RECORD_ADVICE}")
+    return log.refusal(f"it is no GPU log that gpuwhy knows; it starts with {first!r}. {record_advice(log.head)}")
 
 
 def refuse_if_failed(log: Source) -> None:

@@ -2,13 +2,14 @@
 
 import codecs
 import io
+import json
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,7 +32,7 @@ BLOCK_BYTES = 8 << 20
 PARQUET = b"PAR1"
 COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ\0")  # gzip, zstd, bzip2 and xz
 _LOOK_AHEAD_BYTES = 1 << 14
-_COLOUR_OR_CLEAR = rb"\x1b\[(?:[0-9;]*m|H|[23]?J)"
+_COLOUR_OR_CLEAR = rb"\x1b(?:\[(?:[0-9;]*m|H|[23]?J|0?K)|\(B)"
 _TAIL_LINES = 20  # enough to know how wide a line's last value usually is
 
 # Bytes that are not UTF-8 are Windows' Western letters and signs, such as the ° of GPU-Z and HWiNFO.
@@ -147,7 +148,7 @@ class Source:
     def text_chunks(self, size_bytes: int) -> Iterator[bytes]:
         """The text in pieces of about this size, which may end anywhere."""
         for chunk in filter(None, _as_utf8(self._chunks(size_bytes))):
-            if b"\0" in chunk:  # padding, the hole where a file was truncated under its writer, or unmarked UTF-16
+            if b"\0" in chunk:  # padding, the hole where a file was truncated under its writer, or appended UTF-16
                 chunk = re.sub(b"\0\0+", b"\n", chunk).translate(None, b"\0")
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -234,9 +235,11 @@ def refuse_if_over(count: int, most: int, things: str, advice: str = "Export few
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     # charset-normalizer does not serve: one torn character makes it misread a whole UTF-8 log.
-    decoder = webencodings.IncrementalDecoder("utf-8", _WESTERN)
+    first = next(chunks, b"")
+    unmarked = {"utf-16-le": "utf-16le", "utf-16-be": "utf-16be"}.get(json.detect_encoding(first[:4]), "utf-8")
+    decoder = webencodings.IncrementalDecoder(unmarked if first[:4].count(0) == 2 else "utf-8", _WESTERN)
     may_pass = False  # most chunks are ASCII, and are not worth copying twice
-    for chunk in chunks:
+    for chunk in chain([first], chunks):
         if may_pass and chunk.isascii():
             yield chunk
         else:

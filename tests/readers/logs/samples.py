@@ -223,6 +223,77 @@ _TEXTS = {
         for poll, gpu, util, power in ROWS
     ),
 }
+
+
+def _poll_of(before, row, after=""):
+    return lambda poll: (
+        before.replace("TIME", stamp(poll, _CTIME))
+        + "".join(row.format(gpu=gpu, util=util, power=power) for at, gpu, util, power in ROWS if at == poll)
+        + after
+    )
+
+
+def _nvtop(poll):
+    cards = (
+        {"device_name": "Tesla T4", "fan_speed": None, "power_draw": f"{power}W", "gpu_util": f"{util}%"}
+        for at, _, util, power in ROWS
+        if at == poll
+    )
+    return json.dumps(list(cards), indent=1) + "\n"
+
+
+# What each prints for one poll.
+OTHER_TOOLS = {
+    "amd-smi monitor": _poll_of(
+        "GPU  POWER   GPU_T   GFX_CLK   GFX%   ENC%      VRAM_USAGE\n",
+        "  {gpu}   {power} W   61 °C  1400 MHz  {util:3} %    N/A    2.0/192.0 GB\n",
+    ),
+    "amd-smi/text": _poll_of(
+        "",
+        "GPU: {gpu}\n    USAGE:\n        GFX_ACTIVITY: {util} %\n        VCN_ACTIVITY: [0 %, N/A,\n            N/A]\n"
+        "    POWER:\n        SOCKET_POWER: {power} W\n    TEMPERATURE:\n        EDGE: 61 °C\n        MEM: 50 °C\n\n",
+    ),
+    "amd-smi table": _poll_of(
+        "+------+\n| AMD-SMI 26.0.0      amdgpu version: 6.14.14  ROCm version: 7.0.0    |\n"
+        "| BDF                        GPU-Name | Mem-Uti   Temp   UEC       Power-Usage |\n"
+        "| GPU  HIP-ID  OAM-ID  Partition-Mode | GFX-Uti    Fan               Mem-Usage |\n|======|\n",
+        "| 0000:0{gpu}:00.0    AMD Instinct MI300X | 12 %     61 °C   0            {power}/750 W |\n"
+        "|   {gpu}       {gpu}       2        SPX/NPS1 | {util} %        N/A           283/196592 MB |\n|------|\n",
+    ),
+    "rocm-smi table": _poll_of(
+        "\n==== ROCm System Management Interface ====\n==== Concise Info ====\n"
+        "Device  Node  IDs              Temp    Power  Partitions    SCLK     MCLK    Fan  Perf  PwrCap  VRAM%  GPU%\n"
+        "              (DID,     GUID)  (Edge)  (Avg)  (Mem, Compute, ID)\n====\n",
+        "{gpu}       {gpu}     0x744c,   4242   61.0°C  {power}.0W  N/A, N/A, 0   1400Mhz  96Mhz   0%   auto  "
+        "300.0W  55%    {util}%\n",
+        "====\n==== End of ROCm SMI Log ====\n",
+    ),
+    "rocm-smi/text": _poll_of(
+        "==== ROCm System Management Interface ====\n",
+        "GPU[{gpu}]\t\t: GPU use (%): {util}\nGPU[{gpu}]\t\t: Average Graphics Package Power (W): {power}.0\n"
+        "GPU[{gpu}]\t\t: sclk clock level: 1: (1400Mhz)\n",
+        "==== End of ROCm SMI Log ====\n",
+    ),
+    "gpustat": _poll_of(
+        "node-a   TIME  550.54.15\n",
+        "[{gpu}] Tesla T4 | 61°C, {util:3} %,   {power} /  70 W |   900 / 15360 MB | ann(880M)\n",
+    ),
+    "nvitop screen": _poll_of(
+        "TIME\n╒══════╕\n│ NVITOP 1.5.3      Driver Version: 550.54.15      CUDA Driver Version: 12.4 │\n"
+        "│ GPU  Name        Persistence-M│ Bus-Id        Disp.A │ Volatile Uncorr. ECC │\n"
+        "│ Fan  Temp  Perf  Pwr:Usage/Cap│         Memory-Usage │ GPU-Util  Compute M. │\n╞══════╡\n",
+        "│   {gpu}  Tesla T4            On   │ 00000000:0{gpu}:00.0 Off │                    0 │\n"
+        "│ N/A   61C    P0     {power}W / 70W │    900MiB / 15.00GiB │    {util:3}%      Default │\n├──────┤\n",
+    ),
+    "nvtop": _nvtop,
+}
+_TEXTS |= {name: "".join(map(one_poll, POLLS)) for name, one_poll in OTHER_TOOLS.items()}
+_TEXTS["nvitop collector"] = (
+    "run/timestamp,"
+    + ",".join(f"run/gpu:{gpu}/{name}/mean" for gpu in (0, 1) for name in ("gpu_utilization (%)", "power_usage (W)"))
+    + "\n"
+    + _by_poll(lambda poll: [START_S + poll, *_readings(poll)])
+)
 # By format name; what follows a slash tells two layouts of one format apart.
 WHOLE_RUN = {name: text.encode() for name, text in _TEXTS.items()} | {"Parquet": _parquet()}
 

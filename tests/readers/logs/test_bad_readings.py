@@ -228,3 +228,116 @@ def test_the_exporters_namespace_owns_nothing(read):
         prometheus((UTIL, exporter | {"exported_namespace": "ml"}, [80, None]), (UTIL, exporter, [None, 0]))
     )
     assert telemetry.owners.select("time_s", "namespace").rows() == [(0, "ml")]
+
+
+@pytest.mark.parametrize("glitch_w", [590.01, 752.67, 420.69])
+def test_a_glitch_needs_no_remembered_value(read, glitch_w):
+    telemetry = read(table(util=[40] * 4, power=[glitch_w, 55.2, glitch_w, 48.9]))
+    assert values(telemetry, "power_w") == [None, 55.2, None, 48.9]
+
+
+def test_a_spike_over_the_limit_at_rest_goes(read):
+    telemetry = read(table(util=[0] * 4, power=[19, 752, 18, 19], power_limit=[350] * 4))
+    assert values(telemetry, "power_w") == [19, None, 18, 19]
+
+
+@pytest.mark.parametrize(
+    ("field", "possible", "impossible", "evidence"),
+    [
+        ("pcie_rx_bytes_s", 100e9, 209e9, {}),
+        ("pcie_tx_bytes_s", 15e9, 40e9, {"name": ["Tesla T4"] * 2}),
+        ("pcie_tx_bytes_s", 30e9, 60e9, {"pcie_gen": [4, 1]}),
+        ("pcie_tx_bytes_s", 30e9, 209e9, {"pcie_gen": [1, 1]}),
+        ("nvlink_rx_bytes_s", 290e9, 4e12, {"name": ["NVIDIA A100-SXM4-40GB"] * 2}),
+        ("sm_clock_mhz", 1590, 4095, {"name": ["Tesla T4"] * 2}),
+        ("sm_clock_mhz", 3100, 16384, {}),
+    ],
+)
+def test_readings_beyond_the_cards_physical_limits(read, field, possible, impossible, evidence):
+    telemetry = read(table(**{field: [possible, impossible]}, **evidence))
+    assert values(telemetry, field) == [possible, None]
+    assert f"1 of {field}" in notes(telemetry)["dropped_values"]
+
+
+def test_a_dead_engine_counter_gives_way_to_the_sms(read):
+    telemetry = read(table(GRACT=[0] * 8, SMACT=[0] * 4 + [0.41] * 4))
+    assert (telemetry.samples.columns[2:], set(notes(telemetry))) == (["sm_active_pct"], {"contradiction"})
+
+
+@pytest.mark.parametrize(("field", "working"), [("gr_active_pct", 90), ("gpu_util_pct", 95)])
+def test_a_counter_that_dies_midway(read, field, working):
+    telemetry = read(table(30, **{field: [working] * 3 + [0] * 4}, SMACT=[0.85] * 7))
+    assert values(telemetry, field) == [working] * 3 + [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("power_w", "evidence"),
+    [([290] * 8, {"power_limit": [400] * 8}), ([640] * 8, {}), ([63] + [228] * 7, {"power_limit": [700] * 8})],
+)
+def test_no_activity_at_a_working_power_is_unknown(read, power_w, evidence):
+    telemetry = read(table(util=[0] * 8, power=power_w, **evidence))
+    assert ("gpu_util_pct" in telemetry.samples.columns, set(notes(telemetry))) == (False, {"contradiction"})
+
+
+@pytest.mark.parametrize(
+    "readings",
+    [
+        {"power": [38] * 8, "power_limit": [70] * 8},
+        {"power": [70] + [125] * 7, "power_limit": [700] * 8},
+        {"power": [65] * 8, "power_limit": [100] * 8, "name": ["NVIDIA A100-SXM4-40GB"] * 8},
+        {"power": [60] * 8, "power_limit": [70] * 8, "enc": [90] * 8},
+        {"power": [60, 350, 60, 60, 340, 60, 60, 360], "power_limit": [400] * 8},
+    ],
+    ids=["a warm T4", "a context", "a lowered limit", "video", "bursts between glimpses"],
+)
+def test_zeros_that_power_does_not_disprove_stay(read, readings):
+    assert values(read(table(util=[0] * 8, **readings)), "gpu_util_pct") == [0] * 8
+
+
+@pytest.mark.parametrize(
+    ("util", "readings", "expected"),
+    [
+        ([0.9, 0.58], {"power": [290, 200], "name": ["NVIDIA A100-SXM4-40GB"] * 2}, [90, 58]),
+        ([1, 1], {"power": [68, 69], "power_limit": [70] * 2}, [100, 100]),
+        ([0, 0.8], {"power": [20, 160]}, [0, 80]),
+        ([0.9, 0.6], {"power": [11, 12]}, [0.9, 0.6]),
+        ([0.9, 0.6], {}, None),
+    ],
+    ids=["work", "full", "power follows", "rest", "cannot tell"],
+)
+def test_power_settles_whether_a_utilization_is_a_fraction(read, util, readings, expected):
+    telemetry = read(table(**{"utilization.gpu [%]": util}, **readings))
+    assert (values(telemetry, "gpu_util_pct") if "gpu_util_pct" in telemetry.samples else None) == expected
+    assert set(notes(telemetry)) == {"assumed_scale"}
+
+
+def test_the_user_may_say_that_fractions_are_percent(read):
+    telemetry = read(table(gpu_load=[0.9, 0.6]), column_map={"gpu_load": "gpu_util_pct"})
+    assert (values(telemetry, "gpu_util_pct"), notes(telemetry)) == ([0.9, 0.6], {})
+
+
+def test_two_slow_refreshes_are_not_frozen(read):
+    telemetry = read(table(15, util=[90] * 16, power=[200.123] * 8 + [201.456] * 8, TOTEC=[6e6] * 8 + [3e7] * 8))
+    assert notes(telemetry) == {}
+
+
+def test_cumulative_link_bytes_become_a_rate(read):
+    totals = [5e12, 5e12 + 3e7, 5e12 + 9e7, 1e6, 3.1e7]
+    telemetry = read(prometheus(("DCGM_FI_PROF_PCIE_TX_BYTES_TOTAL", labels(0), totals), step_s=30))
+    assert values(telemetry, "pcie_tx_bytes_s") == [None, 1e6, 2e6, None, 1e6]
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["#Entity   GPUTL   POWER   Loading model", "#Entity   GPUTL   POWER   INFO 12 rows", "# gpu  sm  pwr Epoch 1/9"],
+)
+def test_a_jobs_output_after_a_header(read, header):
+    row = "GPU 0     80      61.5\n" if "Entity" in header else "    0  80  61.5\n"
+    assert read(f"{header}\n{row * 3}").samples.drop("gpu", "time_s").rows() == [(80, 61.5)] * 3
+
+
+@pytest.mark.parametrize("rounded", ["1.7734E+12", "1.7734E+09", "1,7734E+18"])
+def test_rounded_timestamps_give_way_to_the_interval(read, rounded):
+    text = "timestamp;index;util\n" + "".join(f"{rounded};{row % 2};{row}\n" for row in range(10))
+    assert values(read(text, interval_s=10), "time_s", 1) == [0, 10, 20, 30, 40]
+    assert "rounded" in notes(read(text))["assumed_interval"]

@@ -57,9 +57,10 @@ _WITH_POWER = _UTILIZATION + ", power at {power} of the limit"
 
 
 def _no_work(seen: Indicators, spans: Spans) -> Table:
-    idle = ~spans.has_work
+    idle, draws_like_work = ~spans.has_work, seen.default_power >= th.WORK_POWER_PCT
     return [
         (np.isnan(seen.activity), Verdict("unknown", "low", "no activity reading")),
+        (idle & draws_like_work, Verdict("idle", "low", "{activity} active, yet power at {power} of the limit")),
         (idle & spans.only_sm_active, Verdict("idle", "medium", "SMs {activity} active; tiny kernels would not show")),
         (idle, Verdict("idle", "high", "{activity} active")),
     ]

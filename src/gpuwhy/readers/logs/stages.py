@@ -22,6 +22,7 @@ MIG = ("instance", "profile")  # set on the rows of a MIG instance
 # The rows of a process have `pid`, `process_name`, `process_util_pct` and `process_mem_mib`.
 LABEL = "label:"  # the prefix of an owner's label, as in "label:pod"
 REASON = "reason:"  # the prefix of a ClockEvent's name, for a column of 0 and 1
+TOTAL = "total:"  # the prefix of a rate's field, for a column that counts up instead
 MARK = "mark"
 # What `time_s` counts from: 1970, the log's own start, or its first poll at an interval that was assumed or given.
 Clock = Literal["unix", "relative", "polls"]

@@ -29,7 +29,8 @@ _SHORTEST_SLICE_MS = 1000
 _SLOW_SLICE_MS = 15 * 60_000  # a server that cannot answer for this little in time is unwell, not overasked
 FORMAT = "Prometheus"
 SCRAPE_LABELS = ("job", "instance", "replica", "prometheus_replica", "__replica__", "prometheus")
-_EXPORTERS = Matcher("__name__", "=~", "DCGM_FI_.+|dcgm_.+|nvidia_.+")
+# AMD's and nvitop's names are so plain that they could be anything, so they count only where NVIDIA's are absent.
+_EXPORTERS = ("DCGM_FI_.+|dcgm_.+|nvidia_.+", "(amd_)?gpu_.+")
 # Where Prometheus has moved a workload's labels aside, the plain ones are the exporter's own.
 _MOVED_ASIDE = Matcher("exported_namespace", "!=", "")
 _OF_POD = ("namespace", "pod", "container")
@@ -88,7 +89,8 @@ def discover(server: Server, window: Window, filters: Sequence[Matcher]) -> tupl
         query = {"match[]": selectors, "start": math.floor(window.since_s), "end": math.ceil(window.until_s)}
         return server.get(path, query, list[str] | None) or []  # type: ignore[arg-type]
 
-    metrics = tuple(sorted(filter(is_read, ask("label/__name__/values", [selector([_EXPORTERS])]))))
+    names = (ask("label/__name__/values", [selector([Matcher("__name__", "=~", one)])]) for one in _EXPORTERS)
+    metrics = next(filter(None, (tuple(sorted(filter(is_read, found))) for found in names)), ())
     history = History(server.address, window, tuple(filters), metrics)
     if not metrics:
         raise history.nothing_found()
@@ -129,7 +131,7 @@ def _logs_of(series: list[Sampled], history: History, options: ReadOptions) -> I
         by_scrape[tuple(map(labels.get, SCRAPE_LABELS))].append((history.without_exporter(labels), times_s, values))
     for found in by_scrape.values():
         raw = rows_of_arrays(found, options)
-        raw.format = FORMAT
+        raw.format = raw.format or FORMAT
         yield normalize(raw, history.address, options)
 
 

@@ -1,15 +1,23 @@
 """Counters that read 0, or the wrong thing, while others show that the GPU works. Each check returns what it found."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
-from gpuwhy.model.fields import PIPE_FIELDS, PROFILING_FIELDS
+from gpuwhy.model.fields import ACTIVITY_FIELDS, PIPE_FIELDS, PROFILING_FIELDS
+from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.cleaning.readings import Flags, Readings, flags_between, runs
 
+_STILL_PCT = 1.01  # as a share from 0 to 1 would read, too
+_IDLE_PCT = 5
 _BUSY_PCT = 50
+_FEW_GAPS_PCT = 80
 _PLAINLY_ACTIVE_PCT = 20
 _HEAVY_POWER_OF_LIMIT = 0.5  # a spinning kernel, which really touches no memory, draws under 0.3 of the limit
+# More than a GPU at rest draws: a T4 that holds a context takes half of its 70 W, and the largest cards take 250 W.
+_WORKING_POWER_OF_LIMIT, _LEAST_WORKING_W, _WORKING_POWER_W = 0.6, 50, 400
+_WORKING_POWER_OF_REST, _MOST_WAKING_W = 3, 150  # a context alone doubles the draw, or adds 100 W
 _LEAST_POLLS = 3  # fields are averaged over different windows, so they can disagree for a poll or two
 _MOSTLY = 0.75
 _LEAST_STUCK_S = 5.0
@@ -41,14 +49,53 @@ def dead_sm_activity(readings: Readings) -> str | None:
     return "sm_active_pct stays 0 while the SMs' pipes work, so it was not used"
 
 
-def dead_utilization(readings: Readings) -> str | None:
-    if readings.highest("gpu_util_pct") != 0:
+def dead_engine_activity(readings: Readings) -> str | None:
+    """The engine is busy whenever an SM is, and both are counted over the same span."""
+    if not readings.has("gr_active_pct"):
         return None
-    is_active = np.fmax(readings["gr_active_pct"], readings["sm_active_pct"]) >= _PLAINLY_ACTIVE_PCT
-    if is_active.sum() < min(_LEAST_POLLS, readings.count):
+    is_active = _shows(readings, ("sm_active_pct", "sm_occupancy_pct", *PIPE_FIELDS), _IDLE_PCT)
+    if (stuck := _stuck(readings, readings["gr_active_pct"] == 0, is_active)) is None:
+        return None
+    readings.distrust(["gr_active_pct"], stuck)
+    return "gr_active_pct reads 0 while the SMs work, so it was not used there"
+
+
+def dead_utilization(readings: Readings) -> str | None:
+    witnesses = ("gr_active_pct", "sm_active_pct", *PIPE_FIELDS)
+    if not readings.has("gpu_util_pct") or not any(map(readings.has, witnesses)):
+        return None
+    if readings.highest("gpu_util_pct") > 0:  # a glimpse may miss work that a mean shows, unless that work has few gaps
+        stuck = _lasting(readings, (readings["gpu_util_pct"] == 0) & _shows(readings, witnesses, _FEW_GAPS_PCT))
+        if not stuck.any():
+            return None
+        readings.distrust(["gpu_util_pct", "mem_util_pct"], stuck)
+        return "gpu_util_pct reads 0 for a time while the profiling fields show work, so it was not used there"
+    if _shows(readings, witnesses, _PLAINLY_ACTIVE_PCT).sum() < min(_LEAST_POLLS, readings.count):
         return None
     readings.distrust(["gpu_util_pct", *(["mem_util_pct"] * (readings.highest("mem_util_pct") == 0))])
     return "gpu_util_pct stays 0 while the profiling fields show work, as it does under MIG, so it was not used"
+
+
+def idle_at_working_power(readings: Readings) -> str | None:
+    """Where no other activity field is left to speak, power still can."""
+    logged = [field for field in ACTIVITY_FIELDS if readings.has(field)]
+    if not logged or not readings.has("power_w"):
+        return None
+    never_works = all(readings.highest(field) < _IDLE_PCT for field in logged)
+    power_w, device = readings["power_w"], readings.device
+    limit_w = np.fmax(readings.power_limit_w(), device.power_limit_w if device else np.nan)
+    working_w = _WORKING_POWER_W if np.isnan(limit_w) else max(_WORKING_POWER_OF_LIMIT * limit_w, _LEAST_WORKING_W)
+    if never_works and (rest_w := np.fmin.reduce(power_w)) > 0:
+        working_w = min(working_w, max(_WORKING_POWER_OF_REST * rest_w, rest_w + _MOST_WAKING_W))
+    is_doubtful = (power_w >= working_w) & (np.fmax.reduce([readings[field] for field in logged]) < _STILL_PCT)
+    if not is_doubtful.any():
+        return None
+    other_work = ("mem_util_pct", "dram_active_pct", "encoder_util_pct", "decoder_util_pct")
+    if not (stuck := _lasting(readings, is_doubtful & ~_shows(readings, other_work, _BUSY_PCT))).any():
+        return None
+    readings.distrust([*logged, "mem_util_pct"], None if never_works else stuck)
+    where = "" if never_works else " there"
+    return f"{listed(logged)} showed no work while the power did, so activity is unknown{where}. Try another counter"
 
 
 def dead_memory_utilization(readings: Readings) -> str | None:
@@ -141,6 +188,22 @@ def _draws_heavily(readings: Readings) -> Flags:
     return readings["power_w"] >= _HEAVY_POWER_OF_LIMIT * readings.power_limit_w()
 
 
+def _shows(readings: Readings, fields: Iterable[str], least_pct: float) -> Flags:
+    shown = np.zeros(readings.count, bool)
+    for field in fields:
+        if readings.highest(field) >= least_pct:
+            shown |= readings[field] >= least_pct
+    return shown
+
+
+def _lasting(readings: Readings, flags: Flags) -> Flags:
+    """The runs that are too long to come from fields being read at different moments."""
+    starts, ends = runs(flags)
+    lengths_s = readings["time_s"][ends - 1] - readings["time_s"][starts]
+    lasts = (ends - starts >= _LEAST_POLLS) & ((lengths_s >= _LEAST_STUCK_S) | (ends - starts == readings.count))
+    return flags_between(starts[lasts], ends[lasts], readings.count)
+
+
 def _stuck(readings: Readings, is_zero: Flags, is_busy: Flags) -> Flags | None:
     """The runs of zeros that go on through enough busy polls, or through all there are."""
     busy_zeros = is_zero & is_busy
@@ -157,7 +220,9 @@ def _stuck(readings: Readings, is_zero: Flags, is_busy: Flags) -> Flags | None:
 CHECKS = (
     dead_profiling,
     dead_sm_activity,
+    dead_engine_activity,
     dead_utilization,
+    idle_at_working_power,
     dead_memory_utilization,
     capacity_as_utilization,
     dead_power,

@@ -28,11 +28,8 @@ def frozen_s(readings: Readings) -> tuple[int, float]:
     starts, ends = runs(repeats)
     lengths_s = time_s[ends - 1] - time_s[starts - 1]
     refreshes_s = np.diff(time_s[~repeats])
-    least_s = (
-        max(_REFRESHES_MISSED * float(np.median(refreshes_s)), _LEAST_S)
-        if len(refreshes_s) > 1
-        else _LEAST_S_UNKNOWN_REFRESH
-    )
+    refresh_s = float(np.median(refreshes_s)) if len(refreshes_s) else 0
+    least_s = max(_REFRESHES_MISSED * refresh_s, _LEAST_S if len(refreshes_s) > 1 else _LEAST_S_UNKNOWN_REFRESH)
     is_frozen = (ends - starts >= _LEAST_REPEATS) & (lengths_s >= least_s)
     is_proven = readings["energy_total_j"][ends - 1] > 0  # a GPU that draws power uses energy
     is_working = np.fmax(readings["gpu_util_pct"], readings["gr_active_pct"])[starts] > _WORKING_PCT

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
 
+from gpuwhy.model.devices import NVLINK_BYTES_S, PCIE_LANE_BYTES_S, PCIE_LANES
 from gpuwhy.model.fields import FIELDS, PROFILING_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
@@ -22,7 +23,10 @@ _ZERO_MEANS_UNSUPPORTED = (
 MOST_POWER_OF_LIMIT = 3
 _MOST_LAPTOP_POWER_W = 400
 _SPIKE_RATIO = 10  # no GPU draws ten times its usual power without running a kernel
-_WAKE_UP_GLITCH_W = 590.01  # what laptop drivers report for a GPU that is waking
+_MOST_RESTING_POWER_OF_LIMIT = 1.5
+_MOST_OF_RATED = 1.25  # of a link's rate or the top clock: readings are taken over uneven spans, and cards overclocked
+_MOST_CLOCK_MHZ = 4000
+_SLOWEST_WORKING_PCIE_GEN = 3  # a link at rest drops below this, and says nothing of what it can carry
 
 
 def within_ranges(rows: pl.DataFrame, unreadable: Mapping[str, int], notes: list[Note]) -> pl.DataFrame:
@@ -63,34 +67,62 @@ def _exceeds(values: pl.Series, lowest: float, highest: float) -> bool:
 
 
 def _impossible_power(readings: Readings) -> Flags | None:
-    """Power far above the GPU's limit."""
-    power_w, most_w = readings["power_w"], MOST_POWER_OF_LIMIT * readings.power_limit_w()
-    if np.isnan(most_w) and any(word in readings.name for word in ("Laptop", "Max-Q Design", "Mobile")):
-        most_w = _MOST_LAPTOP_POWER_W
-    if np.isnan(most_w) and _peaks_at_wake_up_glitch(readings):
-        others_w = power_w[power_w < readings.highest("power_w")]
-        most_w = MOST_POWER_OF_LIMIT * others_w.max() if len(others_w) else most_w
-    if np.isnan(most_w) and readings.highest("power_w") > _MOST_LAPTOP_POWER_W:
-        return _is_spike_at_rest(readings)
-    return power_w > most_w if readings.highest("power_w") > most_w else None
+    """Power far above the GPU's limit, or above it with no work near."""
+    power_w, highest_w, limit_w = readings["power_w"], readings.highest("power_w"), readings.power_limit_w()
+    if not np.isnan(limit_w):
+        if highest_w <= _MOST_RESTING_POWER_OF_LIMIT * limit_w:
+            return None
+        is_spike = _is_spike_at_rest(readings, _MOST_RESTING_POWER_OF_LIMIT * limit_w)
+        return is_spike | (power_w > MOST_POWER_OF_LIMIT * limit_w)
+    if highest_w <= _MOST_LAPTOP_POWER_W:
+        return None
+    if any(word in readings.name for word in ("Laptop", "Max-Q Design", "Mobile")):
+        return power_w > _MOST_LAPTOP_POWER_W
+    return power_w == highest_w if _peaks_at_a_marker(readings) else _is_spike_at_rest(readings, _MOST_LAPTOP_POWER_W)
 
 
-def _peaks_at_wake_up_glitch(readings: Readings) -> bool:
-    """dmon and the table print whole watts, and a large GPU under load may really draw 590."""
-    highest_w = readings.highest("power_w")
-    if highest_w != round(_WAKE_UP_GLITCH_W):
-        return highest_w == _WAKE_UP_GLITCH_W
-    return bool((readings["gpu_util_pct"][readings["power_w"] == highest_w] == 0).any())
+def _peaks_at_a_marker(readings: Readings) -> bool:
+    """With no limit to go by: a value far above all others that comes with no work or repeats to the last decimal."""
+    power_w, highest_w = readings["power_w"], readings.highest("power_w")
+    is_peak, others_w = power_w == highest_w, power_w[power_w < highest_w]
+    if not len(others_w) or highest_w <= MOST_POWER_OF_LIMIT * others_w.max():
+        return False
+    return bool((is_peak.sum() > 1 and highest_w % 1) or (readings["gpu_util_pct"][is_peak] == 0).any())
 
 
-def _is_spike_at_rest(readings: Readings) -> Flags:
-    """With no limit to go by: hundreds of watts on a GPU that is idle then, just before and just after."""
+def _is_spike_at_rest(readings: Readings, most_w: float) -> Flags:
+    """Ten times the usual power, on a GPU that is idle then, just before and just after."""
     power_w, is_idle = readings["power_w"], np.pad(readings["gpu_util_pct"] == 0, 1, constant_values=True)
     is_at_rest: Flags = is_idle[:-2] & is_idle[1:-1] & is_idle[2:]
-    others_w = power_w[power_w <= _MOST_LAPTOP_POWER_W]
-    if not len(others_w) or (power_w[~is_at_rest] > _MOST_LAPTOP_POWER_W).any():
+    others_w = power_w[power_w <= most_w]
+    if not len(others_w) or (power_w[~is_at_rest] > most_w).any():
         return np.zeros(readings.count, bool)
-    return is_at_rest & (power_w > max(_MOST_LAPTOP_POWER_W, _SPIKE_RATIO * float(others_w.mean())))
+    return is_at_rest & (power_w > max(most_w, _SPIKE_RATIO * float(others_w.mean())))
+
+
+def _above(field: str, rated: Callable[[Readings], float]) -> Callable[[Readings], Flags | None]:
+    def find(readings: Readings) -> Flags | None:
+        most = _MOST_OF_RATED * rated(readings)
+        return readings[field] > most if readings.highest(field) > most else None
+
+    return find
+
+
+def _pcie_bytes_s(readings: Readings) -> float:
+    """Of the card's link, or of the fastest that any card has."""
+    gen = np.fmax(readings.highest("pcie_gen"), readings.device.pcie_gen if readings.device else np.nan)
+    known = PCIE_LANE_BYTES_S.get(int(gen)) if gen >= _SLOWEST_WORKING_PCIE_GEN else None
+    return PCIE_LANES * (known or max(PCIE_LANE_BYTES_S.values()))
+
+
+def _nvlink_bytes_s(readings: Readings) -> float:
+    """Both directions together, as some counters have them."""
+    return 2 * NVLINK_BYTES_S.get(readings.device.architecture if readings.device else "", max(NVLINK_BYTES_S.values()))
+
+
+def _top_clock_mhz(readings: Readings) -> float:
+    listed_mhz = readings.device.max_sm_clock_mhz if readings.device else np.nan
+    return float(np.nan_to_num(np.fmax(readings.highest("max_sm_clock_mhz"), listed_mhz), nan=_MOST_CLOCK_MHZ))
 
 
 def _impossible_memory(readings: Readings) -> Flags | None:
@@ -111,4 +143,11 @@ def _stray_energy(readings: Readings) -> Flags | None:
     return np.isin(np.arange(readings.count), logged[strays]) if len(strays) else None
 
 
-GLITCHES = {"power_w": _impossible_power, "mem_used_mib": _impossible_memory, "energy_total_j": _stray_energy}
+GLITCHES = {
+    "power_w": _impossible_power,
+    "mem_used_mib": _impossible_memory,
+    "energy_total_j": _stray_energy,
+    "sm_clock_mhz": _above("sm_clock_mhz", _top_clock_mhz),
+    **{field: _above(field, _pcie_bytes_s) for field in ("pcie_tx_bytes_s", "pcie_rx_bytes_s")},
+    **{field: _above(field, _nvlink_bytes_s) for field in ("nvlink_tx_bytes_s", "nvlink_rx_bytes_s")},
+}

@@ -25,6 +25,7 @@ class Readings:
 
     def __init__(self, table: Callable[[str], Floats], fields: list[str], rows: slice, name: str | None) -> None:
         self.name = name or ""
+        self.device = _device_named(name)
         self.count: int = rows.stop - rows.start
         self.fields = fields
         self.distrusted: dict[str, Flags] = {}
@@ -46,8 +47,7 @@ class Readings:
     def power_limit_w(self) -> float:
         """The highest limit logged, else the model's own, else NaN."""
         limit_w = np.fmax(self.highest("power_limit_w"), self.highest("default_power_limit_w"))
-        device = _device_named(self.name) if np.isnan(limit_w) and self.name else None
-        return device.power_limit_w if device else float(limit_w)
+        return self.device.power_limit_w if self.device and np.isnan(limit_w) else float(limit_w)
 
     def distrust(self, fields: Iterable[str], where: Flags | None = None) -> None:
         where = np.ones(self.count, bool) if where is None else where

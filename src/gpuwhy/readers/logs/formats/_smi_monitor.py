@@ -6,7 +6,7 @@ from collections import Counter
 import polars as pl
 
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.spaced_rows import MonitorTable, sections, split_cells
+from gpuwhy.readers.logs.parse.spaced_rows import MonitorTable, sections, split_cells, without_text_after
 from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, mapped
 from gpuwhy.readers.source import Source
@@ -25,6 +25,10 @@ def read_monitor(log: Source, pattern: str, own_names: dict[str, Column | None],
     for header, lines in sections(log, pattern, first_header[0].rstrip() if first_header else ""):
         names = header.lstrip("# ").lower().split()
         columns = mapped(names, [own_names.get(name, column_named(name)) for name in names], options.column_map)
+        widths = lines["line"].head(_EXAMPLE_LINES).str.extract(r"^([\d:]+ [-\d.: ]+)$").str.count_matches(r"\S+")
+        count = names.index("command") + 1 if "command" in names else without_text_after(names, columns, widths)
+        count = max(count, names.index("gpu") + 2)
+        names, columns = names[:count], columns[:count]
         rows, others = _rows(lines, names)
         table.add_lines(rows, {f"cell {at}": column for at, column in table.used(names, columns).items()}, others)
     raw = table.finish_lines(log, _CHATTER)

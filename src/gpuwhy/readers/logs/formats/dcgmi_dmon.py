@@ -6,7 +6,7 @@ import polars as pl
 
 from gpuwhy.model.result import Note
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.spaced_rows import MonitorTable, sections, split_cells
+from gpuwhy.readers.logs.parse.spaced_rows import MonitorTable, sections, split_cells, without_text_after
 from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, dcgm_tag, mapped
 from gpuwhy.readers.source import Source
@@ -21,6 +21,7 @@ _CHATTER = (
 )
 _TAGS_WITH_SPACES = ("DVNAM", "DVBRN", "PRNAM", "VMNAM", "CPUMN", "CPUVN")
 _INSTANCE_IDS_PER_GPU = 7
+_EXAMPLE_ROWS = 60
 
 
 def locate(log: Source) -> int | None:
@@ -33,6 +34,8 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     for header, lines in sections(log, _HEADER, _first_header(log, options)):
         tags = header.lstrip("# ").split()[1:]
         columns = mapped(tags, [column_named(tag) for tag in tags], options.column_map)
+        count = _count_of_tags(header, tags, columns, lines)
+        header, tags, columns = header.rsplit(maxsplit=len(tags) - count)[0], tags[:count], columns[:count]
         rows, others = _rows(lines, header, tags)
         named = {str(int(at) + 2): column for at, column in table.used(tags, columns).items()}
         keys = {"1": Column("gpu_index", rank=-2), "0": Column("instance")}
@@ -43,6 +46,17 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     if command := re.search(r"dcgmi dmon\b.*\s(?:-d|--delay)[ =]?(\d{1,7})\b", log.head):
         raw.interval_s = int(command[1]) / 1000 or None
     return _with_instances_under_gpus(raw, log)
+
+
+def _count_of_tags(header: str, tags: list[str], columns: list[Column | None], lines: pl.DataFrame) -> int:
+    """A row may have blank cells, or a name with spaces. So the words' form comes first, and then the rows' width."""
+    is_tag = [re.fullmatch(r"[A-Z][A-Z0-9#_]{1,15}", tag) is not None for tag in tags]
+    if header.lstrip("# ").startswith("Entity") and is_tag[:1] == [True] and not all(is_tag):
+        tags = tags[: is_tag.index(False)]
+    rows = lines["padded"].head(_EXAMPLE_ROWS).str.extract(r"(GPU(?:-I)? \d+ .*)").drop_nulls()
+    if (rows.str.strip_chars_end().str.len_chars() > header.rfind("".join(tags[-1:]))).any() and "  " in header:
+        return len(tags)  # a value stands under the last
+    return without_text_after(tags, columns, rows.str.count_matches(r"\S+").cast(pl.Int64) - 2)
 
 
 def _first_header(log: Source, options: ReadOptions) -> str:

@@ -15,7 +15,8 @@ from gpuwhy.readers.source import Source
 NAME = "dcgm-exporter text"
 PRIORITY = 60
 
-_SAMPLE = r'^((?:[\[\d][^{\n]{4,40}[ \t])?) *[A-Za-z_][\w:]*\{(?:[A-Za-z_][\w.]*|"[^"\n]+")=".*\}[ \t]+[-+\dNI]'
+_STAMP = r"^((?:(?:[\[\d]|[A-Z][a-z]{2} +\d)[^{\n]{4,40}[ \t])?)"
+_SAMPLE = _STAMP + r' *[A-Za-z_][\w:]*\{(?:[A-Za-z_][\w.]*|"[^"\n]+")=".*\}[ \t]+[-+\dNI]'
 _DECLARATION = r"^# (HELP|TYPE) [A-Za-z_][\w:]* |^DCGM_FI_\w+ +\d"
 _WHOLE_SERIES = rf"[A-Za-z_][\w:]*(?:\{{(?:{LABEL_PAIR}, ?)*(?:{LABEL_PAIR})?\}})?"
 
@@ -40,6 +41,8 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     if "time_s" in whole.columns:
         whole = whole.drop(POLL)
     elif "time_text" in whole.columns:
+        # The second may turn while one scrape is printed.
+        whole = whole.with_columns(pl.col("time_text").first().over(POLL, pl.Series(series.devices()[codes])))
         whole = whole.with_columns(pl.col(POLL) - pl.col(POLL).min().over("time_text", "series"))
     raw = series.rows(whole)
     is_skipped = (pl.col("number") > points["number"].min()) & ~pl.col("line").str.contains(r"^(#|[-=]+$)")

@@ -12,7 +12,7 @@ from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header, split_line
 from gpuwhy.readers.logs.parse.csv_rows import read_table
 from gpuwhy.readers.logs.stages import REASON, RawLog
-from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
+from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of, may_hold_missing_fields
 from gpuwhy.readers.source import Source
 
 NAME = "HWiNFO"
@@ -30,6 +30,16 @@ _NAMES = {
     "totalboardpowertbp": Column("power_w", rank=1),
     "totalgraphicspowertgp": Column("power_w", rank=2),
     "gpuasicpower": Column("power_w", rank=3),
+    "gpuchippower": Column("power_w", rank=4),
+    "gpuppt": Column("power_w", rank=5),
+    "gpupowertotal": Column("power_w", rank=6),
+    "gpupptlimit": Column("power_limit_w"),
+    "gpushaderclock": Column("sm_clock_mhz", rank=1),
+    "gputhermaldiode": Column("temp_c", rank=1),
+    "gputemperaturehw": Column("temp_c", rank=2),
+    "gpucoretemperature": Column("temp_c", rank=3),
+    "gpuhbmtemperature": Column("mem_temp_c", rank=1),
+    "gpumemorytemperature": Column("mem_temp_c", rank=2),
     "gpuclock": Column("sm_clock_mhz"),
     "gpumemoryclock": Column("mem_clock_mhz"),
     "gputemperature": Column("temp_c"),
@@ -57,15 +67,31 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     assert header is not None
     # When logging stops, HWiNFO adds a last line that names the sensor of each column.
     last_line = b"".join(deque(log.blocks(), maxlen=1)).rstrip().rpartition(b"\n")[2].decode()
-    sensors = [re.match(_SENSOR, cell) for cell in split_line(last_line, header.separator)]
+    sensors = [re.match(_SENSOR, cell) for cell in _sensors_in(last_line, header)]
     indexes = [sensor[1] if sensor else None for sensor in sensors] if any(sensors) else None
     raw = read_table(log, header, lambda names: _columns(names, indexes), options)
-    raw.ignored_columns = []  # the rest of the computer
+    of_gpus = [name for name in raw.ignored_columns if "GPU" in name.upper()]  # the others are the computer's
+    raw.ignored_columns = may_hold_missing_fields(of_gpus, raw.samples.columns)
+    if re.search(_SENSOR, last_line):
+        raw.skipped_lines = max(raw.skipped_lines - 1, 0)
     if indexes and "gpu_index" in raw.samples.columns:
         names = {sensor[1]: sensor[2].strip() for sensor in sensors if sensor}
         name = pl.col("gpu_index").cast(pl.String).replace_strict(names, default=None)
-        raw.samples, raw.skipped_lines = raw.samples.with_columns(gpu_name=name), max(raw.skipped_lines - 1, 0)
+        raw.samples = raw.samples.with_columns(gpu_name=name)
     return raw
+
+
+def _sensors_in(line: str, header: Header) -> Sequence[str]:
+    """One for each column, or none. They may lack quotes though they hold commas, as a drive with [C:, D:] does."""
+    unquoted = re.split(rf"{re.escape(header.separator)}(?! |[^\[\]]{{0,60}}\])", line)
+    for cells in (split_line(line, header.separator), unquoted):
+        if _width(cells) == _width(header.names):
+            return cells
+    return ()
+
+
+def _width(cells: Sequence[str]) -> int:
+    return max((position for position, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _columns(names: Sequence[str], indexes: list[str | None] | None) -> list[Column | None]:

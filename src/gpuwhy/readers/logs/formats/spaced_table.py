@@ -1,4 +1,4 @@
-"""A table whose columns stand apart by spaces, under names that the catalogue knows, as `amd-smi monitor` prints."""
+"""A table whose columns stand apart by spaces, under names that the catalogue knows."""
 
 import re
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
-from gpuwhy.readers.logs.parse.json_documents import JSON_START, flattened, read_csv_or_json
+from gpuwhy.readers.logs.parse.json_documents import JSON_START, flattened, objects_in, read_csv_or_json
 from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, column_named, key_of
 from gpuwhy.readers.source import Source
@@ -35,7 +35,7 @@ def locate(log: Source) -> int | Header | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    raw = read_csv_or_json(log, locate(log), lambda event: [flattened(event)], _columns, options)
+    raw = read_csv_or_json(log, locate(log), lambda events: map(flattened, objects_in(events)), _columns, options)
     raw.ignored_columns = [name for name in raw.ignored_columns if re.fullmatch(_SERIES, name)]
     return raw
 
@@ -53,7 +53,8 @@ def _columns(names: Sequence[str]) -> list[Column | None]:
         column = _OWN_NAMES.get(metric.lower(), column_named(metric))
         if column and column.is_reading:
             host = "/".join(filter(None, (run, node))) if has_several else None
-            unit = None if column.unit == "ratio" else column.unit  # W&B logs the profiling fields as percentages
+            # W&B logs the profiling fields as percentages too.
+            unit = "%" if column.target.endswith("_pct") else column.unit
             columns.append(replace(column, unit=unit, gpu=gpu, host=host, rank=column.rank + 100 * bool(process)))
         else:
             columns.append(None)

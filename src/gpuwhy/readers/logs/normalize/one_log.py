@@ -1,5 +1,7 @@
 """Makes a raw log a timed one: finds its GPUs and times, and sorts its rows into Telemetry's tables."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
@@ -8,17 +10,18 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS, PROCESS_COLUMNS
 from gpuwhy.model.words import counted, duration, listed
 from gpuwhy.readers.logs.cleaning.impossible import within_ranges
-from gpuwhy.readers.logs.normalize.row_times import in_order, numbered_polls, with_seconds
+from gpuwhy.readers.logs.normalize.row_times import in_order, numbered_polls, row_keys, too_rounded, with_seconds
 from gpuwhy.readers.logs.normalize.which_gpu import identify
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.stages import LABEL, MARK, REASON, Clock, RawLog, TimedLog
+from gpuwhy.readers.logs.stages import LABEL, MARK, POLL, REASON, TOTAL, Clock, RawLog, TimedLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S
-from gpuwhy.readers.sniff import RECORD_ADVICE
+from gpuwhy.readers.sniff import record_advice
 from gpuwhy.readers.source import naming
 
 ASSUMED_INTERVAL_S = 1.0  # the default of dcgmi dmon, nvidia-smi dmon and tegrastats
 _POLL_KEYS = ["gpu", "time_s"]
 _PROCESS_NAMES = {"process_name": "name", "process_util_pct": "gpu_util_pct", "process_mem_mib": "mem_used_mib"}
+_BLANK_TOTAL = 9e18  # DCGM's "no value" in 64 bits
 _MOST_MARKS = 10_000  # a column that changes more often is no phase
 
 
@@ -31,7 +34,8 @@ def normalize(raw: RawLog, name: str, options: ReadOptions) -> TimedLog:
     with naming(name):
         log = _timed(raw, name, options)
         if log is None or not _has_readings(log):
-            raise GpuwhyError(f"it starts as {raw.format} but has no samples with a reading. {RECORD_ADVICE}")
+            advice = record_advice(raw.format or "")
+            raise GpuwhyError(f"it starts as {raw.format} but has no samples with a reading. {advice}")
     return log
 
 
@@ -51,6 +55,10 @@ def _timed(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
         return None
     clock: Clock = "polls"
     interval_s = None
+    if rounded := None if raw.gpus else too_rounded(rows):
+        rows, interval_s = rows.drop("time_s", POLL, strict=False), options.interval_s or rounded.interval_s
+        options = replace(options, interval_s=interval_s or raw.interval_s or ASSUMED_INTERVAL_S)
+        raw.notes.append(_rounded_times(rounded.polls, options.interval_s or 0, is_guess=not interval_s))
     if "time_s" in rows.columns:
         is_unix = raw.start_unix_s is not None or rows["time_s"][0] > UNIX_FROM_S
         clock, interval_s = "unix" if is_unix else "relative", raw.interval_s if raw.gpus else None
@@ -62,7 +70,7 @@ def _timed(raw: RawLog, name: str, options: ReadOptions) -> TimedLog | None:
         rows = rows.with_columns(time_s=polls * float(interval_s), poll=polls)
         if not options.interval_s:
             raw.notes.append(_assumed_interval(raw.interval_s))
-    tables = _split(in_order(rows, raw.notes))
+    tables = _split(_with_totals_as_rates(in_order(rows, raw.notes), raw.notes))
     for table, given in raw.side_tables.items():
         given = within_ranges(given, {}, raw.notes) if table == "instances" else given
         if (given := given.drop_nulls("time_s")).height:
@@ -84,6 +92,18 @@ def _with_reasons_as_bits(rows: pl.DataFrame) -> pl.DataFrame:
     if "clock_events" in rows.columns:
         bits = pl.coalesce(pl.col("clock_events").cast(pl.Int64), bits)
     return rows.with_columns(clock_events=bits).drop(reasons)
+
+
+def _with_totals_as_rates(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """A counter's rise since its last reading, per second. A reset gives no rate."""
+    totals = [name for name in rows.columns if name.startswith(TOTAL)]
+    rates = []
+    for name in totals:
+        total, field, keys = pl.when(pl.col(name) < _BLANK_TOTAL).then(name), name.removeprefix(TOTAL), row_keys(rows)
+        last, last_s = (pl.when(total.is_not_null()).then(of).forward_fill().shift() for of in (total, "time_s"))
+        rate = pl.when(total >= last).then((total - last) / (pl.col("time_s") - last_s)).over("gpu", *keys)
+        rates.append(pl.coalesce(*[field] * (field in rows), rate).alias(field))
+    return within_ranges(rows.with_columns(rates).drop(totals), {}, notes) if totals else rows
 
 
 def _split(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
@@ -122,6 +142,14 @@ def _one_row_each(rows: pl.DataFrame, keys: list[str], columns: list[str]) -> pl
     if not rows.select(((gpu == gpu.shift()) & (time_s == time_s.shift())).any()).item():
         return rows
     return rows.group_by(keys, maintain_order=True).agg(pl.col(name).first(ignore_nulls=True) for name in columns)
+
+
+def _rounded_times(polls: int, interval_s: float, *, is_guess: bool) -> Note:
+    message = (
+        f"The timestamps are rounded, as a spreadsheet does, so that {polls:,} polls share one. They were not used, "
+        f"and polls were taken as {duration(interval_s)} apart."
+    )
+    return Note("assumed_interval", message + " If they were not, add --interval SECONDS." * is_guess)
 
 
 def _assumed_interval(stated_s: float | None) -> Note:

@@ -1,6 +1,7 @@
 """Gives each row of one log a time, and puts the rows in order."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import cast
 
@@ -21,6 +22,7 @@ _HOUR_S = 3600
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
 _CLOCK_CHANGE_HOURS = range(5)
 _RESOLUTIONS_S = (1, 0.1, 0.01, 1e-3, 1e-6)
+_LEAST_POLLS_ROUNDED = 3  # two may be one log, written twice
 _LATEST_TIME_S = 1e11
 _STRAY_BELOW_S = 1e7
 
@@ -69,19 +71,42 @@ def _has_dates(time_s: pl.Series) -> bool:
     return int((time_s > UNIX_FROM_S).sum()) >= max(2, len(time_s) / 10)
 
 
+@dataclass(frozen=True)
+class Rounded:
+    polls: int  # the most that share a timestamp
+    interval_s: float | None  # where the timestamps move often enough to tell
+
+
+def too_rounded(rows: pl.DataFrame) -> Rounded | None:
+    """Whether the timestamps lost the digits that tell polls apart, as 1.77262E+12 and a date alone have."""
+    if "time_s" not in rows.columns or (first_s := rows["time_s"][0]) < UNIX_FROM_S or first_s % 20:
+        return None
+    times_s = rows["time_s"].unique().sort().to_numpy()
+    is_round = not (times_s % 1000).any() or not (times_s % _HOUR_S).any() or (len(times_s) == 1 and not first_s % 60)
+    if not is_round:
+        return None
+    counts = rows.group_by("time_s", "gpu", *row_keys(rows)).len().group_by("time_s").agg(pl.col("len").max())
+    polls = counts.sort("time_s")["len"].to_numpy()
+    if polls.max() < _LEAST_POLLS_ROUNDED:
+        return None
+    # The first and the last timestamp stand for only a part of their time.
+    interval_s = float(np.diff(times_s).min() / np.median(polls[1:-1])) if len(polls) > 2 else None
+    return Rounded(int(polls.max()), interval_s)
+
+
 def numbered_polls(rows: pl.DataFrame) -> Integers:
     """For a log without timestamps, each row's poll."""
     if POLL in rows.columns:
         return rows[POLL].to_numpy().astype(np.int64)
     # One GPU's rows after another's, or hosts that print at their own pace, share no polls.
-    if keys := _row_keys(rows):
+    if keys := row_keys(rows):
         return polls_within(rows["gpu"].to_numpy().astype(np.int64), codes_of(rows, ["gpu", *keys]))
     return rows.select(pl.int_range(pl.len()).over("gpu")).to_series().to_numpy()
 
 
 def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     """The rows by GPU and time. Rows of one poll get one time, and successive polls different ones."""
-    keys = _row_keys(rows)
+    keys = row_keys(rows)
     gpu = rows["gpu"].to_numpy()
     if keys and POLL not in rows.columns:
         series = codes_of(rows, ["gpu", *keys])
@@ -108,7 +133,7 @@ def _reordered(rows: pl.DataFrame, order: Integers) -> pl.DataFrame:
         return pl.DataFrame(list(pool.map(lambda name: columns.pop(name).rechunk().gather(positions), list(columns))))
 
 
-def _row_keys(rows: pl.DataFrame) -> list[str]:
+def row_keys(rows: pl.DataFrame) -> list[str]:
     """What tells apart the rows that one GPU has in one poll."""
     return [name for name in rows.columns if name in ("instance", "pid") or name.startswith(LABEL)]
 

@@ -27,6 +27,18 @@ def positions_in_sweep(rows: pl.DataFrame, gpu_count: int | None) -> Integers | 
     return np.arange(rows.height) % count if count else None
 
 
+def positions_by_name(rows: pl.DataFrame) -> Integers | None:
+    """Rows of different models are never one GPU's. A rare name is rather a torn line's."""
+    if "gpu_name" not in rows.columns:
+        return None
+    names = rows["gpu_name"].cast(pl.String).str.strip_chars()
+    counts = names.drop_nulls().unique_counts().to_numpy()
+    models = names.drop_nulls().unique(maintain_order=True).filter(counts * 4 >= counts.max(initial=0))
+    if not 1 < len(models) <= _MOST_GPUS:
+        return None
+    return names.replace_strict(models, range(len(models)), default=NO_GPU).fill_null(NO_GPU).to_numpy()
+
+
 def _from_timing(time_s: Floats, count: int | None) -> Integers | None:
     steps_s = np.diff(time_s)
     if not count and len(time_s) <= _MOST_GPUS and steps_s.max() <= _SWEEP_STEP_S / 2:  # a single poll

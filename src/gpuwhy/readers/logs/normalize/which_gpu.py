@@ -12,7 +12,7 @@ from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, examples_of
-from gpuwhy.readers.logs.normalize.unnumbered_gpus import NO_GPU, positions_in_sweep
+from gpuwhy.readers.logs.normalize.unnumbered_gpus import NO_GPU, positions_by_name, positions_in_sweep
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.stages import IDENTITY, POLL, Identity, RawLog
 from gpuwhy.readers.source import refuse_if_over
@@ -127,6 +127,7 @@ def _with_guessed_index(raw: RawLog, rows: pl.DataFrame, has_hosts: bool, option
     parts, counts = [], Counter[int]()
     for part in rows.partition_by("gpu_host") if has_hosts else [rows]:
         positions = positions_in_sweep(part, options.gpu_count)
+        positions = positions_by_name(part) if positions is None and not options.gpu_count else positions
         if positions is not None:
             counts[int(positions.max()) + 1] += 1
             part = part.with_columns(gpu_index=pl.Series(positions))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -17,10 +17,10 @@ from gpuwhy.readers.logs.values.times import STAMP
 from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 Record = dict[str, str]
-RecordsIn = Callable[[dict[str, Any]], Iterable[Record]]
+RecordsIn = Callable[[Any], Iterable[Record]]
 JSON_START = r'^[ \t]*(?:\[\s*)?\{\s*"'
 DAMAGED_JSON = "its JSON is damaged or breaks off before its end. Save it again."
-_STAMP_KEY = ""  # a column without a name is in no note
+STAMP_KEY = ""  # a column without a name is in no note
 _OPENING = re.compile(r'(?:\[\s*)?\{\s*"')
 _BETWEEN_DOCUMENTS = re.compile(r"\n(?<=[\]}]\n)(?![\s\]},])")
 _UNINDENTED_LINE = re.compile(r'\n(?=[^\s"])|\Z')
@@ -50,20 +50,24 @@ def read_csv_or_json(
 
 
 def read_json(log: Source, records_in: RecordsIn, namer: Namer, options: ReadOptions) -> RawLog:
-    """`records_in` gives the records of one object. A `date` line before a document is their time."""
+    """`records_in` gives the records of one document. A `date` line before a document is their time."""
     records: list[Record] = []
     for before, _, document in documents(log, json.JSONDecoder()):
         stamp = re.match(STAMP, before.strip().rpartition("\n")[2][:80])
-        found = (record for item in objects_in(document) for record in records_in(item))
-        records += (record | {_STAMP_KEY: stamp[1]} for record in found) if stamp else found
+        found = list(records_in(document))
+        records += (record | {STAMP_KEY: stamp[1]} for record in found) if stamp else found
     if log.torn_lines and not records:
         raise log.refusal(DAMAGED_JSON)
+    return read_records(log, records, namer, options)
+
+
+def read_records(log: Source, records: Sequence[Record], namer: Namer, options: ReadOptions) -> RawLog:
     names = list(dict.fromkeys(name for record in records for name in record))
     refuse_if_over(len(names), MOST_COLUMNS, "different keys")
     table = WideTable()
     used = table.used(names, mapped(names, namer(names), options.column_map))
-    if _STAMP_KEY in names:
-        used[str(names.index(_STAMP_KEY))] = Column("time", rank=99)
+    if STAMP_KEY in names:
+        used[str(names.index(STAMP_KEY))] = Column("time", rank=99)
     wanted = {at: names[int(at)] for at in used}
     if cells := {at: [record.get(name) for record in records] for at, name in wanted.items()}:
         table.add(pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), used)

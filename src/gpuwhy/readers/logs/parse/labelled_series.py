@@ -26,7 +26,10 @@ UNNAMED = "value"  # a query that aggregates drops the metric's name
 LABEL_PAIR = r'([A-Za-z_][\w.]*|"[^"\\,=]+") ?= ?"((?:[^"\\]|\\.)*)"'
 _MOST_LABELS = 200
 _ADDRESS = "instance"  # Prometheus's label for the exporter's address
-_NOT_OWNERS = (METRIC, _ADDRESS, "err_code", "err_msg", "endpoint", "unit", "dcgm_fi_driver_version", "driver_version")
+_NOT_OWNERS = (
+    *(METRIC, _ADDRESS, "err_code", "err_msg", "endpoint", "unit", "dcgm_fi_driver_version", "driver_version"),
+    *("clock_type", "clock_index", "serial_number", "card_vendor", "vbios_version"),
+)
 _INFO_METRIC = "gpu_info"  # nvidia_gpu_exporter names its GPUs there only
 
 
@@ -64,7 +67,7 @@ class SeriesSet:
 
     def __init__(self, series: Sequence[Labels], options: ReadOptions) -> None:
         self._series = series
-        metrics = [labels.get(METRIC) or UNNAMED for labels in series]
+        metrics = [_metric_of(labels) for labels in series]
         names = list(dict.fromkeys(metrics))
         refuse_if_over(len(names), MOST_COLUMNS, "metrics")
         found = mapped(names, [column_named(name) for name in names], options.column_map)
@@ -119,6 +122,7 @@ class SeriesSet:
             when = when.with_columns(pl.lit(0, pl.UInt8).alias(POLL))  # rows with one time are one poll
         raw = table.finish(frames=[readings.hstack(when).hstack(self._key_table()[series[examples]])])
         raw.ignored_columns = self.ignored
+        raw.format = "AMD exporter" if any(name.endswith("gpu_gfx_activity") for name in self.columns) else None
         if self._stand_ins:
             names = listed([name.removeprefix(LABEL) for name in self._stand_ins])
             message = f"No series names its GPU, so each {names} was taken as one. Keep the UUID label to settle it."
@@ -155,6 +159,15 @@ class SeriesSet:
             f"none of its metrics ({listed([name[:60] for name in self.ignored], 4)}) is a GPU reading that gpuwhy "
             "knows. Export DCGM_FI_DEV_GPU_UTIL and DCGM_FI_DEV_POWER_USAGE, or name one with --map METRIC=FIELD."
         )
+
+
+def _metric_of(labels: Labels) -> str:
+    """AMD's exporter gives all of a GPU's clocks one name."""
+    name = labels.get(METRIC) or UNNAMED
+    if not name.endswith("gpu_clock") or "clock_type" not in labels:
+        return name
+    kind = labels["clock_type"].lower().removeprefix("gpu_clock_type_")
+    return {"system": "gfx_clock", "memory": "mem_clock"}.get(kind, f"{name}_of_{kind}")
 
 
 def _labels_in_place_of_gpus(keys: Sequence[Labels], metric: Integers) -> list[str]:

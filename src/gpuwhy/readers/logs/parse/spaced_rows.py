@@ -1,6 +1,6 @@
 """The rows of monitors that print columns apart by spaces, under a header that repeats and may change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 _HOST_PREFIX = r"^\[?([A-Za-z][\w.-]*)[\]:]+(?: |$)"  # as pdsh and clush write it
+_NUMBERS = r"(^| )[\d.]+ [\d.]+ [\d.]+( |$)"
 _PREFIX_EDGES = " []():|,-"
 
 
@@ -34,6 +35,14 @@ def sections(log: Source, header_pattern: str, first_header: str) -> Iterator[tu
         for part in lines.partition_by("header"):
             refuse_if_over(len(part["header"][0].split()), MOST_COLUMNS, "columns")
             yield part["header"][0], part.select("number", "line", "padded")
+
+
+def without_text_after(names: list[str], columns: Sequence[Column | None], widths: pl.Series) -> int:
+    """How many of a header's words are names. A job that prints into the same file can write on after the last."""
+    counts = widths.drop_nulls().to_list()
+    usual: int = max(counts, key=counts.count, default=0)
+    is_longer = 0 < usual < len(names) and counts.count(usual) > 1 and not columns[usual]
+    return usual if is_longer else len(names)
 
 
 def split_cells(text: pl.Expr, count: int) -> pl.Expr:
@@ -89,7 +98,7 @@ class MonitorTable(WideTable):
         self._frames.append(self.converted(rows, columns).with_columns(rows["number"]))
 
     def finish_lines(self, log: Source, chatter_pattern: str) -> RawLog:
-        """The raw log. Lines after its first row count as skipped unless `chatter_pattern` expects them."""
+        """The raw log. Other lines count as skipped, but for titles and where `chatter_pattern` expects them."""
         raw = self.finish()
         rows = raw.samples
         if rows.is_empty():
@@ -100,6 +109,7 @@ class MonitorTable(WideTable):
         if not {"time_s", "local_s", "time_text"} & set(rows.columns) and others.height:
             polls = rows.height // rows.select(pl.struct("^gpu_index|instance|pid$").n_unique()).item()
             rows, others = with_stamp_lines(rows, others, polls)
-        is_skipped = (pl.col("number") > rows["number"][0]) & ~pl.col("line").str.contains(chatter_pattern)
+        is_after_titles = (pl.col("number") > rows["number"][0]) | pl.col("line").str.contains(_NUMBERS)
+        is_skipped = is_after_titles & ~pl.col("line").str.contains(chatter_pattern)
         raw.samples, raw.skipped_lines = rows.drop("number"), others.filter(is_skipped).height + log.torn_lines
         return raw

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from gpuwhy.readers.logs.parse.csv_header import SAMPLE_LINES, Header, split_line
+from gpuwhy.readers.logs.parse.csv_header import SAMPLE_LINES, SEPARATORS, Header, split_line
 from gpuwhy.readers.logs.values.column_names import name_columns
 from gpuwhy.readers.source import Source
 
@@ -15,34 +15,45 @@ DATE_AND_CLOCK = (
 )
 _UNIX = r"[12]\d{9}(?:\.\d+|\d{3})?"
 _TIME = f"(?:{DATE_AND_CLOCK}|{_UNIX})"
-_PREFIX = rf"^\[?({_TIME})\]?:?(?: |$)"
+STAMP_PREFIX = rf"^\[?({_TIME})\]?:?(?: |$)"
 _STAMP_STARTS_WITHIN = 12
 _TITLE_LINES = 10
+_FIRST_LINES = 60
+_JSON = r'^(\[\s*)?\{\s*("|$)|^\[\s*$'
 _FIRST_CHARACTERS = 8000
 
 
 def without_stamp_prefix(log: Source) -> Source:
-    """`ts` and `kubectl logs --timestamps` stamp every line, a CSV's header too, and put no comma after the stamp."""
+    """`ts` and `kubectl logs --timestamps` stamp every line, a CSV's header too, and put no comma after the stamp.
+
+    Readers of lines take such a stamp themselves. This mends the formats that it would break.
+    """
     if not any(sign.isdigit() for sign in log.head[:_STAMP_STARTS_WITHIN]):
         return log
-    lines = log.head[:_FIRST_CHARACTERS].split("\n")[:-1]
-    texts = [line[found.end() :] for line in lines if (found := re.match(_PREFIX, line))]
-    if len(texts) * 2 <= max(len(lines), 2):
+    lines = [line for line in log.head.split("\n", _FIRST_LINES)[:_FIRST_LINES] if line]
+    texts = [line[found.end() :] for line in lines if (found := re.match(STAMP_PREFIX, line))]
+    if len(texts) * 2 <= len(lines):
         return log
-    text = pl.col("line").str.replace(_PREFIX, "")
-    if any("=NVSMI LOG=" in text for text in texts):  # which has times of its own
+    line = pl.col("line")
+    text = line.str.replace(STAMP_PREFIX, "")
+    if any("=NVSMI LOG=" in text or "<nvidia_smi_log" in text for text in texts):  # which have times of their own
         return rewritten(log, text)
-    header = next((text for text in texts[:_TITLE_LINES] if _is_header(text)), None)
-    if header is None:
-        return log
-    stamped = pl.col("line").str.replace(_PREFIX, "${1}, ")
-    return rewritten(log, pl.when(text == header).then("time, " + text).otherwise(stamped))
-
-
-def _is_header(text: str) -> bool:
-    if "," not in text or re.search(r"[={]|, *\d", text):
-        return False
-    return any(column and column.is_reading for column in name_columns(split_line(text, ",")))
+    if any(re.match(_JSON, text) for text in texts[:_TITLE_LINES]):  # a stamp on the line before times a document
+        return rewritten(
+            log, pl.when(text.str.contains(_JSON)).then(line.str.replace(STAMP_PREFIX, "${1}\n")).otherwise(text)
+        )
+    for header in texts[:_TITLE_LINES]:
+        separator = max(SEPARATORS[:3], key=header.count)
+        columns = [column for column in name_columns(split_line(header, separator)) if column]
+        if separator not in header or not columns or header.startswith("#"):
+            continue
+        if any(column.target in ("time", "date") for column in columns):
+            return rewritten(log, text)
+        if any(column.is_reading for column in columns) and not re.search(r"[={]|: \d", header):
+            joint = ", " if separator == "," else separator
+            stamped = line.str.replace(STAMP_PREFIX, "${1}" + joint)
+            return rewritten(log, pl.when(text == header).then(f"time{joint}" + text).otherwise(stamped))
+    return log
 
 
 def with_times_carried_down(log: Source, header: Header) -> tuple[Source, int] | None:

@@ -109,6 +109,8 @@ class WideTable:
             if column.target in FIELDS and column.rank >= 0:  # what the user has mapped is not second-guessed
                 states_unit = (examples[name] or "0").rstrip()[-1:] not in "0123456789."
                 self._units.setdefault(column.target, "stated" if states_unit else column.unit)
+            if known is not None and column.target.endswith("_violation_pct"):  # one for each of several causes
+                known = known.zip_with((known >= values).fill_null(True), values)
             result[column.target] = values if known is None else known.fill_null(values)
         if stamp is not None and quick is not None and (seconds := result[quick.meta.output_name()]).has_nulls():
             result["time_text"] = cells.select(pl.when(seconds.is_null()).then(stamp)).to_series()

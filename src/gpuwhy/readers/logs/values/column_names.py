@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from gpuwhy.model.aliases import FIELD_ALIASES, KEY_ALIASES, OWNER_LABELS
+from gpuwhy.model.aliases import FIELD_ALIASES, KEY_ALIASES, OWNER_LABELS, TOTAL_ALIASES
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import FIELDS, ClockEvent
-from gpuwhy.readers.logs.stages import LABEL, REASON
+from gpuwhy.readers.logs.stages import LABEL, REASON, TOTAL
 from gpuwhy.readers.logs.values.units import ALL_UNITS, factors_for, plain_unit
 
 _LONGEST_NAME = 300
@@ -25,6 +25,12 @@ _BY_UNIT = {
 _ALSO_OF_HOST = ("power_w", "temp_c", "mem_util_pct", "mem_used_mib", "mem_free_mib", "mem_total_mib")
 _SAYS_GPU = "gpu|board|vram|fb|dcgm|nvml|nvidia|draw|controller|copy"
 _MOST_COMPARED = 100
+_MAIN_READINGS = {
+    "gpu_util_pct": r"util|\bload|\buse\b|activity",
+    "power_w": r"(power|pwr)(?![_ ]man)|\[W\]",
+    "temp_c": r"temp|C[\])]$",
+    "sm_clock_mhz": r"clock|clk",
+}
 _MAP_WORDS = {"time": "time", "gpu": "gpu_index", "host": "gpu_host", "uuid": "gpu_uuid", "name": "gpu_name"}
 
 
@@ -38,7 +44,7 @@ class Column:
 
     @property
     def is_reading(self) -> bool:
-        return self.target in FIELDS or self.target.startswith((REASON, "process_mem", "process_util"))
+        return self.target in FIELDS or self.target.startswith((REASON, TOTAL, "process_mem", "process_util"))
 
 
 Namer = Callable[[Sequence[str]], list[Column | None]]
@@ -157,7 +163,9 @@ def _words_and_unit(name: str) -> tuple[list[str], str | None]:
 
 def _column_from(words: list[str], unit: str | None) -> Column | None:
     if words[-1] == "total" and len(words) > 2 and words[-2] in ALL_UNITS:  # Prometheus's suffix for counters
-        words = words[:-1]
+        column = _column_from(words[:-1], unit)
+        is_rate = column is not None and column.target.endswith("_bytes_s")
+        return Column(TOTAL + column.target) if column and is_rate else column
     if column := _with_unit("".join(words), unit):
         return column
     for count in (3, 2, 1):
@@ -191,8 +199,15 @@ def _reason(key: str) -> Column | None:
 @cache
 def _aliases() -> dict[str, Column]:
     aliases = {label.replace("_", ""): Column(LABEL + label) for label in OWNER_LABELS.split()}
-    for target, spellings in (KEY_ALIASES | FIELD_ALIASES).items():
+    totals = {TOTAL + field: spellings for field, spellings in TOTAL_ALIASES.items()}
+    for target, spellings in (KEY_ALIASES | FIELD_ALIASES | totals).items():
         for rank, spelling in enumerate(spellings.lower().replace("_", "").replace(".", "").split(), start=1):
             key, _, unit = spelling.partition("[")
             aliases.setdefault(key, Column(target, unit.rstrip("]") or None, rank))
     return aliases | {name.replace("_", ""): Column(name) for name in FIELDS}
+
+
+def may_hold_missing_fields(unknown: Sequence[str], found: Sequence[str]) -> list[str]:
+    """Of a tool's hundreds of other columns, those worth a note: they sound like a main reading that was not found."""
+    words = [pattern for field, pattern in _MAIN_READINGS.items() if field not in found]
+    return [name for name in unknown if any(re.search(pattern, name[:_LONGEST_NAME], re.I) for pattern in words)]

@@ -20,7 +20,7 @@ FACTORS: dict[str, dict[str, float]] = {
     "mhz": _table(mhz=1, ghz=1e3, khz=1e-3, hz_hertz=1e-6),
     "c": _table(c_degc_celsius_deg_degrees_celsiusdegree=1, f_degf_fahrenheit=5 / 9),
     "mib": {unit: size / 2**20 for unit, size in _SIZES.items()},
-    "bytes_s": {unit + per: size for unit, size in _RATES.items() for per in ("/s", "s", "persec", "pers", "")},
+    "bytes_s": {unit + per: size for unit, size in _RATES.items() for per in ("/s", "s", "ps", "persec", "pers", "")},
     "s": _table(s_sec_secs_second_seconds=1, ms_msec_millis_milliseconds=1e-3, us_usec=1e-6, ns_nsec=1e-9)
     | _table(min_minutes=60, h_hours=3600),
 }
