@@ -38,6 +38,7 @@ HTML = Kind("HTML", starts_like(rb'<!DOCTYPE html>.{,1000}<meta name="generator"
 MARKDOWN = Kind("Markdown", starts_like(rb"### .*\n\| (GPU \| Model \| Bottleneck|Cause \| What changed) \|"))
 FLEET_TABLE = Kind("a fleet's table", starts_like(rb"name,gpu_count,gpu_hours,"))
 RECORDING = Kind("a recording", starts_like(rb'\{"gpuwhy_recording"'), is_costly=True)
+TRACE = Kind("a trace", starts_like(rb'\s*\{\s*"schemaVersion"'), is_costly=True)
 PROFILE = Kind("a profile", starts_like(rb'\{\s*"gpuwhy_profile"'), is_costly=True)
 MEASUREMENTS = Kind("measurements", starts_like(rb'\{"gpuwhy_measurements"'), is_costly=True)
 

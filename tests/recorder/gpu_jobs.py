@@ -128,5 +128,55 @@ def recording_a_block(path):
     assert dict(os.environ) == before
 
 
+def until_traced(trace, step=lambda: None):
+    gpu = Gpu()
+    __import__("torch.profiler")
+    for _ in range(2000):
+        step()
+        gpu.launch(20)
+        gpu.synchronize()
+        time.sleep(0.03)  # stall
+        if Path(trace).exists():
+            return stalling()
+    sys.exit("no trace came")
+
+
+def training(trace):
+    """On the CPU, with the stand-in's work beside it. The job's own profiler starts in the middle of the trace."""
+    import torch
+
+    model, seen = torch.nn.Linear(8, 8), []
+
+    def step():
+        model(torch.ones(4, 8)).sum().backward()
+        seen.extend([True] * torch.autograd._profiler_enabled())
+        if len(seen) == 2:
+            with torch.profiler.profile() as own:
+                seen.append(torch.ones(2).exp())
+            print(any(event.name == "aten::exp" for event in own.events()))
+
+    until_traced(trace, step)
+
+
+def interrupted(trace):
+    def stop(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, stop)
+    try:
+        until_traced(trace)
+    except TimeoutError:
+        print("interrupted")
+
+
+def with_a_waiting_profiler():
+    import torch.profiler
+
+    own = torch.profiler.profile()
+    while Path(os.environ["GPUWHY_PROBE"], "trace-wanted").exists():
+        stalling(steps=1)
+    return own
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

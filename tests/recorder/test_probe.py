@@ -34,7 +34,8 @@ def run(cli, machine, tmp_path):
         diagnosis = gpuwhy.diagnose(tmp_path / "run")
         assert diagnosis.telemetry.exit_status == status
         if "torch.distributed.run" not in command:  # which prints
-            assert json.loads(done.stderr)["lines"] == diagnosis.to_dict()["lines"]
+            diagnosis_of.report = json.loads(done.stderr)
+            assert diagnosis_of.report["lines"] == diagnosis.to_dict()["lines"]
         diagnosis_of.output = done.stdout
         return diagnosis
 
@@ -142,3 +143,49 @@ def test_a_recorded_block_names_its_line_and_watch_shows_it(cli, machine, tmp_pa
     assert subprocess.check_output(command, env=machine(FOLLOWING), stderr=subprocess.STDOUT) == b""
     assert_names_the_stall(gpuwhy.diagnose(tmp_path / "block"))
     assert "time.sleep(0.06)" in cli("watch", tmp_path / "block", "--once").stdout
+
+
+@pytest.fixture
+def traced(run, python, tmp_path):
+    """A job under --trace, with the stand-in for PyTorch."""
+    trace = Path(__file__).parents[1] / "measured" / "llm_eager_decode.trace.json.zst"
+    packages = os.pathsep.join([str(JOBS.with_name("standin") / "packages"), *filter(None, [os.getenv("PYTHONPATH")])])
+    environment = {"PYTHONPATH": packages, "STANDIN_TRACE": str(trace), "gpus": [FOLLOWING | {"model": 2}]}
+    return lambda *job, options=(): run(python, JOBS, *job, options=["--trace", *options], **environment)
+
+
+def test_a_trace_is_kept_beside_the_recording_and_used_and_its_pause_is_left_out(traced, run, cli, tmp_path):
+    trace = tmp_path / "run.trace.json"
+    diagnosis = traced("until_traced", trace)
+    assert_names_the_stall(diagnosis)
+    assert not any("profiler.py" in frame.file for stack in diagnosis.telemetry.frames.values() for frame in stack)
+    assert diagnosis.gpus[0].series.timing.missing_s > 1
+    assert "traced" in notes(diagnosis)
+    assert run.report["gpus"][0]["kernels"]["count"] == 732
+    assert f"{tmp_path / 'run'} {trace}" in run.report["notes"][-1]["message"]
+    (tmp_path / "run").unlink()
+    assert "run.trace.json exists" in cli.refusal("run", "--trace", "-o", tmp_path / "run", "true")
+
+
+def test_what_a_signal_handler_raises_during_the_trace_reaches_the_job(traced, run, tmp_path):
+    diagnosis = traced("interrupted", tmp_path / "run.trace.json", options=["--no-probe"])
+    assert run.output == "interrupted\n"
+    assert "TimeoutError" in notes(diagnosis)["trace_unavailable"]
+    assert (diagnosis.telemetry.frames, [path.name for path in tmp_path.iterdir()]) == ({}, ["run"])
+
+
+@pytest.mark.parametrize(("job", "words"), [("with_a_waiting_profiler", "of its own"), ("stalling", "use PyTorch")])
+def test_where_no_trace_is_taken_a_note_says_why_and_an_old_one_is_not_used(traced, run, tmp_path, job, words):
+    (tmp_path / "run.trace.json").write_text("old")
+    assert words in notes(traced(job))["trace_unavailable"]
+    assert [note["code"] for note in run.report["notes"]].count("trace_unavailable") == 1
+
+
+def test_pytorchs_profiler_records_operators_and_gives_way_to_the_jobs_own(run, tmp_path):
+    pytest.importorskip("torch")
+    trace = tmp_path / "run.trace.json"
+    assert_names_the_stall(run(sys.executable, JOBS, "training", trace, options=["--trace"]))
+    assert run.output == "True\n"
+    products = [event for event in json.loads(trace.read_text())["traceEvents"] if event["name"] == "aten::addmm"]
+    assert products[0]["args"]["Input Dims"][1] == [4, 8]
+    assert "could not be used" in run.report["notes"][-1]["message"]  # it has no kernels

@@ -1,6 +1,7 @@
 """Recording a block of Python. Nothing here loads Polars until a recording is read."""
 
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Note
 from gpuwhy.recorder.mailbox import send_mark
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
@@ -51,11 +53,29 @@ class Run:
 
     @property
     def diagnosis(self) -> "Diagnosis":
-        from gpuwhy.api.diagnose import diagnose
-
-        diagnosis = self._diagnosis or diagnose(self.telemetry)
+        diagnosis = self._diagnosis or self._diagnose()
         self._diagnosis = diagnosis if self._session.finished else None
         return diagnosis
+
+    def _diagnose(self) -> "Diagnosis":
+        from gpuwhy.api.diagnose import diagnose
+        from gpuwhy.recorder.session import trace_beside
+
+        telemetry, trace = self.telemetry, self._session.trace
+        if trace is None:
+            return diagnose(telemetry)
+        try:
+            diagnosis = diagnose(telemetry, trace)
+        except GpuwhyError as error:
+            diagnosis = diagnose(telemetry)
+            why = str(error) if self.path else str(error).replace(str(trace), "It")
+            note = Note("trace_unavailable", f"The trace could not be used. {why}")
+        else:
+            if not self.path:
+                return replace(diagnosis, source=f"{telemetry.source}, its trace")
+            both = shlex.join([str(self.path), str(trace_beside(self.path))])
+            note = Note("trace_kept", f"The trace is kept. `gpuwhy diagnose {both}` gives this report again.")
+        return replace(diagnosis, notes=(*diagnosis.notes, note))
 
     def __repr__(self) -> str:
         return str(self.diagnosis) if self.recorded else f"Nothing was recorded. {self.failure}"

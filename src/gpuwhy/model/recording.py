@@ -79,6 +79,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "host": HOST_COLUMNS,
     "frame": ("id", "caller", "file", "line", "function", "in_loop", "source"),
     "stacks": ("gpu", "pid", "rank", "samples", "span_ms", "busy_ms", "stacks", "empty_ms", "unsure_ms"),
+    "trace": ("starting_s", "tracing_s", "stopping_s"),
     "exit": ("status",),
     "mark": ("name",),
     "late": ("polls",),

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpuwhy.recorder.probe.gpuwhy_probe import FOLDERS_VARIABLE
+from gpuwhy.recorder.probe.gpuwhy_probe import FOLDERS_VARIABLE, TRACE_WANTED
 
 PROBE_PATH = str(Path(__file__).with_name("probe"))
+_SILENT = "6"
 
 
 @contextmanager
@@ -27,6 +28,12 @@ def probing(folder: str | None, *, this_process: bool) -> Iterator[None]:
         finally:
             if probe:
                 probe.close()
+
+
+def ask_for_trace(folder: str, path: str) -> None:
+    os.environ.setdefault("KINETO_LOG_LEVEL", _SILENT)  # or the profiler prints into the job's output
+    with suppress(OSError):
+        Path(folder, TRACE_WANTED).write_bytes(os.fsencode(path))
 
 
 @contextmanager

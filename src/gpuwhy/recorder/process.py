@@ -72,7 +72,8 @@ class RecorderProcess:
         with suppress(OSError):  # with no room for it, only the marks and the stacks are lost
             mailbox_descriptor, self.mailbox = tempfile.mkstemp(prefix="gpuwhy-", suffix=".marks")
             os.close(mailbox_descriptor)
-            self.probe_folder = tempfile.mkdtemp(prefix="gpuwhy-", suffix=".probe") if settings.probe else None
+            if settings.probe or settings.trace:
+                self.probe_folder = tempfile.mkdtemp(prefix="gpuwhy-", suffix=".probe")
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _MAIN, str(Path(__file__).parents[2])],
             bufsize=0,

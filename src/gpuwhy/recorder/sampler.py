@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from gpuwhy import __version__
@@ -93,7 +92,7 @@ class Sampler:
         dcgm = DcgmSource(needing_dcgm, self._writer)
         works = {"status": self._status_loop, "host": self._host_loop, "dcgm": dcgm.run, "writer": self._flush_loop}
         if settings.probe_folder:
-            works["probe"] = partial(self._probe_loop, settings.probe_folder)
+            works["probe"] = self._probe_loop
         threads = [threading.Thread(target=self._guarded, args=item, daemon=True) for item in works.items()]
         for thread in threads:
             thread.start()
@@ -149,10 +148,10 @@ class Sampler:
             if self._settings.job_pid is not None and self.job.has_ended():
                 self.stop.set()
 
-    def _probe_loop(self, folder: str) -> None:
+    def _probe_loop(self) -> None:
         from gpuwhy.recorder.sources.stacks.source import StackSource
 
-        StackSource(folder, [source.device for source in self._sources], self.job, self._writer).run(self.stop)
+        StackSource(self._settings, [source.device for source in self._sources], self.job, self._writer).run(self.stop)
 
     def _flush_loop(self) -> None:
         while not self.stop.wait(FLUSH_INTERVAL_S):

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.output_file import RECORDING, cannot_write, check_output
+from gpuwhy.output_file import RECORDING, TRACE, cannot_write, check_output
 from gpuwhy.recorder.mailbox import announced
-from gpuwhy.recorder.probe_start import probing
+from gpuwhy.recorder.probe_start import ask_for_trace, probing
 from gpuwhy.recorder.process import RecorderProcess
 from gpuwhy.recorder.run_command import check_runnable, files_named, run_command
 from gpuwhy.recorder.settings import Settings
@@ -29,6 +29,7 @@ class Session:
         self.path, self._warn = path, warn
         self.file: Path | None = None  # once something is recorded
         self.failure: str | None = None  # why the recording is missing or cut short
+        self.trace: Path | None = None  # once one is taken
         self.finished = False
         self._remove_scratch: weakref.finalize[..., Session] | None = None
 
@@ -37,10 +38,18 @@ class Session:
         check_runnable(command[0])
         program = Path(command[0]).name
         settings = replace(settings, program=program, profiling=settings.profiling and program not in _PROFILERS)
-        with self.recording(settings, inputs=[*files_named(command), "-"]) as recorder:
+        inputs = [*files_named(command), "-"]
+        if settings.trace and self.path and os.path.lexists(trace_beside(self.path)):
+            check_output(trace_beside(self.path), TRACE, inputs, force=settings.overwrite)
+        with self.recording(settings, inputs) as recorder:
+            path = trace_beside(self.file) if settings.trace and self.file else None
+            earlier = path and _identity(path)
+            if path and recorder and recorder.probe_folder:
+                ask_for_trace(recorder.probe_folder, os.path.realpath(path))
             status = run_command(command, recorder.follow if recorder else lambda _pid: None)
             if recorder:
                 recorder.job_exited(status)
+            self.trace = path if path and _identity(path) not in (earlier, None) else None
             return status
 
     @contextmanager
@@ -90,6 +99,10 @@ class Session:
         return Path(name)
 
 
+def trace_beside(recording: Path) -> Path:
+    return Path(f"{str(recording).removesuffix('.gpuwhy')}.trace.json")
+
+
 def record_machine(path: Path | None, settings: Settings, on_start: Callable[[], None]) -> None:
     """Record in this process, to standard output if there is no path, until a signal, the duration or the job's end."""
     import psutil
@@ -123,7 +136,14 @@ def _opened(path: Path, inputs: Sequence[str], *, force: bool) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _identity(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return path.stat().st_ino, path.stat().st_mtime_ns
+    return None
+
+
 def _remove_own(path: Path, owner: int) -> None:
     if os.getpid() == owner:
-        with suppress(OSError):
-            path.unlink()
+        for file in (path, trace_beside(path)):
+            with suppress(OSError):
+                file.unlink()

@@ -19,6 +19,7 @@ class Settings:
     mailbox: str | None = None  # where marks arrive
     probe: bool = False  # sample the job's Python stacks
     probe_folder: str | None = None  # where those arrive
+    trace: bool = False  # the probe is asked for a PyTorch trace
     overwrite: bool = False  # empty the file first, once it is sure that there is something to record
 
     def __post_init__(self) -> None:

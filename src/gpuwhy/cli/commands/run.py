@@ -9,6 +9,7 @@ from gpuwhy.cli.report import Report
 from gpuwhy.cli.run_supervisor import supervise
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.run_command import files_named
+from gpuwhy.recorder.session import trace_beside
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
 # Everything from the command's name on is the command's, with or without "--".
@@ -25,6 +26,9 @@ def command(
     no_profiling: options.NoProfiling = False,
     no_probe: Annotated[
         bool, typer.Option("--no-probe", help="Sample no Python stacks, and so name no source lines.")
+    ] = False,
+    trace: Annotated[
+        bool, typer.Option("--trace", help="Also take a PyTorch trace of a few steps, which slows the job.")
     ] = False,
     as_json: options.Json = False,
     html: options.Html = None,
@@ -45,7 +49,7 @@ def command(
         raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
     make_report = partial(
         Report,
-        inputs=(output, *files_named(words)),
+        inputs=(output, trace_beside(output) if trace and output else None, *files_named(words)),
         as_json=as_json,
         html=html,
         force=force,
@@ -55,5 +59,5 @@ def command(
         fail_under=fail_under,
         fail_on=fail_on,
     )
-    settings = Settings(interval_s, profiling=not no_profiling, probe=not no_probe, overwrite=force)
+    settings = Settings(interval_s, profiling=not no_profiling, probe=not no_probe, trace=trace, overwrite=force)
     supervise(words, output, settings, make_report)

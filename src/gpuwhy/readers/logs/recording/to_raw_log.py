@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from gpuwhy.model.fields import FIELDS
-from gpuwhy.model.recording import POLL_FIELDS
+from gpuwhy.model.recording import POLL_FIELDS, TABLES
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.words import counted, duration, gpus_called, listed
@@ -17,6 +17,7 @@ from gpuwhy.readers.logs.stages import RawLog
 
 # Their absence costs a verdict or a figure. Most GPUs lack some of the others, which only the header lists.
 _MISSED_FIELDS = (*POLL_FIELDS, "power_limit_w", "max_sm_clock_mhz", "temp_c", "mem_used_mib", "processes")
+_ACTIVITY_LAG_S = 0.4  # two of the driver's windows
 _MACHINE_COLUMNS = ("time_s", "cores_busy_pct", "iowait_pct", "disk_read_bytes_s", "net_read_bytes_s")
 
 
@@ -43,7 +44,7 @@ def to_raw_log(sessions: list[Session], skipped_lines: int) -> RawLog:
 
 def _tables(session: Session) -> Iterator[tuple[str, int | None, pl.DataFrame]]:
     """Pieces of Telemetry's tables: the table's name, the GPU's position in the header if any, and the rows."""
-    theirs = _gpus_of_others(session)
+    theirs, (paused, traced) = _gpus_of_others(session), _disturbed(session)
     for position, entry in enumerate(session.header.gpus):
         own = {
             name: rows.drop("gpu")
@@ -52,18 +53,34 @@ def _tables(session: Session) -> Iterator[tuple[str, int | None, pl.DataFrame]]:
         }
         if "poll" not in own or position in theirs:
             continue
-        yield "samples", position, _samples(own, entry, session.header.interval_s)
+        samples = _samples(own, entry, session.header.interval_s)
+        yield "samples", position, samples.filter(~paused) if len(samples.filter(~paused)) else samples
         for rows in _instances(own, entry, session.header.interval_s):
             yield "instances", position, rows
         if "process" in own:
             yield "processes", position, own["process"].with_columns(pl.col("in_job").cast(pl.Boolean))
         if "stacks" in own:
-            yield "stacks", position, stretches(own["stacks"], session)
+            yield "stacks", position, stretches(own["stacks"].filter(~traced), session)
     if (host := session.tables.get("host")) is not None:
         # A client of docker or of a server says nothing about what feeds the GPU.
         yield "host", None, _with_readings(host.select(_MACHINE_COLUMNS) if _only_strangers(session) else host)
     if (marks := session.tables.get("mark")) is not None:
         yield "marks", None, marks
+
+
+def _disturbed(session: Session) -> tuple[pl.Expr, pl.Expr]:
+    """The rows from while the profiler of `run --trace` paused the job, and from while it did anything to it."""
+    paused = traced = pl.col("time_s").is_null()
+    rows = (
+        session.tables["trace"].select("time_s", *TABLES["trace"]).drop_nulls() if "trace" in session.tables else None
+    )
+    for end_s, starting_s, tracing_s, stopping_s in () if rows is None else rows.head(1).rows():
+        began_s, calm_s = end_s - stopping_s - tracing_s, end_s + _ACTIVITY_LAG_S
+        traced = pl.col("time_s").is_between(began_s - starting_s, calm_s)
+        paused = traced & ~pl.col("time_s").is_between(
+            began_s + min(_ACTIVITY_LAG_S, starting_s, tracing_s / 2), began_s + tracing_s
+        )
+    return paused, traced
 
 
 def _samples(own: dict[str, pl.DataFrame], entry: GpuEntry, interval_s: float) -> pl.DataFrame:

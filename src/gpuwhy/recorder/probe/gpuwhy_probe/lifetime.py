@@ -66,9 +66,10 @@ class Probe:
             return
         _probes.remove(self)
         try:
-            if self.pause() and self._sampling:
+            has_ended = self.pause()
+            if self._sampling:
                 self._sampling.finish()
-                if not is_exiting:
+                if has_ended and not is_exiting:
                     self.driver.release()
         except Exception:
             pass

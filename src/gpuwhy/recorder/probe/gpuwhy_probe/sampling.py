@@ -7,7 +7,7 @@ import os
 import sys
 from time import monotonic, process_time
 
-from . import BUSY, EMPTY, UNSURE
+from . import BUSY, EMPTY, TRACE_WANTED, UNSURE
 from .outbox import Outbox
 from .threads import Threads
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from _thread import LockType
 
     from .driver import Driver
+    from .tracing import Tracing
 
 # All three grow with the job's age, since a long run needs no more samples than a short one.
 INTERVAL_S, LONGEST_INTERVAL_S, SAMPLES_PER_AGE = 0.01, 0.2, 10_000
@@ -36,12 +37,13 @@ class Sampling:
         self._state = UNSURE
         self._dice = os.getpid()  # its own, so that the job's random numbers stay as they are
         self._samples: list[tuple[float, float, int, bool, list[str | int]]] = []
+        self._tracing = _tracing(folders)
 
     def run(self, stop: LockType) -> bool:
         """True once `stop` is released, and False if nobody collects the samples any more."""
         self._driver.enter_thread()
         self._survey()
-        while self._outbox.is_open:
+        while self._outbox.is_open or (self._tracing and self._tracing.is_under_way()):
             due_s = self._sampled_s + self._pause_s()
             # Chores let go of the GIL. When a call has just held it, that call's line must be sampled first.
             if monotonic() < due_s + LATE_S or self._is_overdue():
@@ -49,10 +51,15 @@ class Sampling:
             wait_s = due_s - monotonic()
             if stop.acquire(timeout=wait_s) if wait_s > 0 else stop.acquire(False):
                 return True
-            self._sample(due_s)
+            if self._tracing and self._tracing.is_under_way():  # the queries would show in the trace
+                self._sampled_s, self._state = monotonic(), UNSURE
+            else:
+                self._sample(due_s)
         return False
 
     def finish(self) -> None:
+        if self._tracing:
+            self._tracing.finish()
         self._send()
 
     def _sample(self, due_s: float) -> None:
@@ -67,6 +74,8 @@ class Sampling:
         if weight_s < SUSPENDED_S or cpu_s - self._cpu_s > SUSPENDED_CPU_SHARE * weight_s:
             self._samples.append((now_s, weight_s, seen, collected, stack if seen != BUSY else []))
         self._sampled_s, self._cpu_s, self._collections, self._state = now_s, cpu_s, collections, state
+        if self._tracing:
+            self._tracing.consider(now_s, stack, is_busy=state == BUSY, is_main_thread=self._threads.is_at_home)
 
     def _pause_s(self) -> float:
         """At random, so that the samples do not fall into step with the job."""
@@ -91,7 +100,7 @@ class Sampling:
 
     def _send(self) -> None:
         samples, self._samples, self._sent_s = self._samples, [], self._sampled_s
-        if samples and (context := self._driver.main):
+        if (samples or self._tracing) and (context := self._driver.main):
             rank = next((os.environ[name] for name in RANK_VARIABLES if name in os.environ), "")
             self._outbox.send(
                 samples=samples,
@@ -101,12 +110,22 @@ class Sampling:
                 uuid=context.uuid,
                 visible=os.environ.get("CUDA_VISIBLE_DEVICES"),
                 cwd=_folder(),
+                trace=self._tracing and (self._tracing.why_not, self._tracing.moments_s[:]),
             )
 
 
 def state_since(before: int, now: int, late_s: float, *, collected: bool) -> int:
     """While a call held the GIL, the queue may have run dry at a moment that nobody saw."""
     return UNSURE if late_s > LATE_S and (now != before or (collected and now == BUSY)) else now
+
+
+def _tracing(folders: list[str]) -> Tracing | None:
+    for folder in folders:
+        if os.path.exists(f"{folder}/{TRACE_WANTED}"):
+            from .tracing import Tracing
+
+            return Tracing(folder)
+    return None
 
 
 def _full_collections() -> int:

@@ -28,6 +28,10 @@ class Threads:
         self._before: dict[int, tuple[str, int, int]] = {}
         self._now = self._before
 
+    @property
+    def is_at_home(self) -> bool:
+        return self.followed == self._home
+
     def stack(self) -> list[str | int]:
         """File, line and function of each frame, from the innermost. It holds no frame, and so no tensor."""
         frames = _current_frames()

@@ -47,12 +47,15 @@ class Obstacles:
         self._used_other_gpu |= not is_on_recorded_gpu
 
     def explanation(self) -> str | None:
+        what = "A part of the job has no source lines" if self._has_samples else "No source lines were sampled"
+        return f"{what}: {cause}." if (cause := self.cause()) else None
+
+    def cause(self) -> str | None:
         on_gpu = [why for pid, why in self._by_pid.items() if pid in self._job.gpu_pids]
         causes = [_OTHER_GPU] * self._used_other_gpu + on_gpu
-        if self._has_samples:
-            return f"A part of the job has no source lines: {causes[0]}." if causes else None
-        causes += [*self._by_pid.values(), _NO_CONTEXT if self._saw_python else _NO_PYTHON]
-        return f"No source lines were sampled: {causes[0]}."
+        if not self._has_samples:
+            causes += [*self._by_pid.values(), _NO_CONTEXT if self._saw_python else _NO_PYTHON]
+        return causes[0] if causes else None
 
     def _why(self, process: psutil.Process) -> str | None:
         if process.uids().effective != os.geteuid():

@@ -14,11 +14,13 @@ import psutil
 
 from gpuwhy.model.stacks import GARBAGE_COLLECTION, Frame
 from gpuwhy.recorder.probe.gpuwhy_probe import MESSAGE_SUFFIX
+from gpuwhy.recorder.settings import Settings
 from gpuwhy.recorder.sources.job_processes import Job
 from gpuwhy.recorder.sources.nvml.devices import Device
 from gpuwhy.recorder.sources.stacks.obstacles import Obstacles
 from gpuwhy.recorder.sources.stacks.rows import Sender, StackRows
 from gpuwhy.recorder.sources.stacks.source_text import with_source
+from gpuwhy.recorder.sources.stacks.trace_news import TraceNews
 from gpuwhy.recorder.writer import Writer
 
 Message = dict[str, Any]
@@ -28,7 +30,9 @@ SILENT_S = 3.0  # after which a process has ended, or a half-written message wil
 
 
 class StackSource:
-    def __init__(self, folder: str, devices: Sequence[Device], job: Job, writer: Writer) -> None:
+    def __init__(self, settings: Settings, devices: Sequence[Device], job: Job, writer: Writer) -> None:
+        folder = settings.probe_folder or ""
+        self._keeps_samples, self._trace = settings.probe, TraceNews(writer) if settings.trace else None
         self._folder, self._devices, self._writer = Path(folder), devices, writer
         self._rows, self._obstacles = StackRows(writer), Obstacles(job, folder)
 
@@ -40,8 +44,10 @@ class StackSource:
             self._rows.close_before(self._writer.now_s() - SILENT_S)
         self._collect()
         self._rows.close_before(math.inf)
-        if why := self._obstacles.explanation():
+        if self._keeps_samples and (why := self._obstacles.explanation()):
             self._writer.note("probe_unavailable", why)
+        if self._trace:
+            self._trace.close(self._obstacles.cause())
 
     def _collect(self) -> None:
         messages = []
@@ -56,11 +62,13 @@ class StackSource:
         # With a shared TMPDIR, ranks on other nodes write here too.
         for message in sorted((m for m in messages if m["host"] == os.uname().nodename), key=_sent_s):
             self._take_samples(message)
+            if self._trace and message["trace"]:
+                self._trace.hear(*message["trace"])
 
     def _take_samples(self, message: Message) -> None:
         gpu = gpu_of(self._devices, message["ordinal"], message["uuid"], message["visible"])
         self._obstacles.heard_from(message["pid"], is_on_recorded_gpu=gpu is not None)
-        if gpu is None:
+        if gpu is None or not self._keeps_samples:
             return
 
         def describe(frame: Frame) -> Frame:
@@ -92,4 +100,4 @@ def gpu_of(devices: Sequence[Device], ordinal: int, uuid: str | None, visible: s
 
 
 def _sent_s(message: Message) -> float:
-    return float(message["samples"][0][0])
+    return float(message["samples"][0][0]) if message["samples"] else 0.0
