@@ -44,3 +44,11 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the public measurements in ../shared/data, which are not part of the project")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_slurm_controller(tmp_path_factory):
+    """Without a configuration, a Slurm command would look for a controller in DNS. With this one it asks nobody."""
+    path = tmp_path_factory.mktemp("slurm") / "slurm.conf"
+    path.write_text("ClusterName=none\nSlurmctldHost=localhost(127.0.0.1)\n")
+    os.environ["SLURM_CONF"] = str(path)

@@ -9,6 +9,7 @@ from .api.convert import convert as convert
 from .api.diagnose import diagnose as diagnose
 from .api.diagnose import scores as scores
 from .api.fleet import diagnose_fleet as diagnose_fleet
+from .api.fleet import diagnose_job as diagnose_job
 from .api.kernels_of import kernels_of as kernels_of
 from .api.predict import predict as predict
 from .api.read import read as read

@@ -37,6 +37,8 @@ def starts_like(pattern: bytes) -> Callable[[Path], bool]:
 HTML = Kind("HTML", starts_like(rb'<!DOCTYPE html>.{,1000}<meta name="generator" content="gpuwhy '))
 MARKDOWN = Kind("Markdown", starts_like(rb"### .*\n\| (GPU \| Model \| Bottleneck|Cause \| What changed) \|"))
 FLEET_TABLE = Kind("a fleet's table", starts_like(rb"name,gpu_count,gpu_hours,"))
+METRICS = Kind("metrics", starts_like(rb"# HELP gpuwhy_"))
+NOTE = Kind("a note", starts_like(rb"<!-- gpuwhy note -->|X-Generator: gpuwhy note"))
 RECORDING = Kind("a recording", starts_like(rb'\{"gpuwhy_recording"'), is_costly=True)
 TRACE = Kind("a trace", starts_like(rb'\s*\{\s*"schemaVersion"'), is_costly=True)
 PROFILE = Kind("a profile", starts_like(rb'\{\s*"gpuwhy_profile"'), is_costly=True)
@@ -46,7 +48,7 @@ MEASUREMENTS = Kind("measurements", starts_like(rb'\{"gpuwhy_measurements"'), is
 def is_report(path: Path) -> bool:
     """Whether gpuwhy wrote this as a report. One that lies among logs must not be read as another."""
     with suppress(OSError):
-        return FLEET_TABLE.is_earlier(path) or HTML.is_earlier(path) or MARKDOWN.is_earlier(path)
+        return any(kind.is_earlier(path) for kind in (FLEET_TABLE, HTML, MARKDOWN, METRICS, NOTE))
     return False
 
 

@@ -1,19 +1,16 @@
 """Options that several commands take, so that they read the same in each."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gpuwhy.model.errors import GpuwhyError
 
-if TYPE_CHECKING:
-    from gpuwhy.model.telemetry import Telemetry
-
 REPORTS = "Reports"
 _GATES = "Gates: exit 1 on failure, or 2 if the data cannot tell"
 _READING = "Reading the log"
-_SERVER = "Prometheus"
+_SERVER = "Clusters"
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
@@ -100,6 +97,8 @@ Prometheus = Annotated[
         _SERVER,
     ),
 ]
+Job = Annotated[str | None, option("--job", "ID", "Only this Slurm job or pod, from a cluster's samples.", _SERVER)]
+Sacct = Annotated[bool, option("--sacct", None, "Ask Slurm for its jobs. Its saved output is an INPUT.", _SERVER)]
 Since = Annotated[
     str | None,
     option(
@@ -134,25 +133,6 @@ def reading_keywords(
         "gpu_count": gpu_count,
     }
     return {name: value for name, value in keywords.items() if value is not None}
-
-
-def files_or_server(
-    inputs: list[str] | None, url: str | None, since: str | None, until: str | None, labels: list[str] | None
-) -> "list[str] | list[Telemetry]":
-    """What `diagnose` is to work on."""
-    if bool(inputs) == bool(url):
-        raise GpuwhyError(
-            "Give a log, a recording, a trace or a folder, or a server with --prometheus URL, but not both."
-        )
-    if url:
-        from gpuwhy.api.read import read_prometheus
-
-        return [read_prometheus(url, since=since, until=until, labels=labels)]
-    if since or until or labels:
-        raise GpuwhyError(
-            "--since, --until and --label go with --prometheus here. `gpuwhy fleet` applies them to files."
-        )
-    return inputs or []
 
 
 def named_numbers(flag: str, values: list[str] | None, example: str) -> dict[str, float]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuwhy.analysis.options import Options
+from gpuwhy.fleet.slurm.allocations import RECORD_LABELS, NodeJobs
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.options import ReadOptions
@@ -12,7 +13,8 @@ from gpuwhy.readers.prometheus.matchers import Matcher, plain_name
 
 LABEL = "label:"  # sets users' labels apart from gpuwhy's own columns
 # Labels that name a job, the preferred first, and those that name whom to ask about it.
-JOB_LABELS = ("hpc_job", "slurm_job", "slurm_job_id", "job_id", "jobid", "pod", "job_name", "job")
+BATCH_LABELS = ("hpc_job", "slurm_job", "slurm_job_id", "job_id", "jobid")
+JOB_LABELS = (*BATCH_LABELS, "pod", "job_name", "job")
 OWNER_LABELS = ("namespace", "user", "username", "account")
 WORKLOAD_LABELS = ("pod", "namespace", "container", "hpc_job")
 GPU_LABELS = ("host", "model", "gpu", "uuid", "mig_profile")  # gpuwhy's own, whatever the source calls them
@@ -30,10 +32,17 @@ class Query:
     filters: tuple[Matcher, ...] = ()  # applied after a shared GPU's time is split
     job_label: str | None = None
     options: Options = field(default_factory=Options)
+    serving: tuple[str, ...] = ()  # patterns for the partitions and namespaces in which a quiet model is no waste
+    jobs: NodeJobs | None = None  # Slurm's, on the host at hand
 
     @property
     def job_labels(self) -> tuple[str, ...]:
         return (self.job_label, *JOB_LABELS) if self.job_label else JOB_LABELS
+
+    @property
+    def id_labels(self) -> tuple[str, ...]:
+        """Those that may hold a Slurm job's id."""
+        return tuple(dict.fromkeys(name for name in self.job_labels if name not in ("pod", "job_name")))
 
     @property
     def owning_labels(self) -> tuple[str, ...]:
@@ -50,16 +59,22 @@ class Query:
         unknown = {name: "label" for name in self.named_labels if name not in GPU_LABELS and not column_named(name)}
         return replace(options, column_map={**unknown, **options.column_map})
 
-    def check_labels(self, in_source: Collection[str]) -> None:
+    def check_labels(self, in_source: Collection[str], *, has_records: bool) -> None:
         """A workload's usual labels may be absent, as on an empty cluster. Any other is then misspelled."""
-        known = sorted({*GPU_LABELS, *map(plain_name, in_source)} - {"__name__"})
+        known = sorted(
+            {*GPU_LABELS, *(RECORD_LABELS if has_records else ()), *map(plain_name, in_source)} - {"__name__"}
+        )
         if unknown := [name for name in self.named_labels if name not in (*known, *WORKLOAD_LABELS, "job")]:
-            raise GpuwhyError(
-                f"The samples have no label {listed([repr(name) for name in unknown])}. They have: {listed(known, 30)}."
-            )
+            message = f"The samples have no label {listed([repr(name) for name in unknown])}."
+            if {"user", "account", "partition"} & set(unknown):
+                message += " Under Slurm, add --sacct, or give sacct's output as an input."
+            raise GpuwhyError(f"{message} They have: {listed(known, 30)}.")
 
 
 def grouping_of(by: str | Sequence[str] | None) -> tuple[str, ...]:
-    texts = [by] if isinstance(by, str) else by or ()
-    names = (name.strip() for text in texts for name in text.split(","))
-    return tuple(dict.fromkeys(_SYNONYMS.get(name) or plain_name(name) for name in names if name))
+    return tuple(dict.fromkeys(_SYNONYMS.get(name) or plain_name(name) for name in names_in(by)))
+
+
+def names_in(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else given or ()
+    return tuple(filter(None, (name.strip() for text in texts for name in text.split(","))))

@@ -1,12 +1,13 @@
 """What a fleet's diagnosis holds. The attributes are the JSON's keys."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 from gpuwhy.analysis.diagnosis import Bottleneck, Confidence, Finding
-from gpuwhy.model.result import Named, Note, Result
+from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 
 UNALLOCATED = "(unallocated)"
+UNASSIGNED = "(unassigned)"  # held by jobs on a shared node, and by which cannot be told
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,67 @@ class Group(Usage, _Labelled):
 @dataclass(frozen=True, kw_only=True)
 class _Judged(_Labelled):
     owner: str | None
-    cause: str  # its largest waste, or "model_loaded"
+    cause: str  # its largest waste, "model_loaded" or "oversized"
     bottleneck: Bottleneck  # of the time in which it ran anything
     confidence: Confidence
     verdict: str
     advice: str
     start_unix_s: float | None
     end_unix_s: float | None
+    hosts: tuple[str, ...]
+    used_gpu_count: int | None  # where it left whole GPUs unused
+    peak_memory_mib: float | None  # of any one GPU
+    fits: str | None  # a MIG slice, or a smaller GPU of the fleet
+    freed_gpu_hours: float | None  # of its own model, had it run there
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Usage, _Judged):
     """A pod or a batch job, on all of its GPUs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Owner(Usage):
+    """A user or a namespace, however the fleet is grouped."""
+
+    name: str | None  # None for all that has no owner
+    jobs: tuple[Job, ...]  # the most wasteful
+
+
+@dataclass(frozen=True)
+class StalledJob:
+    """A job that still runs, and none of whose GPUs has worked for a while."""
+
+    name: str
+    id: str  # as scancel or kubectl takes it
+    labels: Named[str | None]
+    owner: str | None
+    state: Literal["idle", "hung"]
+    since_unix_s: float  # or longer, where that is the first sample
+    stalled_s: float
+    gpu_count: int
+    hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One group in the period before, and in this one. What it did not have then is 0."""
+
+    name: str
+    allocated_gpu_hours: float
+    wasted_gpu_hours: float | None
+    previous_allocated_gpu_hours: float
+    previous_wasted_gpu_hours: float | None
+
+
+@dataclass(frozen=True)
+class Trend:
+    verdict: str
+    complete: bool
+    start_unix_s: float | None  # of the period before
+    end_unix_s: float | None
+    total: Change
+    groups: tuple[Change, ...]  # the largest change in waste first
 
 
 @dataclass(frozen=True)
@@ -123,15 +173,21 @@ class FleetDiagnosis(Usage, _Headline, Result):
     kind: ClassVar[str] = "fleet"
 
     missing_gpu_hours: float  # in gaps between a GPU's samples; part of no other figure
+    unassigned_gpu_hours: float  # of the allocated ones, those whose job cannot be told
     unallocated_cost: float | None
+    currency: str | None
     has_owners: bool  # without owner labels, a GPU counts as allocated while it works or holds memory
     groups: tuple[Group, ...]  # all of them, the most wasteful first; they add up to the totals
     job_count: int
     jobs: tuple[Job, ...]  # the most wasteful
     model_loaded_jobs: tuple[Job, ...]
+    oversized_jobs: tuple[Job, ...]
+    stalled_jobs: tuple[StalledJob, ...] | None  # all of them, if they were asked for
+    trend: Trend | None
     slow_gpu_count: int
     slow_gpus: tuple[SlowGpu, ...]
     timeline: tuple[Period, ...]
     findings: tuple[Finding, ...]
     failures: tuple[Failure, ...]
     notes: tuple[Note, ...]
+    owners: tuple[Owner, ...] = field(metadata=NOT_IN_JSON, repr=False)

@@ -17,7 +17,7 @@ from gpuwhy.readers.logs.parse.csv_header import find_header, snake_case
 from gpuwhy.readers.source import COMPRESSED, Source
 
 TraceFormat = Literal["kineto", "xla", "nsys-sqlite", "nsys-csv", "nsys-report"]
-Kind = Literal["trace", "kernel table", "model", "measurements", "log"]
+Kind = Literal["trace", "kernel table", "model", "measurements", "jobs", "log"]
 
 MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
 NSYS_CSV_HEADER = re.compile(r"^(?=.*\bstart ?\(\w+\))(?=.*\bduration ?\(\w+\)).*\b(strm|grd ?x)\b.*", re.I | re.M)
@@ -30,11 +30,18 @@ RECORD_ADVICE = (
 _TITLE_CHARACTERS = 4096  # nsys prints a few lines of its own before the header
 _KINETO = r'"(deviceProperties|distributedInfo)"\s*:|"ph"\s*:\s*"\w"|\A\{\s*"schemaVersion"\s*:\s*1\s*(,|$)'
 _XLA = r'"name"\s*:\s*"[^"]{0,200}/(device:[GT]PU:\d|host:CPU)'
+_SACCT = {
+    "json": r'\{(?=[\s\S]*"jobs"\s*:\s*\[)(?=[\s\S]*?("job_id"|"[Ss]lurm"\s*:))',
+    "text": r"(?=.*\bJobID(Raw)?\b)(?=.*\b(State|NodeList|AllocTRES|Start|Elapsed)\b)(?!.*(?i:util))[A-Za-z| ]+\n",
+    "rows": r"\d[\d_+]*\|(?=.*\|(COMPLETED|RUNNING|FAILED|TIMEOUT|CANCELLED))",
+}
 _NOT_LOGS: dict[Kind, str] = {
     "trace": "a kernel trace or a database, not a log of samples. Give a trace to `gpuwhy diagnose` as a file of its "
     "own, or to `gpuwhy predict`.",
     "kernel table": "a kernel table, not a log of samples. Give it to `gpuwhy predict`.",
     "measurements": "a calibration's measurements, not a log of samples. Give it to `gpuwhy calibrate`.",
+    "jobs": "Slurm's accounting, which has no readings. Give it beside the logs to `gpuwhy fleet`, or to "
+    "`gpuwhy diagnose` with --job ID.",
 }
 _UNPACK = "Unpack it, and give the files or their folder."
 _BY_FIRST_BYTES: dict[bytes | tuple[bytes, ...], str] = {
@@ -81,6 +88,11 @@ def trace_format(source: Source) -> TraceFormat | None:
     if '"traceEvents"' in text or (text.startswith(("{", "[")) and re.search(_KINETO, text)):
         return "xla" if re.search(_XLA, text) else "kineto"
     return "nsys-csv" if NSYS_CSV_HEADER.search(text[:_TITLE_CHARACTERS]) else None
+
+
+def sacct_format(source: Source) -> str | None:
+    start = re.sub(r"\A((sacct: |#).*\n|\s)+", "", source.first_text[:_TITLE_CHARACTERS])
+    return next((name for name, pattern in _SACCT.items() if re.match(pattern, start)), None)
 
 
 def trace_files(path: Path) -> list[Path]:
@@ -168,6 +180,8 @@ def _kind(source: Source) -> Kind:
         return "trace"
     if '"gpuwhy_measurements"' in source.first_text[:_TITLE_CHARACTERS]:
         return "measurements"
+    if sacct_format(source):
+        return "jobs"
     return "kernel table" if find_header(source, _is_of_kernels) else "log"
 
 

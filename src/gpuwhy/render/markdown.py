@@ -37,6 +37,8 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     gpus, total_s = odd_first(diagnosis), diagnosis.budget_s.total()
     extent = f"{duration(max(gpu.duration_s for gpu in gpus))}, {counted(len(gpus), 'GPU')}"
     yield f"From {_text(file_names(diagnosis.source))}: {extent}{', simulated' if diagnosis.simulated else ''}."
+    if job := diagnosis.job:
+        yield "\n- ".join(map(_text, (job.summary, *(event.summary for event in job.events))))
     yield from _source_lines(diagnosis)
     yield _table(
         ("GPU", "Model", "Bottleneck", "Limiters", "Score", "Energy"),
@@ -133,6 +135,11 @@ def _text(text: str, longest: int = _LONGEST_TEXT) -> str:
     """Shown as it is, whatever it holds. Never put at the start of a line."""
     text = printable(text if len(text) <= longest else f"{text[:longest]}...")
     return _AUTOMATIC.sub("&#8288;", _MARKUP.sub(r"\\\g<0>", text))
+
+
+def as_plain_text(text: str) -> str:
+    """For other Markdown than the summary's."""
+    return _text(text)
 
 
 def _code(text: str) -> str:

@@ -1,10 +1,14 @@
-from typing import Annotated
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
 from gpuwhy.cli import options
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.cli.report import Report
+from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.model.result import Result
 
 _SCORES = "Scores"
 
@@ -52,6 +56,8 @@ def command(
     column_map: options.Map = None,
     date_order: options.DateOrder = None,
     gpu_count: options.GpuCount = None,
+    job: options.Job = None,
+    sacct: options.Sacct = False,
     prometheus: options.Prometheus = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -63,8 +69,6 @@ def command(
 
     Example: `gpuwhy diagnose gpu.csv --device T4`
     """
-    from gpuwhy.api.diagnose import diagnose
-
     report = Report(
         inputs=(*(inputs or ()), device),
         as_json=as_json,
@@ -76,8 +80,8 @@ def command(
     )
     reading = options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
     with terminal_progress():
+        diagnose = _diagnosing(inputs or [], job, prometheus, sacct, since=since, until=until, labels=labels)
         diagnosis = diagnose(
-            *options.files_or_server(inputs, prometheus, since, until, labels),
             device=device,
             power_limit_w=power_limit,
             tflops=tflops,
@@ -93,3 +97,23 @@ def command(
             **reading,
         )
     report.deliver(diagnosis)
+
+
+def _diagnosing(
+    inputs: list[str], job: str | None, url: str | None, sacct: bool, **picking: Any
+) -> Callable[..., Result]:
+    """The function to call, with its inputs."""
+    if not inputs and not url:
+        raise GpuwhyError("Give a log, a recording, a trace or a folder, or a server with --prometheus URL.")
+    if job is not None or (picking["labels"] and (inputs or sacct)):
+        from gpuwhy.api.fleet import diagnose_job
+
+        return partial(diagnose_job, *inputs, job=job, prometheus=url, sacct=sacct, **picking)
+    if sacct or (inputs and url):
+        raise GpuwhyError("Give files or --prometheus URL, but not both. Slurm's records go with --job ID.")
+    if inputs and any(picking.values()):
+        raise GpuwhyError("For files, --since and --until go with --job or --label. Use --from and --to.")
+    from gpuwhy.api.diagnose import diagnose
+    from gpuwhy.api.read import read_prometheus
+
+    return partial(diagnose, read_prometheus(url, **picking) if url else inputs)

@@ -6,15 +6,16 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from gpuwhy.fleet.accounting.gpu_time import JOULES, SECONDS, Stretches
+from gpuwhy.fleet.accounting.gpu_time import JOULES, PEAKS, SECONDS, Stretches
+from gpuwhy.fleet.accounting.holders import is_batch_job, matching, serves_requests, with_holders
 from gpuwhy.fleet.accounting.uses import USES
-from gpuwhy.fleet.query import LABEL, OWNER_LABELS, Query
-from gpuwhy.model.telemetry import Gpu
-from gpuwhy.readers.prometheus.matchers import plain_name
+from gpuwhy.fleet.query import LABEL, Query
+from gpuwhy.model.telemetry import Gpu, Telemetry
 
 _RENAMED = {name: name[:-1] + "us" for name in SECONDS} | {name: name[:-1] + "mj" for name in JOULES}
 AMOUNTS = (*_RENAMED.values(), "shared_us")
 WHOLE_US = pl.sum_horizontal(f"{use}_us" for use in USES)
+_DATED = ("hour", "first_s", "last_s", "last_work_s", "last_spin_s", "last_doubt_s")
 JOB_KEYS = ("job_label", "job_value", "job_namespace")
 
 
@@ -24,18 +25,12 @@ def gpu_key(gpu: Gpu, position: int) -> int:
     return int.from_bytes(blake2b(name.encode(errors="replace"), digest_size=8).digest())
 
 
-def charges_of(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]], query: Query) -> pl.DataFrame:
+def charges_of(telemetry: Telemetry, found: Sequence[tuple[int, Stretches]], query: Query) -> pl.DataFrame:
     """A row for each stretch and owner. Owners of one GPU at once pay equal shares: the readings say no more."""
-    rows = _with_owners(gpus, found)
-    wanted = [*query.owning_labels, *query.named_labels]
-    absent = [LABEL + name for name in dict.fromkeys(wanted) if LABEL + name not in rows.columns]
-    rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
-    job_label, job_value = _first_of(query.job_labels)
-    owner_label, owner = _first_of((*OWNER_LABELS, *query.job_labels))
-    namespace = pl.when(job_label == "pod").then(LABEL + "namespace")
-    rows = rows.with_columns(
-        job_label=job_label, job_value=job_value, job_namespace=namespace, owner_label=owner_label, owner=owner
-    )
+    rows = _with_owners(telemetry.gpus, found).with_columns(pl.col(PEAKS).fill_nan(None))
+    if telemetry.start_unix_s is None:
+        rows = rows.with_columns(pl.when(False).then(name).alias(name) for name in _DATED)
+    rows = _with_rest_judged(with_holders(rows, query), query)
     # A job with two containers on the GPU is still one workload.
     workload = pl.concat_str("owner", "job_value", separator="\0", ignore_nulls=True)
     rows = rows.with_columns(workload=workload).with_columns(workloads=pl.col("workload").n_unique().over("stretch"))
@@ -45,10 +40,19 @@ def charges_of(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]], quer
         for name, renamed in _RENAMED.items()
     )
     rows = rows.with_columns(whole_us=WHOLE_US, shared_us=WHOLE_US * (pl.col("workloads") > 1))
-    for matcher in query.filters:
-        values = rows[LABEL + plain_name(matcher.name)].fill_null("")
-        rows = rows.filter(values.is_in([value for value in values.unique() if matcher.accepts(value)]))
-    return rows.filter(pl.col("whole_us") > 0)
+    return matching(rows, query.filters).filter(pl.col("whole_us") > 0)
+
+
+def _with_rest_judged(rows: pl.DataFrame, query: Query) -> pl.DataFrame:
+    """A model that waits in memory is idle in a batch job, and anywhere else once the admin has said what serves."""
+    serves = serves_requests(rows, query.serving)
+    is_idle = ~serves & (is_batch_job() | (pl.col("is_held") & ~pl.col("is_unassigned") & bool(query.serving)))
+    may_rest = (serves | (~is_idle & (pl.col("model_loaded_s") > 0))) & pl.col("last_spin_s").is_null()
+    return rows.with_columns(
+        *(pl.col(f"idle_{unit}") + pl.col(f"model_loaded_{unit}") * is_idle for unit in "sj"),
+        pl.col("model_loaded_s", "model_loaded_j") * ~is_idle,
+        last_doubt_s=pl.when(may_rest).then("last_s").otherwise("last_doubt_s"),
+    )
 
 
 def _with_owners(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]]) -> pl.DataFrame:
@@ -71,9 +75,3 @@ def _with_owners(gpus: Sequence[Gpu], found: Sequence[tuple[int, Stretches]]) ->
     return rows.hstack(described[np.repeat(np.arange(len(found)), counts)]).join(
         pl.concat(owners, how="diagonal"), on="stretch", how="left"
     )
-
-
-def _first_of(labels: Sequence[str]) -> tuple[pl.Expr, pl.Expr]:
-    """The name and the value of the first of these labels that a row has."""
-    name = pl.coalesce(pl.when(pl.col(LABEL + label).is_not_null()).then(pl.lit(label)) for label in labels)
-    return name, pl.coalesce(LABEL + label for label in labels)

@@ -7,20 +7,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, run_starts
+from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, run_lengths, run_starts, span_means
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.budget import sample_power_w
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.limiters import clock_shortfall, held_share
 from gpuwhy.analysis.samples.series import Series
-from gpuwhy.fleet.accounting.owners import Owners, OwnerTable, nearest_samples
+from gpuwhy.fleet.accounting.host import Host
+from gpuwhy.fleet.accounting.owners import Owners, nearest_samples
 from gpuwhy.fleet.accounting.uses import USES, Amounts, Recasting, power_wall_share
-from gpuwhy.model.telemetry import Gpu, Telemetry
+from gpuwhy.model.telemetry import Gpu
 
 HOUR_S = 3600
 SECONDS = tuple(f"{name}_s" for name in (*USES, "nothing_ran", "active", "read", "metered"))
 JOULES = tuple(f"{use}_j" for use in USES)
+# Of these, a job has the highest of its stretches. The last three are times.
+PEAKS = ("peak_memory_mib", "peak_load_pct", "last_work_s", "last_spin_s", "last_doubt_s")
 
+_LOAD_MIN_SAMPLES = 5  # fewer may all have hit a kernel
 _MIG_SLICES = 7
 _FOUR_SLICE_GPUS = r"\bA30\b|RTX PRO 6000"
 
@@ -29,7 +34,7 @@ _FOUR_SLICE_GPUS = r"\bA30\b|RTX PRO 6000"
 class Stretches:
     """Of a whole GPU or of one MIG instance."""
 
-    columns: dict[str, np.ndarray]  # SECONDS, JOULES, `hour`, `first_s`, `last_s`, `is_free` and the verdict
+    columns: dict[str, np.ndarray]  # SECONDS, JOULES, PEAKS, `hour`, `first_s`, `last_s`, `is_free`, `placed`, verdict
     owners: pl.DataFrame  # by `stretch`, a position in the columns
     mig_profile: str | None = None
 
@@ -46,11 +51,10 @@ class _Samples:
 
 
 class GpuTime:
-    def __init__(self, telemetry: Telemetry, gpu: int, owner_table: OwnerTable, options: Options) -> None:
-        self._telemetry, self._gpu, self._owner_table = telemetry, gpu, owner_table
-        self._series = Series(telemetry.samples_of(gpu), telemetry.interval_s)
-        self._owners = owner_table.of(gpu, None, self._series)
-        self.board = _analysed(telemetry.gpus[gpu], self._series, self._owners, options)
+    def __init__(self, host: Host, gpu: int, options: Options) -> None:
+        self._host, self._telemetry, self._gpu = host, host.telemetry, gpu
+        self._series, self._owners = host.series[gpu], host.owners_of(gpu)
+        self.board = _analysed(host.telemetry.gpus[gpu], self._series, self._owners, options)
         self.at_power_wall = power_wall_share(self.board)
 
     def stretches(self) -> Iterator[Stretches]:
@@ -93,7 +97,7 @@ class GpuTime:
 
     def _of_instance(self, samples: pl.DataFrame, rows: Ints, share: Floats) -> _Samples:
         board, series = self.board, Series(samples, self._telemetry.interval_s)
-        owners = self._owner_table.of(self._gpu, samples["instance"][0], series)
+        owners = self._host.owners_of_instance(self._gpu, samples["instance"][0], series)
         analysis = _analysed(Gpu(), series, owners, Options())
         scale = board.series.weight_s[rows] * share / series.weight_s
         budget = {part: seconds * scale for part, seconds in analysis.ledger.seconds.items()}
@@ -110,7 +114,7 @@ class GpuTime:
         series, power_w = self._series, sample_power_w(self._series)
         free_s = series.weight_s * share
         joules = None if power_w is None else {"unallocated": free_s * power_w}
-        nobody = self._owner_table.nobody(self._gpu, series)
+        nobody = self._host.owner_table.nobody(self._gpu, series)
         return _Samples(series, nobody, {"unallocated": free_s}, joules, free_s, np.ones(len(series), bool))
 
     def _summed(self, found: _Samples) -> Stretches:
@@ -132,6 +136,8 @@ class GpuTime:
         columns = {
             **{name: np.add.reduceat(amounts[name], starts) if name in amounts else none for name in SECONDS + JOULES},
             **_verdicts(analysis, starts),
+            **_peaks(found, time_s, starts),
+            "placed": found.owners.placed[starts],
             "hour": hours[starts],
             "first_s": time_s[starts],
             "last_s": time_s[np.append(starts[1:], len(series)) - 1],
@@ -144,6 +150,25 @@ def _analysed(gpu: Gpu, series: Series, owners: Owners, options: Options) -> Gpu
     """With a mark at each change of owner, so that no phase spans two jobs."""
     marks = pl.DataFrame({"time_s": series.time_s[owners.changes], "name": ""})
     return GpuAnalysis(gpu, series, options, marks)
+
+
+def _peaks(found: _Samples, time_s: Floats, starts: Ints) -> dict[str, Floats]:
+    series = found.series
+    is_active = found.analysis.indicators.active() if found.analysis else np.zeros(len(series), dtype=bool)
+    is_spin = found.seconds.get("waiting", series.constant(0.0)) > 0
+    is_after_gap = np.diff(time_s, prepend=time_s[0]) > th.GAP_MEDIANS * series.interval_s
+    load_pct = span_means(filled(series["sm_active_pct"], series.activity_pct), series.weight_s, starts)
+
+    def last_s(flags: Bools) -> Floats:
+        return np.fmax.reduceat(np.where(flags, time_s, np.nan), starts)
+
+    return {
+        "peak_memory_mib": np.fmax.reduceat(series["mem_used_mib"], starts),
+        "peak_load_pct": np.where(run_lengths(starts, len(series)) >= _LOAD_MIN_SAMPLES, load_pct, np.nan),
+        "last_work_s": last_s(is_active & ~is_spin),
+        "last_spin_s": last_s(is_spin),
+        "last_doubt_s": last_s(np.isnan(series.activity_pct) | is_after_gap),
+    }
 
 
 def _verdicts(analysis: GpuAnalysis | None, starts: Ints) -> dict[str, np.ndarray]:

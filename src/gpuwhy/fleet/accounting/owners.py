@@ -1,7 +1,7 @@
 """Who held a GPU or a MIG instance at each sample."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from gpuwhy.analysis.arrays import Bools, Ints, run_starts
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.fleet.query import GPU_LABELS, LABEL, WORKLOAD_LABELS, Query
+from gpuwhy.fleet.slurm.placing import NOBODY
 from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
 
 _SCRAPED_FORMATS = r"Prometheus|Grafana"
@@ -26,6 +27,11 @@ class Owners:
     rows: pl.DataFrame  # `sample`, `is_held` and labels: one row for each workload at each sample
     is_held: Bools  # at each sample
     changes: Ints  # the samples at which other workloads take over, and the first
+    placed: Ints  # at each sample, the Slurm job that was found by node and time
+
+    def with_placed(self, placed: Ints) -> "Owners":
+        changes = np.union1d(self.changes, run_starts(placed))
+        return replace(self, is_held=self.is_held | (placed != NOBODY), changes=changes, placed=placed)
 
     def at(self, samples: Ints) -> pl.DataFrame:
         """The owners at these samples, with `sample` replaced by `stretch`, its position among them."""
@@ -42,7 +48,7 @@ class OwnerTable:
     def __init__(self, telemetry: Telemetry, query: Query) -> None:
         owners = telemetry.owners.rename(lambda name: name if name in OWNER_KEYS else LABEL + label_name(name))
         owning = query.owning_labels
-        asked = [*owning, *(name for name in query.named_labels if name not in GPU_LABELS)]
+        asked = [*owning, "partition", *(name for name in query.named_labels if name not in GPU_LABELS)]
         labels = [LABEL + name for name in dict.fromkeys(asked) if LABEL + name in owners.columns]
         rows = without_false_owners(owners, query, telemetry.format)
         rows = rows.select(*OWNER_KEYS, *(pl.when(pl.col(name) != "").then(name).alias(name) for name in labels))
@@ -52,6 +58,7 @@ class OwnerTable:
             who=rows.select(labels).hash_rows() if labels else pl.lit(0, pl.UInt64),
         )
         self._none = rows.clear()
+        self._ids = [LABEL + name for name in query.id_labels if LABEL + name in labels]
         self._of_places = [name for name in labels if name.removeprefix(LABEL) not in (*owning, *WORKLOAD_LABELS)]
         keys = ["gpu", "instance"] if rows["instance"].count() else ["gpu"]
         self._rows = {(*key, None)[:2]: part for key, part in rows.partition_by(keys, as_dict=True).items()}
@@ -70,7 +77,17 @@ class OwnerTable:
             rows = rows.unique(["sample", "who"], maintain_order=True)
         signature = np.zeros(len(series), dtype=np.uint64)
         np.add.at(signature, rows["sample"].to_numpy(), rows["who"].to_numpy())
-        return Owners(rows.drop("who"), is_held, run_starts(signature))
+        return Owners(rows.drop("who"), is_held, run_starts(signature), np.full(len(series), NOBODY))
+
+    def job_ids(self, gpu: int, series: Series) -> tuple[Bools, set[str]]:
+        """The samples at which a job's label is on the GPU or on any of its instances, and the jobs."""
+        is_labelled, ids = np.zeros(len(series), dtype=bool), set[str]()
+        for rows in (rows for (at, _), rows in self._rows.items() if at == gpu and self._ids):
+            found = rows.select("time_s", id=pl.coalesce(self._ids)).drop_nulls()
+            samples, is_near = nearest_samples(series, found["time_s"].to_numpy())
+            is_labelled[samples[is_near]] = True
+            ids.update(found["id"].unique())
+        return is_labelled, ids
 
     def nobody(self, gpu: int, series: Series) -> Owners:
         """For MIG slices in no instance. They have only the labels that all of the board has, such as its cluster."""
@@ -78,7 +95,9 @@ class OwnerTable:
         shared = {name: of_board[name][0] for name in self._of_places if of_board[name].n_unique() == 1}
         rows = pl.DataFrame({"sample": np.arange(len(series)), "is_held": False})
         rows = rows.with_columns(pl.lit(value, pl.String).alias(name) for name, value in shared.items())
-        return Owners(rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64))
+        return Owners(
+            rows, np.zeros(len(series), dtype=bool), np.zeros(1, dtype=np.int64), np.full(len(series), NOBODY)
+        )
 
 
 def label_name(column: str) -> str:

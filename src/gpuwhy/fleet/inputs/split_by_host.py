@@ -18,6 +18,7 @@ from gpuwhy.readers.logs.read import files_in, read_log
 from gpuwhy.readers.logs.stages import TimedLog
 from gpuwhy.readers.prometheus.window import Window
 from gpuwhy.readers.source import Source
+from gpuwhy.readers.zone import Zone
 
 _MOST_GPUS_OF_HOST = 72  # a rack that acts as one machine
 _TABLE_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")  # which Spark and Dask leave beside their Parquet
@@ -39,9 +40,11 @@ class Piece:
     size_bytes: int
     cut: Cut | None = None
 
-    def read(self, options: ReadOptions, window: Window) -> dict[str | None, TimedLog]:
-        """The rows inside the window, by host."""
+    def read(self, options: ReadOptions, window: Window, zone: Zone | None) -> dict[str | None, TimedLog]:
+        """The rows inside the window, by host. Without `zone`, local time is taken as UTC."""
         log = self.cut(self.name, options) if self.cut else read_log(Source.open(self.path, self.name), options)
+        if zone and log.local_time:  # a change of the clock inside the log has been undone
+            log.shift(-float(zone.offset_s(log.span_s()[0])))
         return by_host(_within(log, window))
 
 
@@ -49,7 +52,7 @@ def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
     """A file that is named twice, or through a link, is read once."""
     files: dict[Path, Path] = {}
     for given in map(Path, inputs):
-        for path in _files_of(given):
+        for path in files_of(given):
             files.setdefault(path.resolve(), path)
     machines = _machines([path.absolute() for path in files.values()])
     return [
@@ -80,7 +83,7 @@ def by_host(log: TimedLog) -> dict[str | None, TimedLog]:
     return {host: shard for host, shard in zip(members, shards, strict=True) if shard.tables}
 
 
-def _files_of(given: Path) -> Iterator[Path]:
+def files_of(given: Path) -> Iterator[Path]:
     if given.is_dir():
         found = [path for path in files_in(given) if path.name not in _TABLE_MARKERS]
         if not found:

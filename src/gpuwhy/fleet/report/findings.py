@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding
 from gpuwhy.fleet.accounting.tally import Tally
 from gpuwhy.fleet.accounting.uses import WASTE
-from gpuwhy.fleet.report.jobs import ADVICE
+from gpuwhy.fleet.report.jobs import ADVICE, JobTable
+from gpuwhy.fleet.report.usage import HOUR_US
 from gpuwhy.fleet.report.words import group_called, unit_of
-from gpuwhy.fleet.result import FleetDiagnosis, Usage
+from gpuwhy.fleet.result import UNASSIGNED, FleetDiagnosis, Group, Usage
 from gpuwhy.model.fields import EXPORTER_NAMES, FIELDS, exporter_name
 from gpuwhy.model.result import Named
 from gpuwhy.model.words import counted, listed, percent
@@ -47,10 +48,39 @@ _WANTED = (
 )
 
 
-def findings_on(fleet: FleetDiagnosis, tally: Tally) -> tuple[Finding, ...]:
+def findings_on(fleet: FleetDiagnosis, tally: Tally, jobs: JobTable) -> tuple[Finding, ...]:
     losses = [_loss(fleet, use) for use in _CAUSES if _is_worth_telling(fleet, use)]
+    losses = [_with_unused_gpus(one, fleet, jobs) if one.code == "idle" else one for one in losses]
     losses.sort(key=lambda finding: -(finding.lost_s or 0))
-    return (*losses, *_missing_fields(tally))
+    return (*losses, *_oversized(fleet, jobs), *_missing_fields(tally))
+
+
+def _with_unused_gpus(idle: Finding, fleet: FleetDiagnosis, jobs: JobTable) -> Finding:
+    unused = jobs.rows.drop_nulls("used_count")
+    hours = float(unused["unused_us"].sum()) / HOUR_US
+    if (share := hours / idle.evidence["gpu_hours"]) < th.LOSS_WORTH_TELLING:
+        return idle
+    advice = "Have jobs ask for only the GPUs that they use."
+    return replace(
+        idle,
+        summary=f"{idle.summary} GPUs that a working job never used are {percent(min(share, 1))}.",
+        evidence=Named({**idle.evidence, "unused_gpu_hours": hours}),
+        advice=advice if share >= th.CONCENTRATED else f"{idle.advice} {advice}",
+    )
+
+
+def _oversized(fleet: FleetDiagnosis, jobs: JobTable) -> Iterator[Finding]:
+    rows = jobs.rows.drop_nulls("fits")
+    if (hours := float(rows["freed_us"].sum()) / HOUR_US) and hours >= WORTH_TELLING * fleet.allocated_gpu_hours:
+        yield Finding(
+            code="oversized",
+            severity="info",
+            gpus=(),
+            summary=f"{counted(len(rows), 'job')} would fit a MIG slice or a smaller GPU, which would free "
+            f"{unit_of(fleet).text(hours)}.",
+            evidence=Named({"freed_gpu_hours": hours, "job_count": len(rows)}),
+            advice="Offer them such a GPU, and compare the speed of one job there before moving the rest.",
+        )
 
 
 def _share(usage: Usage, use: str) -> float:
@@ -112,7 +142,12 @@ def _spellings_for(format_name: str, wanted: Sequence[_Wanted]) -> tuple[Sequenc
 
 def headline(fleet: FleetDiagnosis) -> str:
     missing = f"Incomplete: {counted(len(fleet.failures), 'input')} could not be read. " if fleet.failures else ""
-    return missing + " ".join(_sentences(fleet))
+    doubts = [note.message.partition(". ")[0] + ". " for note in fleet.notes if note.code == "outside_jobs"]
+    return missing + "".join(doubts) + " ".join(_sentences(fleet))
+
+
+def _is_to_blame(group: Group) -> bool:
+    return bool(group.wasted_gpu_hours) and group.name != UNASSIGNED
 
 
 def _sentences(fleet: FleetDiagnosis) -> Iterator[str]:
@@ -125,11 +160,12 @@ def _sentences(fleet: FleetDiagnosis) -> Iterator[str]:
         return
     of_allocated = f"of {unit.figure(allocated)} allocated {unit.name}"
     yield f"{unit.figure(wasted)} {of_allocated} were wasted ({percent(wasted / allocated)})."
-    if wasted >= WORTH_TELLING * allocated and len(fleet.groups) > 1:
-        worst = fleet.groups[0]
+    if wasted >= WORTH_TELLING * allocated and len(fleet.groups) > 1 and _is_to_blame(worst := fleet.groups[0]):
         cause = max(WASTE, key=lambda use: worst.hours_of(use) or 0)
         most = unit.figure(worst.wasted_gpu_hours or 0)
         yield f"The largest share is that of {group_called(fleet, worst)}: {most}, mainly {cause}."
+    if fleet.unassigned_gpu_hours >= WORTH_TELLING * allocated:
+        yield f"For {unit.text(fleet.unassigned_gpu_hours)} on shared nodes, the job cannot be told."
     if fleet.unknown_gpu_hours >= th.LOSS_WORTH_TELLING * allocated:
         yield f"Of {unit.figure(fleet.unknown_gpu_hours)} allocated {unit.name} the readings cannot tell."
     if free := fleet.unallocated_gpu_hours:

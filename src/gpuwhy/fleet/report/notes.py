@@ -8,8 +8,10 @@ from gpuwhy.fleet.accounting.tally import Tally
 from gpuwhy.fleet.report.usage import HOUR_US
 from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import FleetDiagnosis
+from gpuwhy.fleet.slurm.allocations import Allocations
+from gpuwhy.fleet.slurm.clocks import clock_notes
 from gpuwhy.model.result import Note
-from gpuwhy.model.words import counted, duration, percent
+from gpuwhy.model.words import counted, duration, listed, percent
 from gpuwhy.readers.prometheus.window import Window, utc_text
 
 _OVERLAP_RATIO = 1.05  # of a GPU's span; its first sample's interval lies before that span
@@ -17,12 +19,13 @@ _SHORTFALL_S = 600.0  # of a window that was asked for: more than any scrape int
 _ALL_METERED = 0.999  # of the time; the rest is rounding
 
 
-def notes_on(fleet: FleetDiagnosis, tally: Tally, window: Window) -> tuple[Note, ...]:
+def notes_on(fleet: FleetDiagnosis, tally: Tally, window: Window, allocations: Allocations | None) -> tuple[Note, ...]:
     return (
         *_of_window(fleet, window),
         *_of_readers(tally),
         *_of_coverage(fleet, tally),
-        *_of_attribution(fleet),
+        *(_of_slurm(fleet, tally, allocations) if allocations else ()),
+        *_of_attribution(fleet, has_records=allocations is not None),
     )
 
 
@@ -67,13 +70,32 @@ def _of_coverage(fleet: FleetDiagnosis, tally: Tally) -> Iterator[Note]:
         yield Note("no_power", f"Energy covers only the {percent(metered)} of the time that has a reading of power.")
 
 
-def _of_attribution(fleet: FleetDiagnosis) -> Iterator[Note]:
-    if not fleet.has_owners:
+def _of_slurm(fleet: FleetDiagnosis, tally: Tally, allocations: Allocations) -> Iterator[Note]:
+    yield from allocations.records.notes
+    yield from clock_notes(allocations, tally.counts)
+    if not allocations.counts_gpus:
+        message = "No job in sacct's output has a GPU in AllocTRES, so only samples with a job's label were joined."
+        yield Note("no_gpu_counts", f"{message} Ask for that field, and have gres/gpu in AccountingStorageTRES.")
+        return
+    if fleet.unassigned_gpu_hours:
+        yield Note(
+            "unassigned",
+            f"{unit_of(fleet).text(fleet.unassigned_gpu_hours)} were held by jobs on shared nodes, and sacct does not "
+            "say which job had which GPU. They are charged to nobody, unless all of those jobs were one user's. To "
+            "assign them, turn on dcgm-exporter's HPC job mapping.",
+        )
+    seen, span_s = tally.counted("node"), (fleet.start_unix_s, fleet.end_unix_s)
+    if unseen := [node for node in allocations.nodes if node not in seen and allocations.ran_on(node, *span_s)]:
+        yield Note("unseen_nodes", f"GPU jobs ran on {listed(unseen, 4)}, and no samples read are from there.")
+
+
+def _of_attribution(fleet: FleetDiagnosis, *, has_records: bool) -> Iterator[Note]:
+    if not fleet.has_owners and not has_records:
         yield Note(
             "no_owners",
             "No sample names a pod, job or user. A GPU counts as allocated while it works or holds memory, so one that "
-            "is reserved but untouched shows as unallocated. Turn on dcgm-exporter's Kubernetes or HPC job mapping, "
-            "or name your own label with --job-label.",
+            "is reserved but untouched shows as unallocated. Add --sacct, turn on dcgm-exporter's Kubernetes or HPC "
+            "job mapping, or name your own label with --job-label.",
         )
     if fleet.shared_gpu_hours:
         message = f"{unit_of(fleet).text(fleet.shared_gpu_hours)} were on GPUs with several holders at once."

@@ -1,5 +1,7 @@
 """From the merged tally to the answer."""
 
+import math
+import re
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -11,16 +13,19 @@ from gpuwhy.fleet.accounting.tally import Tally, column_of, group_keys, summed_b
 from gpuwhy.fleet.accounting.uses import USES
 from gpuwhy.fleet.query import LABEL, Query
 from gpuwhy.fleet.report.findings import findings_on, headline
-from gpuwhy.fleet.report.jobs import ranked_jobs
+from gpuwhy.fleet.report.jobs import JobTable
 from gpuwhy.fleet.report.notes import notes_on
 from gpuwhy.fleet.report.slow_gpus import slow_gpus_of
+from gpuwhy.fleet.report.stalled import stalled_jobs
 from gpuwhy.fleet.report.usage import HOUR_US, WASTED_US, Meter
-from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Group, Period
+from gpuwhy.fleet.result import UNALLOCATED, UNASSIGNED, FleetDiagnosis, Group, Owner, Period
+from gpuwhy.fleet.slurm.allocations import Allocations
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Named
 from gpuwhy.readers.prometheus.window import Window
 
 MOST_PERIODS = 200
+_CURRENCY = r"[^\s\x00-\x1f\x7f-\x9f]{1,12}"
 _PERIOD_HOURS = (1, 2, 3, 6, 12, 24, 48, 168)
 
 
@@ -28,18 +33,27 @@ _PERIOD_HOURS = (1, 2, 3, 6, 12, 24, 48, 168)
 class Presentation:
     prices: Prices
     top: int  # jobs and GPUs to list
+    currency: str | None = None
+    stalled_for_s: float | None = None
+    now_s: float = math.inf
 
     def __post_init__(self) -> None:
         if self.top < 1:
             raise GpuwhyError(f"--top must be 1 or more, not {self.top}.")
+        if self.currency is not None and not (self.prices and re.fullmatch(_CURRENCY, self.currency)):
+            raise GpuwhyError("--currency takes a short name or sign, such as EUR or $, and goes with a price.")
 
 
-def summarize(tally: Tally, source: str, window: Window, query: Query, shown: Presentation) -> FleetDiagnosis:
+def summarize(
+    tally: Tally, source: str, window: Window, query: Query, shown: Presentation, allocations: Allocations | None
+) -> FleetDiagnosis:
     rows, gpus = tally.tables["groups"], tally.tables["gpus"]
     meter = Meter(shown.prices, has_clocks="sm_clock_mhz" in tally.counted("field"))
     totals = summed_by(rows.select("gpus", *AMOUNTS, everything=True), ["everything"]).row(0, named=True)
     by, groups = groups_of(rows, query, meter)
-    jobs, model_loaded_jobs = ranked_jobs(tally, meter, shown.top)
+    table = JobTable(tally, meter, allocations)
+    if shown.stalled_for_s and table.rows.is_empty() and allocations is None and not rows["is_free"].all():
+        raise GpuwhyError("No sample names a job or a pod, so none can be listed. Under Slurm, add --sacct.")
     slow_gpus = slow_gpus_of(gpus)
     start_s, end_s, missing_us = gpus.select(pl.min("first_s"), pl.max("last_s"), pl.sum("missing_us")).row(0)
     fleet = FleetDiagnosis(
@@ -53,12 +67,18 @@ def summarize(tally: Tally, source: str, window: Window, query: Query, shown: Pr
         host_count=tally.counts["hosts", "all"],
         **meter.usage(totals),
         missing_gpu_hours=missing_us / HOUR_US,
+        unassigned_gpu_hours=rows.filter("is_unassigned").select(WHOLE_US.sum()).item() / HOUR_US,
+        currency=shown.currency,
         unallocated_cost=meter.cost(totals, ("unallocated",)),
         has_owners=bool(rows["is_held"].any()),
         groups=groups,
         job_count=len(tally.tables["jobs"]),
-        jobs=jobs,
-        model_loaded_jobs=model_loaded_jobs,
+        jobs=table.wasteful(shown.top),
+        model_loaded_jobs=table.resting(shown.top),
+        oversized_jobs=table.oversized(shown.top),
+        stalled_jobs=stalled_jobs(table, gpus, shown.stalled_for_s, shown.now_s) if shown.stalled_for_s else None,
+        trend=None,
+        owners=_owners(tally.tables["owners"], table, meter),
         slow_gpu_count=len(slow_gpus),
         slow_gpus=tuple(slow_gpus[: shown.top]),
         timeline=_timeline(tally.tables["hours"]),
@@ -66,8 +86,16 @@ def summarize(tally: Tally, source: str, window: Window, query: Query, shown: Pr
         failures=tuple(sorted(set(tally.failures), key=lambda failure: (failure.source, failure.message))),
         notes=(),
     )
-    notes = notes_on(fleet, tally, window)
-    return replace(fleet, verdict=headline(fleet), findings=findings_on(fleet, tally), notes=notes)
+    fleet = replace(fleet, notes=notes_on(fleet, tally, window, allocations))
+    return replace(fleet, verdict=headline(fleet), findings=findings_on(fleet, tally, table))
+
+
+def _owners(rows: pl.DataFrame, table: JobTable, meter: Meter) -> tuple[Owner, ...]:
+    jobs = table.wasteful_by_owner()
+    return tuple(
+        Owner(name=row["owner"], jobs=tuple(jobs.get(row["owner"], ())), **meter.usage(row))
+        for row in rows.sort(-WASTED_US, "owner").iter_rows(named=True)
+    )
 
 
 def _timeline(hours: pl.DataFrame) -> tuple[Period, ...]:
@@ -101,10 +129,14 @@ def groups_of(rows: pl.DataFrame, query: Query, meter: Meter) -> tuple[tuple[str
     is_nameless = pl.all_horizontal(pl.col(columns).is_null())
     rows = rows.with_columns(
         *(pl.when(~is_nameless).then(key).alias(key) for key in keys),
-        name=pl.when(is_nameless & pl.col("is_free")).then(pl.lit(UNALLOCATED)).otherwise("name"),
+        name=pl.when(is_nameless & pl.col("is_free"))
+        .then(pl.lit(UNALLOCATED))
+        .when(is_nameless & pl.col("is_unassigned"))
+        .then(pl.lit(UNASSIGNED))
+        .otherwise("name"),
     )
     rows = _told_apart(summed_by(rows.select("name", *keys, "gpus", *AMOUNTS), ["name", *keys]), by, keys, columns)
-    rows = rows.sort(pl.col("name") == UNALLOCATED, -WASTED_US, -WHOLE_US, "name", *keys)
+    rows = rows.sort(pl.col("name") == UNALLOCATED, pl.col("name") == UNASSIGNED, -WASTED_US, -WHOLE_US, "name", *keys)
     label_names = {"job_namespace": "namespace"} | dict(zip(columns, by, strict=True))
     return by, tuple(
         Group(
@@ -119,12 +151,13 @@ def groups_of(rows: pl.DataFrame, query: Query, meter: Meter) -> tuple[tuple[str
 def _default_grouping(rows: pl.DataFrame) -> tuple[tuple[str, ...], list[str]]:
     labels = rows["owner_label"].drop_nulls().unique().to_list()
     if not labels:
-        return ("host",), ["unowned_host"]
+        return (("user",), ["owner"]) if rows["is_unassigned"].any() else (("host",), ["unowned_host"])
     return (labels[0] if len(labels) == 1 else "owner",), ["owner"]
 
 
 def _shown(label: str, column: str) -> pl.Expr:
-    return pl.col(column).fill_null(pl.when("is_free").then(pl.lit(UNALLOCATED)).otherwise(pl.lit(f"(no {label})")))
+    nobody = pl.when("is_free").then(pl.lit(UNALLOCATED)).when("is_unassigned").then(pl.lit(UNASSIGNED))
+    return pl.col(column).fill_null(nobody.otherwise(pl.lit(f"(no {label})")))
 
 
 def _told_apart(rows: pl.DataFrame, by: tuple[str, ...], keys: list[str], columns: list[str]) -> pl.DataFrame:

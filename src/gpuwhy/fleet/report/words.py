@@ -1,6 +1,7 @@
 """How a fleet's sentences and tables name its time and its groups."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from gpuwhy.fleet.result import FleetDiagnosis, Group
 from gpuwhy.model.words import figure
@@ -21,6 +22,10 @@ class TimeUnit:
 def unit_of(fleet: FleetDiagnosis) -> TimeUnit:
     """In hours, a few scrapes would be all zeros."""
     return TimeUnit("GPU-seconds", 3600) if fleet.gpu_hours < 1 else TimeUnit("GPU-hours", 1)
+
+
+def moment(unix_s: float) -> str:
+    return datetime.fromtimestamp(unix_s, UTC).strftime("%Y-%m-%d %H:%M")
 
 
 def group_called(fleet: FleetDiagnosis, group: Group) -> str:

@@ -41,6 +41,13 @@ def window_of(since: Moment | None, until: Moment | None, *, default_s: float | 
     return Window(since_s, math.inf if until is None and default_s is None else until_s)
 
 
+def length_s(length: str | timedelta, option: str) -> float:
+    is_length = isinstance(length, timedelta) or re.fullmatch(f"(?:{_AMOUNT})+", str(length))
+    if not is_length or (seconds := -(_parsed(length, 0.0) or 0.0)) <= 0:
+        raise GpuwhyError(f"{option} must be a length of time, such as 45m or 2h, not {length!r}.")
+    return seconds
+
+
 def utc_text(unix_s: float) -> str:
     """As --since and --until accept it."""
     return datetime.fromtimestamp(unix_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

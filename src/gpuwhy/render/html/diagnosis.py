@@ -16,6 +16,7 @@ from gpuwhy.render.chart_data.overview import odd_first, oddities, plane_of
 from gpuwhy.render.html import definitions, timelines
 from gpuwhy.render.html.charts import Plane, Region
 from gpuwhy.render.html.page import Page
+from gpuwhy.render.wording import job
 from gpuwhy.render.wording.lines import line_rows, lines_title
 from gpuwhy.render.wording.sources import file_names
 
@@ -39,6 +40,7 @@ def render(diagnosis: Diagnosis) -> Page:
     scores = [gpu.scores for gpu in gpus if gpu.scores]
     context = {
         "diagnosis": diagnosis,
+        "job_words": job,
         "subtitle": _subtitle(diagnosis),
         "score": mean_of(each.score for each in scores),
         "scores": scores,

@@ -1,5 +1,7 @@
 """A fleet's diagnosis as a page."""
 
+from functools import partial
+
 from gpuwhy.fleet.accounting.uses import WASTE
 from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import FleetDiagnosis, Period
@@ -11,9 +13,12 @@ _TONES = {"power_wall": "wall", "model_loaded": "accent"}
 
 
 def render(result: FleetDiagnosis) -> Page:
+    changes = (*result.trend.groups[:MOST_ROWS], result.trend.total) if result.trend else ()
     context = {
         "fleet": result,
         "words": fleet,
+        "priced": partial(fleet.priced, currency=result.currency),
+        "changes": [[change.name, *fleet.change_cells(result, change)] for change in changes],
         "unit": unit_of(result).name,
         "time": fleet.time_amounts(result),
         "tones": {use: _TONES.get(use, use) for use in fleet.USES},

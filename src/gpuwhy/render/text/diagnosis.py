@@ -4,15 +4,16 @@ from pathlib import PurePath
 
 from rich.console import RenderableType
 
-from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.diagnosis import Diagnosis, JobStory
 from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, money, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.gpu_groups import write_gpus
-from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.page import Page, write_columns
 from gpuwhy.render.text.layout.plot import bar
 from gpuwhy.render.text.lines import write_lines
+from gpuwhy.render.wording import job as job_words
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
 _IN_A_TRACE = {"waiting": "only communication ran"}
@@ -23,6 +24,8 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
     page, notes = Page(width), diagnosis.notes
     page.paragraph(diagnosis.verdict, style="bold")
     page.paragraph(_provenance(diagnosis), style="dim")
+    if diagnosis.job:
+        _write_job(page, diagnosis.job)
     advised = write_lines(page, diagnosis)
     write_findings(page, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1, advised=advised)
     if all(map(is_snapshot, diagnosis.gpus)):
@@ -47,6 +50,14 @@ def _provenance(diagnosis: Diagnosis) -> str:
     if longest.is_sampled:
         extent.append(counted(longest.samples, "sample") + " a GPU" * (len(diagnosis.gpus) > 1))
     return f"{source}{f' ({kinds})' if kinds else ''}: {', '.join(extent)}"
+
+
+def _write_job(page: Page, job: JobStory) -> None:
+    page.line()
+    page.paragraph(job.summary)
+    for event in job.events:
+        page.paragraph(event.summary, lead="  - ", style="yellow")
+    write_columns(page, job_words.HEADERS, job_words.gpu_rows(job))
 
 
 def _write_budget(page: Page, diagnosis: Diagnosis) -> None:

@@ -21,4 +21,5 @@ def as_csv(fleet: FleetDiagnosis) -> str:
         pl.Series(f"label_{name}", [group.labels[name] for group in groups], pl.String) for name in groups[0].labels
     ]
     table = pl.DataFrame([pl.Series("name", [group.name for group in groups]), *figures, *labels])
+    table = table.with_columns(currency=pl.lit(fleet.currency)) if fleet.currency else table
     return without_formulas(table.with_columns(complete=fleet.complete)).write_csv(float_precision=_DECIMALS)

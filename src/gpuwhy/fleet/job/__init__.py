@@ -1,0 +1,1 @@
+"""One job of a cluster: its own samples, and what happened in it."""

@@ -1,0 +1,1 @@
+"""Slurm's accounting: what sacct prints, as one table of jobs."""

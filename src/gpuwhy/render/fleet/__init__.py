@@ -1,0 +1,1 @@
+"""The files that `fleet` writes beside its report."""
