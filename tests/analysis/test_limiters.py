@@ -109,3 +109,9 @@ def test_a_still_clock_that_the_driver_does_not_call_set_may_be_short_of_power(d
 
 def test_a_clock_at_its_applications_setting_is_set(diagnose):
     assert "clock_setting" in diagnose(rows(30, HALF_CLOCK, app_sm_clock_mhz=705, clock_events=0)).gpus[0].limiters
+
+
+@pytest.mark.parametrize(("clock_mhz", "is_set"), [(1607, False), (900, True)])
+def test_a_card_outside_the_catalogue_may_just_boost_low(diagnose, clock_mhz, is_set):
+    steady = rows(30, MATMUL, sm_clock_mhz=clock_mhz, max_sm_clock_mhz=2139, power_w=120, power_limit_w=180)
+    assert ("clock_setting" in diagnose(steady, name="NVIDIA GeForce GTX 1080").gpus[0].limiters) == is_set

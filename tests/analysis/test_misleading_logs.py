@@ -171,3 +171,15 @@ def test_a_working_gpu_with_a_dead_counter_is_never_to_be_released(diagnose):
     lasting, glimpse = (diagnose(rows(count, IDLE, power_w=330)) for count in (30, 1))
     assert (lasting.gpus[0].bottleneck, glimpse.gpus[0].confidence) == ("unknown", "low")
     assert not any("release" in found.advice.lower() for found in (*lasting.findings, *glimpse.findings))
+
+
+@pytest.mark.parametrize(("power_w", "bottleneck"), [(39, "waiting"), (66, "busy")])
+def test_a_small_card_spins_at_over_half_its_limit(diagnose, power_w, bottleneck):
+    spinning = rows(30, SPIN, power_w=power_w, sm_clock_mhz=1590)
+    assert diagnose(spinning, name="Tesla T4").gpus[0].bottleneck == bottleneck
+
+
+@pytest.mark.parametrize(("power_w", "confidence"), [(60, "high"), (310, "low")])
+def test_idle_at_a_high_power_is_doubted_on_an_unknown_card(diagnose, power_w, confidence):
+    gpu = diagnose(rows(30, IDLE, power_w=power_w), name=None).gpus[0]
+    assert (gpu.bottleneck, gpu.confidence) == ("idle", confidence)

@@ -62,7 +62,7 @@ def _places_s(group: Group) -> dict[str, float]:
 def _advice(group: Group, places_s: dict[str, float]) -> str:
     if not places_s:
         if any(gpu.bottleneck == "idle" and gpu.confidence == "low" for gpu in group.gpus):
-            return "Its power is too high for a GPU at rest. Record for a minute or more before you act on this."
+            return "Its power is high for a GPU at rest. Record for a minute or more before you act on this."
         if any(map(holds_memory, group.gpus)):
             return (
                 "A process holds memory but launches nothing: a server with no traffic, an open notebook or a stuck "

@@ -58,9 +58,11 @@ _WITH_POWER = _UTILIZATION + ", power at {power} of the limit"
 
 def _no_work(seen: Indicators, spans: Spans) -> Table:
     idle, draws_like_work = ~spans.has_work, seen.default_power >= th.WORK_POWER_PCT
+    may_work = np.isnan(seen.power) & (seen.power_w >= th.RARE_REST_POWER_W)
     return [
         (np.isnan(seen.activity), Verdict("unknown", "low", "no activity reading")),
         (idle & draws_like_work, Verdict("idle", "low", "{activity} active, yet power at {power} of the limit")),
+        (idle & may_work, Verdict("idle", "low", "{activity} active, yet more power than most GPUs draw at rest")),
         (idle & spans.only_sm_active, Verdict("idle", "medium", "SMs {activity} active; tiny kernels would not show")),
         (idle, Verdict("idle", "high", "{activity} active")),
     ]
@@ -80,7 +82,9 @@ def _links(seen: Indicators, spans: Spans) -> Table:
 
 def _draws_like_a_spin(seen: Indicators) -> Bools:
     """At a low clock real arithmetic draws little too, so the line falls with the clock."""
-    return seen.power < th.SPIN_POWER_PCT * np.fmin(seen.clock / 100, 1.0)
+    clock = np.fmin(seen.clock / 100, 1.0)
+    on_a_small_card = (seen.power_w < th.SMALL_CARD_SPIN_W * clock) & (seen.power < th.WORK_POWER_PCT * clock)
+    return on_a_small_card | (seen.power < th.SPIN_POWER_PCT * clock)
 
 
 def _may_spin(seen: Indicators) -> Bools:

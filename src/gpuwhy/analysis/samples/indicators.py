@@ -14,7 +14,7 @@ from gpuwhy.model.fields import PIPE_FIELDS
 
 @dataclass(frozen=True)
 class Indicators:
-    """Percentages, NaN where not logged."""
+    """Percentages but for `power_w`, NaN where not logged."""
 
     activity: Floats
     mem_util: Floats
@@ -23,6 +23,7 @@ class Indicators:
     fp32: Floats
     dram: Floats
     video: Floats
+    power_w: Floats
     power: Floats  # of the limit
     default_power: Floats  # of the limit as shipped, where that is known
     clock: Floats  # of the boost clock
@@ -77,6 +78,7 @@ def indicators_of(series: Series, hardware: Hardware) -> Indicators:
         fp32=series["fp32_active_pct"],
         dram=series["dram_active_pct"],
         video=busiest("encoder_util_pct", "decoder_util_pct"),
+        power_w=busiest("power_w"),
         power=power,
         default_power=percent_of(series["power_w"], default_w)
         if (default_w := hardware.default_power_limit_w)

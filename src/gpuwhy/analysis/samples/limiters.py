@@ -159,7 +159,10 @@ def _is_pinned(series: Series, indicators: Indicators, hardware: Hardware, candi
     if hardware.boost_clock_mhz is None or len(clocks_mhz) < th.PINNED_MIN_SAMPLES:
         return np.zeros_like(candidates)
     usual_mhz = np.median(clocks_mhz)
-    is_still = (clocks_mhz == usual_mhz).mean() >= th.PINNED_MIN_SHARE and not _denies_a_setting(series, usual_mhz)
+    may_be_its_boost = not hardware.device and usual_mhz >= th.PINNED_OF_TOP_RATIO * (hardware.top_clock_mhz or 0)
+    if _denies_a_setting(series, usual_mhz) or (may_be_its_boost and "app_sm_clock_mhz" not in series):
+        return np.zeros_like(candidates)
+    is_still = (clocks_mhz == usual_mhz).mean() >= th.PINNED_MIN_SHARE
     pinned: Bools = (series["sm_clock_mhz"] == usual_mhz) & is_still
     return pinned
 

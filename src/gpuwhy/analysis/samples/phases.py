@@ -89,9 +89,7 @@ class PhaseFinder:
 
     @cached_property
     def _tracks(self) -> list[Floats]:
-        indicators = (
-            values for name, values in self.indicators.items() if name not in ("power", "default_power", "clock")
-        )
+        indicators = (values for name, values in self.indicators.items() if "power" not in name and name != "clock")
         return [*filter(is_logged, indicators), self._slowed_pct]
 
     @cached_property

@@ -14,10 +14,12 @@ _IDLE_PCT = 5
 _BUSY_PCT = 50
 _FEW_GAPS_PCT = 80
 _PLAINLY_ACTIVE_PCT = 20
-_HEAVY_POWER_OF_LIMIT = 0.5  # a spinning kernel, which really touches no memory, draws under 0.3 of the limit
+# A spinning kernel, which really touches no memory, draws under 0.3 of the limit, but up to 45 W on a small card.
+_HEAVY_POWER_OF_LIMIT, _SMALL_CARD_SPIN_W = 0.5, 45
 # More than a GPU at rest draws: a T4 that holds a context takes half of its 70 W, and the largest cards take 250 W.
 _WORKING_POWER_OF_LIMIT, _LEAST_WORKING_W, _WORKING_POWER_W = 0.6, 50, 400
 _WORKING_POWER_OF_REST, _MOST_WAKING_W = 3, 150  # a context alone doubles the draw, or adds 100 W
+_POWER_BESIDE_TRAFFIC = 0.5  # of that: a display alone keeps a slow memory busy, but draws little
 _LEAST_POLLS = 3  # fields are averaged over different windows, so they can disagree for a poll or two
 _MOSTLY = 0.75
 _LEAST_STUCK_S = 5.0
@@ -43,10 +45,13 @@ def dead_profiling(readings: Readings) -> str | None:
 
 
 def dead_sm_activity(readings: Readings) -> str | None:
-    if readings.highest("sm_active_pct") != 0 or not any(readings.highest(pipe) > 5 for pipe in PIPE_FIELDS):
+    if readings.highest("sm_active_pct") != 0:
+        return None
+    is_heavy = _shows(readings, ("gr_active_pct", "gpu_util_pct"), _BUSY_PCT) & _draws_heavily(readings)
+    if not (_shows(readings, PIPE_FIELDS, _IDLE_PCT).any() or _lasting(readings, is_heavy).any()):
         return None
     readings.distrust(["sm_active_pct", *(["sm_occupancy_pct"] * (readings.highest("sm_occupancy_pct") == 0))])
-    return "sm_active_pct stays 0 while the SMs' pipes work, so it was not used"
+    return "sm_active_pct stays 0 while the SMs' pipes or the power show work, so it was not used"
 
 
 def dead_engine_activity(readings: Readings) -> str | None:
@@ -87,11 +92,13 @@ def idle_at_working_power(readings: Readings) -> str | None:
     working_w = _WORKING_POWER_W if np.isnan(limit_w) else max(_WORKING_POWER_OF_LIMIT * limit_w, _LEAST_WORKING_W)
     if never_works and (rest_w := np.fmin.reduce(power_w)) > 0:
         working_w = min(working_w, max(_WORKING_POWER_OF_REST * rest_w, rest_w + _MOST_WAKING_W))
-    is_doubtful = (power_w >= working_w) & (np.fmax.reduce([readings[field] for field in logged]) < _STILL_PCT)
+    has_traffic = _shows(readings, ("mem_util_pct", "dram_active_pct"), _PLAINLY_ACTIVE_PCT)
+    works = (power_w >= working_w) | (has_traffic & (power_w >= max(_POWER_BESIDE_TRAFFIC * working_w, _MOST_WAKING_W)))
+    is_doubtful = works & (np.fmax.reduce([readings[field] for field in logged]) < _STILL_PCT)
     if not is_doubtful.any():
         return None
-    other_work = ("mem_util_pct", "dram_active_pct", "encoder_util_pct", "decoder_util_pct")
-    if not (stuck := _lasting(readings, is_doubtful & ~_shows(readings, other_work, _BUSY_PCT))).any():
+    on_video = _shows(readings, ("encoder_util_pct", "decoder_util_pct"), _IDLE_PCT)
+    if not (stuck := _lasting(readings, is_doubtful & ~on_video)).any():
         return None
     readings.distrust([*logged, "mem_util_pct"], None if never_works else stuck)
     where = "" if never_works else " there"
@@ -185,7 +192,9 @@ def energy_that_is_no_counter(readings: Readings) -> str | None:
 
 
 def _draws_heavily(readings: Readings) -> Flags:
-    return readings["power_w"] >= _HEAVY_POWER_OF_LIMIT * readings.power_limit_w()
+    if np.isnan(limit_w := readings.power_limit_w()):
+        return readings["power_w"] >= _WORKING_POWER_W
+    return readings["power_w"] >= max(_HEAVY_POWER_OF_LIMIT * limit_w, _SMALL_CARD_SPIN_W)
 
 
 def _shows(readings: Readings, fields: Iterable[str], least_pct: float) -> Flags:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -108,11 +109,16 @@ def _above(field: str, rated: Callable[[Readings], float]) -> Callable[[Readings
     return find
 
 
-def _pcie_bytes_s(readings: Readings) -> float:
-    """Of the card's link, or of the fastest that any card has."""
+def _impossible_pcie(field: str, readings: Readings) -> Flags | None:
+    """Over the card's link. Where that is unknown: over the fastest made, or a common one with memory at rest."""
+    slowest_bytes_s = _MOST_OF_RATED * PCIE_LANES * PCIE_LANE_BYTES_S[_SLOWEST_WORKING_PCIE_GEN]
+    if not readings.highest(field) > slowest_bytes_s:
+        return None
     gen = np.fmax(readings.highest("pcie_gen"), readings.device.pcie_gen if readings.device else np.nan)
     known = PCIE_LANE_BYTES_S.get(int(gen)) if gen >= _SLOWEST_WORKING_PCIE_GEN else None
-    return PCIE_LANES * (known or max(PCIE_LANE_BYTES_S.values()))
+    most_bytes_s = _MOST_OF_RATED * PCIE_LANES * (known or max(PCIE_LANE_BYTES_S.values()))
+    goes_nowhere = (readings["gpu_util_pct"] == 0) & (readings["mem_util_pct"] == 0) & (known is None)
+    return readings[field] > np.where(goes_nowhere, slowest_bytes_s, most_bytes_s)
 
 
 def _nvlink_bytes_s(readings: Readings) -> float:
@@ -148,6 +154,6 @@ GLITCHES = {
     "mem_used_mib": _impossible_memory,
     "energy_total_j": _stray_energy,
     "sm_clock_mhz": _above("sm_clock_mhz", _top_clock_mhz),
-    **{field: _above(field, _pcie_bytes_s) for field in ("pcie_tx_bytes_s", "pcie_rx_bytes_s")},
+    **{field: partial(_impossible_pcie, field) for field in ("pcie_tx_bytes_s", "pcie_rx_bytes_s")},
     **{field: _above(field, _nvlink_bytes_s) for field in ("nvlink_tx_bytes_s", "nvlink_rx_bytes_s")},
 }

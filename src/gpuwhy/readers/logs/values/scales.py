@@ -8,6 +8,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 
 _PLAINLY_OVER_PCT = 105
+_LEAST_SHARE = 0.05  # below this a GPU is idle on either scale
 _MOST_MEMORY_GIB = 400
 _EXAMPLE_ROWS = 100_000
 _INT32_MARKERS = (2**31 - 16, 2**31)
@@ -36,7 +37,7 @@ def in_likely_scales(rows: pl.DataFrame, units: dict[str, str | None], notes: li
     if "mem_total_mib" in sizes and 0 < _highest(examples["mem_total_mib"]) <= _MOST_MEMORY_GIB:
         rows = rows.with_columns(pl.col(sizes) * 1024)
         notes.append(Note("assumed_scale", "Memory was read as GiB, since no GPU has so few MiB."))
-    if units.get("gpu_util_pct", "") in (None, "%") and 0.2 < _highest(examples["gpu_util_pct"]) <= 1:
+    if units.get("gpu_util_pct", "") in (None, "%") and _LEAST_SHARE < _highest(examples["gpu_util_pct"]) <= 1:
         return _with_fractions_settled(rows, units, notes)
     return rows
 
@@ -55,7 +56,7 @@ def _with_fractions_settled(rows: pl.DataFrame, units: dict[str, str | None], no
     if not has_fractions:
         return rows
     fix = "add --map 'COLUMN=gpu_util_pct[ratio]'"
-    if works is None and (util > 0.2).sum() * 4 > util.count():
+    if works is None and (util > _LEAST_SHARE).sum() * 4 > util.count():
         message = f"{lead} and may be 0-1 or percent, so it was not used. For 0-1, {fix}; for percent, omit [ratio]."
         notes.append(Note("assumed_scale", message))
         return rows.with_columns(util.clear(rows.height))
