@@ -28,6 +28,8 @@ def read(tmp_path, content):
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.encode("cp1252"),
         PLAIN + "Total,,,,,33554432,1.75\n",
+        f"```csv\n{PLAIN}```\n",
+        PLAIN.replace("\n", ",check this\n").replace("check this", "Remarks", 1),
         gzip.compress(PLAIN.encode()),
         "sep=;\n"
         + PLAIN.replace(",", ";").replace(".", ",").replace("4096", "4.096").replace("33554432", "33.554.432"),

@@ -1,6 +1,8 @@
 """Files as people save them, and several at once."""
 
+import csv
 import gzip
+import io
 
 import pytest
 
@@ -169,3 +171,39 @@ def test_logs_are_joined_by_host_and_index(read):
 
 def test_western_letters_in_a_windows_encoding(read):
     assert read("phase,util\nGröße €,5\n".encode("cp1252")).marks["name"].to_list() == ["Größe €"]
+
+
+TABLES = ("nvidia-smi CSV", "CSV", "long CSV", "Grafana CSV", "amd-smi", "rocm-smi", "Weights & Biases", "HWiNFO")
+TABLE_EDITS = {
+    "the first column last": lambda cells, is_header: [*cells[1:], cells[0]],
+    "remarks": lambda cells, is_header: [*cells, "Remarks" if is_header else "warm, still"],
+    "remarks first": lambda cells, is_header: ["Remarks" if is_header else "", *cells],
+    "capitals": lambda cells, is_header: [cell.upper() for cell in cells],
+}
+
+
+@pytest.mark.parametrize("edit", TABLE_EDITS)
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_edited_in_a_spreadsheet(read, name, edit):
+    text, edited = WHOLE_RUN[name].decode().removeprefix("sep=,\n"), io.StringIO()
+    rows = [[cell for cell in row if cell] for row in csv.reader(text.splitlines(), skipinitialspace=True) if row]
+    csv.writer(edited).writerows(TABLE_EDITS[edit](row, row == rows[0]) for row in rows)
+    assert_is_the_run(read(edited.getvalue()))
+
+
+@pytest.mark.parametrize(
+    ("metric", "cell", "expected"),
+    [("SM_CLOCK", "1.02 K", 1020), ("FB_USED", "40.1 K", 40_100), ("TOTAL_ENERGY_CONSUMPTION", "2.5 Bil", 2.5e6)],
+)
+def test_grafanas_short_numbers(read, metric, cell, expected):
+    telemetry = read(f'Time,"DCGM_FI_DEV_{metric}{{gpu=""0""}}"\n{stamp(0)},{cell}\n')
+    assert (telemetry.samples.row(0)[2:], notes(telemetry)) == ((expected,), {})
+
+
+def test_a_row_of_units_that_the_names_have_already(read):
+    header, _, rows = WHOLE_RUN["HWiNFO"].decode().partition("\n")
+    assert_is_the_run(read(f"{header}\n,,-,%,W,%,W,\n{rows}"))
+
+
+def test_an_index_in_exponent_notation(read):
+    assert [gpu.id for gpu in read("gpu,util\n0E+00,1\n1.00E+00,2\n").gpus] == ["0", "1"]

@@ -6,7 +6,7 @@ import pytest
 
 from gpuwhy.model.fields import ClockEvent
 from tests.readers.logs import samples
-from tests.readers.logs.checks import notes, values
+from tests.readers.logs.checks import assert_is_the_run, notes, values
 from tests.readers.logs.samples import UUIDS, braces, labels, prometheus, stamp
 
 UTIL, POWER, ENERGY = "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"
@@ -248,6 +248,7 @@ def test_a_spike_over_the_limit_at_rest_goes(read):
         ("pcie_tx_bytes_s", 15e9, 40e9, {"name": ["Tesla T4"] * 2}),
         ("pcie_tx_bytes_s", 30e9, 60e9, {"pcie_gen": [4, 1]}),
         ("pcie_tx_bytes_s", 30e9, 209e9, {"pcie_gen": [1, 1]}),
+        ("pcie_rx_bytes_s", 12e9, 100e9, {"util": [0, 0], "mem_util": [0, 0]}),
         ("nvlink_rx_bytes_s", 290e9, 4e12, {"name": ["NVIDIA A100-SXM4-40GB"] * 2}),
         ("sm_clock_mhz", 1590, 4095, {"name": ["Tesla T4"] * 2}),
         ("sm_clock_mhz", 3100, 16384, {}),
@@ -264,6 +265,12 @@ def test_a_dead_engine_counter_gives_way_to_the_sms(read):
     assert (telemetry.samples.columns[2:], set(notes(telemetry))) == (["sm_active_pct"], {"contradiction"})
 
 
+@pytest.mark.parametrize(("power_w", "is_dead"), [(510, True), (120, False)])
+def test_empty_sms_at_a_heavy_power_are_a_dead_counter(read, power_w, is_dead):
+    telemetry = read(table(GRACT=[0.95] * 8, SMACT=[0] * 8, power=[power_w] * 8, power_limit=[700] * 8))
+    assert ("sm_active_pct" not in telemetry.samples, "contradiction" in notes(telemetry)) == (is_dead, is_dead)
+
+
 @pytest.mark.parametrize(("field", "working"), [("gr_active_pct", 90), ("gpu_util_pct", 95)])
 def test_a_counter_that_dies_midway(read, field, working):
     telemetry = read(table(30, **{field: [working] * 3 + [0] * 4}, SMACT=[0.85] * 7))
@@ -272,7 +279,10 @@ def test_a_counter_that_dies_midway(read, field, working):
 
 @pytest.mark.parametrize(
     ("power_w", "evidence"),
-    [([290] * 8, {"power_limit": [400] * 8}), ([640] * 8, {}), ([63] + [228] * 7, {"power_limit": [700] * 8})],
+    [
+        *(([290] * 8, {"power_limit": [400] * 8}), ([640] * 8, {}), ([63] + [228] * 7, {"power_limit": [700] * 8})),
+        *(([300] * 8, {"power_limit": [700] * 8, "mem_util": [30] * 8}), ([250] * 8, {"DRAMA": [0.6] * 8})),
+    ],
 )
 def test_no_activity_at_a_working_power_is_unknown(read, power_w, evidence):
     telemetry = read(table(util=[0] * 8, power=power_w, **evidence))
@@ -286,9 +296,10 @@ def test_no_activity_at_a_working_power_is_unknown(read, power_w, evidence):
         {"power": [70] + [125] * 7, "power_limit": [700] * 8},
         {"power": [65] * 8, "power_limit": [100] * 8, "name": ["NVIDIA A100-SXM4-40GB"] * 8},
         {"power": [60] * 8, "power_limit": [70] * 8, "enc": [90] * 8},
+        {"power": [35] * 8, "power_limit": [350] * 8, "mem_util": [45] * 8},
         {"power": [60, 350, 60, 60, 340, 60, 60, 360], "power_limit": [400] * 8},
     ],
-    ids=["a warm T4", "a context", "a lowered limit", "video", "bursts between glimpses"],
+    ids=["a warm T4", "a context", "a lowered limit", "video", "a display", "bursts between glimpses"],
 )
 def test_zeros_that_power_does_not_disprove_stay(read, readings):
     assert values(read(table(util=[0] * 8, **readings)), "gpu_util_pct") == [0] * 8
@@ -302,8 +313,9 @@ def test_zeros_that_power_does_not_disprove_stay(read, readings):
         ([0, 0.8], {"power": [20, 160]}, [0, 80]),
         ([0.9, 0.6], {"power": [11, 12]}, [0.9, 0.6]),
         ([0.9, 0.6], {}, None),
+        ([0.12, 0.17], {"power": [110, 112], "power_limit": [400] * 2}, None),
     ],
-    ids=["work", "full", "power follows", "rest", "cannot tell"],
+    ids=["work", "full", "power follows", "rest", "cannot tell", "light work"],
 )
 def test_power_settles_whether_a_utilization_is_a_fraction(read, util, readings, expected):
     telemetry = read(table(**{"utilization.gpu [%]": util}, **readings))
@@ -334,6 +346,15 @@ def test_cumulative_link_bytes_become_a_rate(read):
 def test_a_jobs_output_after_a_header(read, header):
     row = "GPU 0     80      61.5\n" if "Entity" in header else "    0  80  61.5\n"
     assert read(f"{header}\n{row * 3}").samples.drop("gpu", "time_s").rows() == [(80, 61.5)] * 3
+
+
+@pytest.mark.parametrize("text", ["Starting", "Epoch 1: loss 0.5, accuracy 3"])
+def test_a_jobs_output_after_a_csv_header(read, text):
+    assert_is_the_run(read(samples.SMI_CSV.replace("[W]", f"[W]{text}")))
+
+
+def test_a_column_that_comes_twice_is_named_in_a_note(read):
+    assert "a second util" in notes(read("time,util,util\n0,90,0\n"))["ignored_columns"]
 
 
 @pytest.mark.parametrize("rounded", ["1.7734E+12", "1.7734E+09", "1,7734E+18"])

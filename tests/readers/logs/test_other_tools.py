@@ -59,6 +59,7 @@ def test_one_pasted_poll_has_both_gpus(read, name):
             "  0  310 W   88 %   40 %    0 %         False         0 %       0 %       12 %",
             {"gpu_util_pct": 88, "power_violation_pct": 40, "thermal_violation_pct": 12},
         ),
+        ("GPU  POWER  GFX_CLOCK  PCIE_BW", "  0  310 W   142 MHz  N/A Mb/s", {"sm_clock_mhz": 142}),
         ("GPU  POWER  PWR_CAP", "  0  310 W    750 W", {"power_limit_w": 750}),
         (
             "GPU  POWER   GFX%  VRAM_USED  VRAM_FREE  VRAM_TOTAL    VRAM%",
@@ -66,7 +67,7 @@ def test_one_pasted_poll_has_both_gpus(read, name):
             {"mem_free_mib": 6144, "mem_util_pct": None},
         ),
     ],
-    ids=["ROCm 6.1", "partitions", "violations", "power alone", "memory"],
+    ids=["ROCm 6.1", "partitions", "violations", "a unit alone", "power alone", "memory"],
 )
 def test_amd_smi_monitor_with_any_columns(read, header, row, expected):
     telemetry = read(f"{header}\n{row}\n")
@@ -156,6 +157,12 @@ def test_nvtops_memory_share_is_no_traffic_and_like_cards_stay_apart(read):
     assert [first_row(telemetry, gpu) for gpu in (0, 1)] == [
         {"gpu_util_pct": util, "power_w": 30, "mem_used_mib": 1} for util in (5, 95)
     ]
+
+
+def test_nvtop_with_sorted_keys_or_a_missing_comma(read):
+    whole = "".join(map(OTHER_TOOLS["nvtop"], POLLS))
+    assert_is_the_run(read(whole.replace('"device_name"', '"decode": null,\n  "device_name"')))
+    assert_is_the_run(read(whole.replace('W",', 'W"').replace("null,", "null")))
 
 
 def test_a_scripts_list_of_gpus_without_an_index(read):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -20,6 +21,7 @@ from gpuwhy.readers.source import Source, naming
 _MEASURED_ON = "measured_on"
 _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _TOTAL_LABELS = ("total", "totals", "grand_total")
+_NO_DATA = r"unnamed|(remark|comment|note|description)s?$"  # any other unknown column may be a misspelled one
 _TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
 
@@ -75,7 +77,7 @@ def _cells(source: Source, header: Header) -> pl.DataFrame:
     header_line = text.count("\n", 0, header.start) + 1
     names = list(map(snake_case, header.names))
     for cell, name in zip(header.names, names, strict=True):
-        if cell and name not in _COLUMNS and not name.startswith("unnamed"):
+        if cell and name not in _COLUMNS and not re.match(_NO_DATA, name):
             close = ["latency_ms"] if _TIME_WORDS & {*name.split("_")} else get_close_matches(name, _COLUMNS, n=1)
             guess = f"Did you mean {close[0]}? " if close else ""
             raise GpuwhyError(
@@ -100,7 +102,7 @@ def _rows(text: str, header: Header) -> Iterator[list[object]]:
     named = max(position for position, name in enumerate(names, start=1) if name)
     for cells in reader:
         is_blank = not "".join(cells[1:] if cells and cells[0].startswith("#") else cells).strip()
-        if is_blank or cells == names:
+        if is_blank or cells in (names, ["```"]):
             continue
         line = lines_above + reader.line_num
         if "".join(cells[named:]).strip():

@@ -17,7 +17,7 @@ PRIORITY = 45
 
 _NAMES = r"(?:GPU_T|GPU_TEMP|GFX_CLK|GFX_CLOCK|GFX%|MEM%|PWR_CAP|PHOT_TVIOL|VRAM_USAGE|VRAM_USED)"
 _HEADER = rf"(?:TIMESTAMP[ \t]+)?\bGPU(?:[ \t]+[A-Z_%]+)*[ \t]+{_NAMES}(?:[ \t]|$)"
-_CELL = r"(N/A|[A-Za-z]{4,}|\[[^\]]*\]|[\d.]+(?: ?/ ?[\d.]+)?(?: ?(?:%|W|\S{0,2}C|MHz|[MG]B|Mb/s))?)"
+_CELL = r"([A-Za-z]{4,}|\[[^\]]*\]|(?:N/A|[\d.]+(?: ?/ ?[\d.]+)?)(?: ?(?:%|W|\S{0,2}C|MHz|[MG]B|Mb/s))?)"
 _CHATTER = r"(?i)CTRL|^\$? ?amd-smi |^WARNING|^\^C$"
 _MOST_COLUMNS = 100
 _USAGE = ("VRAM_USAGE", "GTT_USAGE")  # used/total, of which an APU has the second

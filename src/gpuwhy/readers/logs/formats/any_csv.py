@@ -1,5 +1,6 @@
 """Any CSV whose columns the catalogue knows by an alias, as those of `nvidia-smi --query-gpu` and its process list."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ NAME = "CSV"
 PRIORITY = 0
 
 _SMI_PREFIXES = ("utilization.", "power.", "clocks.", "clocks_event_", "clocks_throttle_", "temperature.", "memory.")
+_TEXT_AFTER_UNIT = r"^(\w+\.[\w.]+ \[[%\w]+\])[^\[\]]+$"  # a job's own output, at the end of nvidia-smi's header
 
 
 def locate(log: Source) -> int | None:
@@ -64,6 +66,7 @@ def _header(log: Source, options: ReadOptions) -> Header | None:
 
 
 def columns_named(names: Sequence[str]) -> list[Column | None]:
+    names = [re.sub(_TEXT_AFTER_UNIT, r"\1", name) for name in names]
     columns = name_columns(names)
     keys = [key_of(name) for name in names]
     if "gpu" in keys and "pid" not in keys and {"gtemp", "pviol", "pclk"} & set(keys):  # dmon --format csv

@@ -30,7 +30,7 @@ _PERF_CAP_BITS = {1: ClockEvent.SW_POWER_CAP, 2: ClockEvent.SW_THERMAL_SLOWDOWN,
 
 def locate(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
-        has_date_alone = names[0].lower() == "date" and len(names) > 1 and names[1].lower() != "time"
+        has_date_alone = {"date", "time"} & {name.lower() for name in names} == {"date"}
         return has_date_alone and any(key_of(name) in _TELLING and name.endswith("]") for name in names)
 
     return find_header(log, is_header)

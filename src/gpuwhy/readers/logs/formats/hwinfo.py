@@ -22,6 +22,7 @@ PRIORITY = 35
 _NAMES = {
     "gpucoreload": Column("gpu_util_pct"),
     "gpuutilization": Column("gpu_util_pct", rank=1),
+    "gputotalusage": Column("gpu_util_pct", rank=1),
     "gpud3dusage": Column("gpu_util_pct", rank=2),
     "gpumemorycontrollerload": Column("mem_util_pct"),
     "gpumemorycontrollerutilization": Column("mem_util_pct", rank=1),
@@ -33,11 +34,14 @@ _NAMES = {
     "gpuchippower": Column("power_w", rank=4),
     "gpuppt": Column("power_w", rank=5),
     "gpupowertotal": Column("power_w", rank=6),
+    "igpupower": Column("power_w", rank=7),
     "gpupptlimit": Column("power_limit_w"),
     "gpushaderclock": Column("sm_clock_mhz", rank=1),
+    "gpuclockeffective": Column("sm_clock_mhz", rank=2),
     "gputhermaldiode": Column("temp_c", rank=1),
     "gputemperaturehw": Column("temp_c", rank=2),
     "gpucoretemperature": Column("temp_c", rank=3),
+    "gpuglobaltemperature": Column("temp_c", rank=4),
     "gpuhbmtemperature": Column("mem_temp_c", rank=1),
     "gpumemorytemperature": Column("mem_temp_c", rank=2),
     "gpuclock": Column("sm_clock_mhz"),
@@ -45,6 +49,7 @@ _NAMES = {
     "gputemperature": Column("temp_c"),
     "gpumemoryjunctiontemperature": Column("mem_temp_c"),
     "gpumemoryallocated": Column("mem_used_mib"),
+    "gpumemoryusage": Column("mem_used_mib", rank=2),
     "gpud3dmemorydedicated": Column("mem_used_mib", rank=1),
     "performancelimitpower": Column(f"{REASON}{ClockEvent.SW_POWER_CAP.name}"),
     "performancelimitthermal": Column(f"{REASON}{ClockEvent.SW_THERMAL_SLOWDOWN.name}"),
@@ -56,8 +61,8 @@ _MOST_COLUMNS_APART = 40  # within one GPU's columns
 
 def locate(log: Source) -> Header | None:
     def is_header(names: Sequence[str]) -> bool:
-        starts_so = [name.lower() for name in names[:2]] == ["date", "time"]
-        return starts_so and any(key_of(name) in _NAMES and name.endswith("]") for name in names)
+        is_timed_so = {"date", "time"} <= {name.lower() for name in names}
+        return is_timed_so and any(key_of(name) in _NAMES and name.endswith("]") for name in names)
 
     return find_header(log, is_header)
 
@@ -95,9 +100,12 @@ def _width(cells: Sequence[str]) -> int:
 
 
 def _columns(names: Sequence[str], indexes: list[str | None] | None) -> list[Column | None]:
-    columns = [column_named(name) for name in names[:2]]
+    columns: list[Column | None] = []
     gpu, seen, last = 0, set[str](), 0
-    for position, name in enumerate(names[2:], start=2):
+    for position, name in enumerate(names):
+        if name.lower() in ("date", "time"):
+            columns.append(column_named(name))
+            continue
         column, key = _NAMES.get(key_of(name)), key_of(name)
         if column and column.target != "gpu_util_pct" and "%" in name and not column.target.endswith("pct"):
             column = None

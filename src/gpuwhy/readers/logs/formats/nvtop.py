@@ -1,5 +1,6 @@
 """`nvtop --snapshot`, once or in a loop: a JSON list with an object for each GPU, and no index."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from gpuwhy.readers.source import Source
 NAME = "nvtop"
 PRIORITY = 40
 
+_MISSING_COMMA = rb'(?<=["l])(?=\n +")'  # between two keys, as some releases print them
 _OWN_NAMES = {
     "mem_util": None,  # the share of memory that is allocated
     "encode": Column("encoder_util_pct"),
@@ -23,10 +25,12 @@ _OWN_NAMES = {
 
 def locate(log: Source) -> int | None:
     is_nvtop = all(f'"{key}"' in log.head for key in ("device_name", "fan_speed", "power_draw", "gpu_util"))
-    return log.find(JSON_START) if is_nvtop and log.find(r'\[\s*\{\s*"device_name"') is not None else None
+    return log.find(JSON_START) if is_nvtop and log.find(r'\[\s*\{[^{}]*"device_name"') is not None else None
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
+    if re.search(_MISSING_COMMA, log.head.encode()):
+        log = Source(re.sub(_MISSING_COMMA, b",", log.text()), log.name)
     raw = read_json(log, _records, _columns, options)
     raw.ignored_columns = may_hold_missing_fields(raw.ignored_columns, raw.samples.columns)
     return raw

@@ -67,7 +67,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    return any(name.lower() == "device" for name in names[:3]) and any(key_of(name) in _READINGS for name in names)
+    return any(name.lower() == "device" for name in names) and any(key_of(name) in _READINGS for name in names)
 
 
 def _records(documents: Any) -> Iterator[Record]:

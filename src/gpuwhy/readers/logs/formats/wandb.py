@@ -23,6 +23,7 @@ _OWN_NAMES = {
     "correctedmemoryerrors": Column("ecc_corrected"),
     "uncorrectedmemoryerrors": Column("ecc_uncorrected"),
     "memoryallocatedbytes": Column("mem_used_mib", "b"),
+    "powerwatts": Column("power_w", "w"),
     "enforcedpowerlimitwatts": Column("power_limit_w"),
 }
 

@@ -19,6 +19,7 @@ from gpuwhy.readers.source import refuse_if_over
 
 _NO_VALUE = r"(?i)|-|n/?a|nan|none|null|\[.*\]|<<<.*"
 _MASKED_UUID = r"(?i)(gpu-|0x)?[0x*-]+"  # hidden before a log was shared, so the same for every GPU
+_INDEX = r"(?i)(?:gpu|cuda|card|nvidia|device)?[ _:#\[-]?(\d{1,9})(?:[.,]0+)?(?:e\+0+)?\]?"
 _LONGEST_TEXT = 200
 _MOST_GPUS = 200_000
 _MOST_GPUS_OF_HOST = 16
@@ -62,9 +63,7 @@ def _distinct(rows: pl.DataFrame) -> tuple[Integers, list[Identity], list[int]]:
 def _identity_of(*cells: object) -> Identity:
     texts = ("" if cell is None else str(cell).strip(" \t\"'")[:_LONGEST_TEXT] for cell in cells)
     host, index, uuid, bus, name = (None if re.fullmatch(_NO_VALUE, text) else text for text in texts)
-    if index and (
-        number := re.fullmatch(r"(?i)(?:gpu|cuda|card|nvidia|device)?[ _:#\[-]?(\d{1,9})(?:[.,]0+)?\]?", index)
-    ):
+    if index and (number := re.fullmatch(_INDEX, index)):
         index = str(int(number[1]))
     elif index and re.match(r"GPU-[0-9a-f]{8}", index):
         index, uuid = None, uuid or index

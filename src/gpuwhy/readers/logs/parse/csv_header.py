@@ -89,15 +89,17 @@ def _candidates(head: str) -> list[Header]:
             waiting = []
         elif waiting and waiting[-1].end == start and _is_units(cells, waiting[-1]):
             last = waiting.pop()
-            names = (
-                f"{name} [{unit.strip('[]()')}]" if unit else name for name, unit in zip(last.names, cells, strict=True)
-            )
+            names = map(_with_unit, last.names, (cell.strip("[]()") for cell in cells))
             waiting.append(Header(tuple(names), last.separator, last.start, end))
         elif not is_row and any(cells):
             waiting.append(Header(cells, separator, start, end))
         start = end
     is_whole = head.count("\n") < _TITLE_LINES
     return found + [header for header in waiting[-2:] if len(header.names) > 1 or (is_whole and len(waiting) == 1)]
+
+
+def _with_unit(name: str, unit: str) -> str:
+    return name if unit in ("", "-") or name.endswith((f"[{unit}]", f"({unit})")) else f"{name} [{unit}]"
 
 
 def _is_row(cells: Sequence[str]) -> bool:

@@ -46,6 +46,8 @@ class WideTable:
         """The columns that mean something, by position. The names of the others are kept for a note."""
         unknown = (name for name, column in zip(names, columns, strict=True) if not column)
         self._ignored |= dict.fromkeys(name for name in unknown if key_of(name) not in _UNUSED)
+        readings = Counter(pair for pair in zip(names, columns, strict=True) if pair[1] and pair[1].is_reading)
+        self._ignored |= dict.fromkeys(f"a second {name}" for (name, _), count in readings.items() if count > 1)
         return {str(position): column for position, column in enumerate(columns) if column}
 
     def add(self, cells: pl.DataFrame, columns: dict[str, Column]) -> None:

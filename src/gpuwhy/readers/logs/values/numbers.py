@@ -18,6 +18,7 @@ _FLAGS = {"active": 1.0, "true": 1.0, "yes": 1.0, "1": 1.0, "1.0": 1.0}
 _FLAGS |= {"not active": 0.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
 _DECIMALS = 6
 _WHOLE_NUMBER_UNITS = ("mhz", "mib", "bytes_s", "j", "s")
+_SHORTENED = {"": 1.0, "k": 1e3, "mil": 1e6, "bil": 1e9, "tri": 1e12}  # as Grafana writes a number of no unit
 _FAHRENHEIT = ("f", "degf", "fahrenheit")
 LEAST_MEMO_CELLS = 20_000  # below this, parsing is as quick
 _SLOTS = 1 << 16
@@ -123,7 +124,9 @@ def _number_with_unit(column: Column, spelling: Spelling) -> pl.Expr:
     factors = factors_for(column.target) or {"x": 1}
     factor = unit.replace_strict({key: float(value) for key, value in factors.items()}, default=None)
     with_unit = number * factor + pl.when(unit.is_in(_FAHRENHEIT)).then(FAHRENHEIT_OFFSET_C).otherwise(0)
-    return pl.when(unit == "").then(scaled(number, column.target, column.unit)).otherwise(with_unit)
+    shortened = {word: size for word, size in _SHORTENED.items() if word != "k" or not column.target.endswith("_c")}
+    size = unit.replace_strict(shortened, default=None, return_dtype=pl.Float64)
+    return pl.coalesce(scaled(number * size, column.target, column.unit), with_unit).round(_DECIMALS)
 
 
 def _mask(text: pl.Expr) -> pl.Expr:
