@@ -77,7 +77,8 @@ def main() -> None:
         kernels, trace = kernels_of(run["model"]), in_trace(MEASURED / "h100/models" / f"{run['name']}.trace.json.zst")
         errors, lines = compare(in_table(kernels.table), trace) if trace else ({}, [])
         errors["memory"] = kernels.memory.peak_mib / run["peak_memory_mib"] - 1
-        print(f"{run['name']:<34}", *(f"{name} {error:6.1%} " for name, error in errors.items()), flush=True)
+        shown = [f"{name} {error:6.1%} " for name, error in errors.items()]
+        print(f"{run['name']:<34}", *shown, f"({errors['memory'] * run['peak_memory_mib']:+.0f} MiB)", flush=True)
         print(*lines, sep="\n", end="\n" if lines else "")
         groups.setdefault("Set aside" if run["family"] in SET_ASIDE else "Others", []).append(errors)
     for group, runs in groups.items():

@@ -15,7 +15,7 @@ _GDDR_WITH_ECC = re.compile(r"\b(T4|A10G?|A40|L4|L20|L40S?)\b")
 class Variant:
     """The same work done one way. Its peak at a batch is the highest of some straight lines, one for each moment."""
 
-    kind: str  # as_given, checkpointing or lower_precision
+    kind: str  # as_given, checkpointing, lower_precision, or those two combined
     change: str  # what to do for it; empty for as_given
     batch: int | None  # of the work as given; None where the inputs have no batch to shrink
     lines_mib: tuple[tuple[float, float], ...]  # what does not grow with the batch, and what does, at `batch`

@@ -23,12 +23,18 @@ def with_memory(prediction: Prediction, memory: Memory | None) -> Prediction:
     room_mib = usable_mib(device)
     prediction = replace(prediction, usable_memory_mib=room_mib, fits=memory.peak_mib <= room_mib)
     if not prediction.fits:
-        return replace(prediction, would_fit=tuple(_would_fit(memory, SAFE_SHARE * room_mib)))
+        return replace(prediction, would_fit=_simplest([*_would_fit(memory, SAFE_SHARE * room_mib)]))
     if memory.peak_mib > SAFE_SHARE * room_mib:
         spare = memory_size(room_mib - memory.peak_mib)
         note = Note("tight_fit", f"It fits with only {spare} to spare, which gaps between allocations can use up.")
         return replace(prediction, notes=(*prediction.notes, note))
     return prediction
+
+
+def _simplest(ways: list[WouldFit]) -> tuple[WouldFit, ...]:
+    """Two changes at once are offered only if they hold a larger batch than any one does."""
+    largest = max((way.batch or 1 for way in ways if way.kind != "combined"), default=0)
+    return tuple(way for way in ways if way.kind != "combined" or (way.batch or 1) > largest)
 
 
 def _would_fit(memory: Memory, room_mib: float) -> Iterator[WouldFit]:

@@ -73,7 +73,7 @@ class LimitPoint:
 class WouldFit:
     """A change that brings the work within the GPU's memory."""
 
-    kind: str  # smaller_batch, checkpointing or lower_precision
+    kind: str  # smaller_batch, checkpointing, lower_precision, or those two combined
     change: str
     batch: int | None  # the given one, or the largest that fits after the change
     peak_memory_mib: float

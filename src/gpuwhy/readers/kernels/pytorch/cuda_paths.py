@@ -31,6 +31,7 @@ class CudaHabits(TorchFunctionMode):
         self._replacements: dict[Any, Callable[..., Any]] = {
             functional.scaled_dot_product_attention: partial(fused.attention, rows),
             torch.rms_norm: partial(fused.rms_norm, rows),
+            torch.ctc_loss: partial(fused.ctc_loss, rows),
             torch.lstm_cell: partial(recurrent_cell, rows),
             torch.gru_cell: partial(recurrent_cell, rows),
             torch._pack_padded_sequence: self._packed,

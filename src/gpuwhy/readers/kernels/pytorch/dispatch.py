@@ -64,7 +64,7 @@ def _ran(module: nn.Module, step: Step) -> "_Run":
             raise
         except Exception as error:
             place = f"{type(module).__name__}.{run.rows.scopes[-1]}".rstrip(".")
-            raise GpuwhyError(_failure(place, error)) from error
+            raise GpuwhyError(_failure(place, error, lacks_integers=run.stand_ins.lacks_integers)) from error
     return run
 
 
@@ -85,13 +85,13 @@ class _Run:
         self._step, self._allocations = step, self.rows.allocations
         self._mode = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
         self.values = Values(self._mode, self.rows)
+        self.stand_ins = StandIns(self._mode, self._allocations, narrowed=step.narrowed)
         self._calls: list[Call] = []
         self._backward_start: int | None = None
 
     def prepare(self, module: nn.Module) -> None:
         given = module, self._step.inputs, dict(self._step.keyword_inputs)
-        stand_ins = StandIns(self._mode, self._allocations, narrowed=self._step.narrowed)
-        self._twin, self._inputs, self._keyword_inputs = stand_ins.of(given)
+        self._twin, self._inputs, self._keyword_inputs = self.stand_ins.of(given)
         self._twin.train(self._step.training)
         self._follow_modules()
         for tensor in (*self._twin.parameters(), *self._twin.buffers()):
@@ -183,9 +183,10 @@ def _on_stand_in_device() -> Any:
     return nullcontext() if torch.empty(0).device == DEVICE else DEVICE
 
 
-def _failure(place: str, error: Exception) -> str:
+def _failure(place: str, error: Exception, *, lacks_integers: bool) -> str:
     if isinstance(error, DataDependentOutputException | DynamicOutputShapeException):
-        return f"The work of {place} depends on the values in its tensors ({error.func}). {_PROFILE_INSTEAD}"
+        hint = "If ids, masks or lengths decide it, pass real ones, not on the meta device. If not: " * lacks_integers
+        return f"The work of {place} depends on the values in its tensors ({error.func}). {hint}{_PROFILE_INSTEAD}"
     if nested := re.search(r"no rule registered for HigherOrderOperator (\w+)", str(error)):
         return f"{place} calls {nested[1]}, whose kernels the compiler makes. {_PROFILE_INSTEAD}"
     cause = f"{type(error).__name__}: {error}".strip().splitlines()[0].rstrip(".")
@@ -196,6 +197,9 @@ def _notes(run: _Run, source: str) -> Iterator[Note]:
     if unknown := [f"{name} ({counted(n, 'call')})" for name, n in run.rows.unknown_operators.most_common()]:
         message = f"Costed by their bytes alone, since their arithmetic is not known: {listed(unknown, len(unknown))}."
         yield Note("unknown_operators", message)
+    if wrappers := sorted(run.stand_ins.wrapper_types):
+        message = f"Each {listed(wrappers)} is costed as a plain tensor: its time and memory may be far off."
+        yield Note("plain_tensors", f"{message} {_PROFILE_INSTEAD}")
     if run.rows.has_recurrent_layers:
         message = "Recurrent layers are costed as two kernels a step. cuDNN may overlap or fuse them, and run faster."
         yield Note("unfused_recurrence", message)

@@ -1,6 +1,7 @@
 """A copy of a module that holds fake tensors, so that running it leaves the original as it was."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from types import MethodType, ModuleType
 from typing import Any
@@ -32,6 +33,8 @@ class StandIns:
     def __init__(self, mode: FakeTensorMode, allocations: Allocations, *, narrowed: bool) -> None:
         self._mode, self._allocations, self._narrowed = mode, allocations, narrowed
         self._made: dict[int, tuple[Any, Any]] = {}  # the original is kept so that its id is not reused
+        self.wrapper_types: set[str] = set()  # such as quantized or sharded weights, whose insides are not followed
+        self.lacks_integers = False  # ids, masks or lengths came without their values
 
     def of(self, value: Any) -> Any:
         if isinstance(value, _PLAIN):
@@ -89,6 +92,7 @@ class StandIns:
         twin = object.__new__(type(module))
         self._made[id(module)] = module, twin
         vars(twin).update({name: self.of(value) for name, value in vars(module).items()}, _compiled_call_impl=None)
+        vars(twin)["_apply"] = partial(_converted, twin)
         return twin
 
     def _tensor(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -97,20 +101,31 @@ class StandIns:
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
             raise GpuwhyError("Sparse, nested and quantized tensors cannot be costed. Profile the program instead.")
         has_values = not (tensor.is_meta or isinstance(tensor, FakeTensor | torch.nn.Parameter))
-        if (
-            has_values
-            and tensor.dtype in (torch.bool, torch.int32, torch.int64)
-            and tensor.numel() <= MOST_KNOWN_ELEMENTS
-        ):
-            twin = tensor.to(DEVICE, copy=True)
-            self._allocations.of(twin).values = "known"
-            return twin
+        if hasattr(tensor, "__tensor_flatten__"):
+            self.wrapper_types.add(type(tensor).__name__)
+        elif tensor.dtype in (torch.bool, torch.int32, torch.int64) and tensor.numel() <= MOST_KNOWN_ELEMENTS:
+            self.lacks_integers |= not has_values
+            if has_values:
+                twin = tensor.to(DEVICE, copy=True)
+                self._allocations.of(twin).values = "known"
+                return twin
         dtype = torch.bfloat16 if self._narrowed and tensor.dtype == torch.float32 else None
         fake = fake_like(tensor, self._mode, dtype, requires_grad=tensor.requires_grad)
         if isinstance(tensor, torch.nn.Parameter):
             fake._is_param = True  # how a tensor subclass passes for a Parameter
         self._allocations.of(fake)
         return fake
+
+
+def _converted(module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor]) -> torch.nn.Module:
+    """For `layer.to(...)` inside `forward`. PyTorch would swap each fake tensor's contents, which it cannot do here."""
+    for layer in module.modules():
+        tensors: Any
+        for tensors in (layer._parameters, layer._buffers):
+            for name, tensor in tensors.items():
+                if tensor is not None and (converted := convert(tensor)) is not tensor:
+                    tensors[name] = converted.detach().requires_grad_(tensor.requires_grad)
+    return module
 
 
 def _holds_tensors(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Operators that are one kernel on CUDA, and that the CPU's build takes apart: attention and RMS norm."""
+"""Operators that are one kernel on CUDA, and that the CPU's build takes apart or cannot run without values."""
 
 from collections.abc import Sequence
 from math import prod
@@ -31,10 +31,9 @@ def attention(
     if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
         raise RuntimeError(f"query, key and value do not fit together: {[tuple(t.shape) for t in inputs]}")
     if attn_mask is not None and attn_mask.dtype == torch.bool:
-        attn_mask = torch.where(attn_mask, query.new_empty(()), query.new_empty(()))  # one pass makes it additive
+        attn_mask = _additive(attn_mask, query)
     if (kernel := _fused_kernel(inputs, attn_mask)) is None:
-        unfused = torch.ops.aten._scaled_dot_product_attention_math
-        return unfused(*inputs, attn_mask, dropout_p, is_causal, **options)[0]
+        return _unfused(inputs, attn_mask, dropout_p, is_causal, options.get("enable_gqa", False))
     if kernel == "efficient" and attn_mask is not None and any(step % 8 for step in attn_mask.stride()[:-1]):
         length = attn_mask.shape[-1]
         attn_mask = functional.pad(attn_mask, (0, 8 - length % 8))[..., :length]
@@ -44,6 +43,29 @@ def attention(
         "layout": "masked" if masks or dropout_p else None,
     }
     return _Attention.apply(rows, columns, *inputs, *masks)  # type: ignore[no-untyped-call]
+
+
+def _additive(mask: Tensor, like: Tensor) -> Tensor:
+    return torch.where(mask, like.new_empty(()), like.new_empty(()))
+
+
+def _unfused(inputs: list[Tensor], mask: Tensor | None, dropout_p: float, is_causal: bool, shares_keys: bool) -> Tensor:
+    """PyTorch's fallback, which works in FP32. On the CPU its dropout would be three kernels and keep an FP32 mask."""
+    dtype = inputs[0].dtype
+    query, key, value = (tensor.float() if dtype in HALF else tensor for tensor in inputs)
+    scaled = query * 0.5  # the scale's root goes on each factor, and its value does not matter
+    if is_causal:
+        mask = _additive(query.new_ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril(), query)
+    if shares_keys and query.shape[-3] != key.shape[-3]:
+        key, value = (tensor.repeat_interleave(query.shape[-3] // tensor.shape[-3], -3) for tensor in (key, value))
+    scores = scaled @ (key.mT * 0.5)
+    if mask is not None:
+        scores += mask
+    scores = torch.ops.aten._safe_softmax(scores, -1)
+    if dropout_p:
+        scores = torch.native_dropout(scores, dropout_p, True)[0]
+    _, output = scores.to(dtype), (scores @ value).to(dtype)  # it narrows the scores too, though nothing reads them
+    return output
 
 
 def _fused_kernel(inputs: Sequence[Tensor], mask: Tensor | None) -> str | None:
@@ -125,3 +147,32 @@ class _RmsNorm(torch.autograd.Function):
         columns = ctx.sums | {"gradient": "input"}
         ctx.rows.add(Launch("rms_norm_backward", "norm", [upstream, *inputs], gradients, columns))
         return None, None, *gradients
+
+
+def ctc_loss(rows: Rows, log_probs: Tensor, targets: Tensor, *rest: Any) -> Any:
+    """The targets are taken to be equally long. Its time goes by the steps of its recursion, which no row describes."""
+    rows.unknown_operators["aten::ctc_loss"] += 1
+    losses = _CtcLoss.apply(rows, log_probs, targets)  # type: ignore[no-untyped-call]
+    is_reduced = len(rest) < 4 or rest[3]  # after both lengths and the blank
+    return losses.sum() if is_reduced else losses
+
+
+class _CtcLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Rows, log_probs: Tensor, targets: Tensor) -> Tensor:
+        batch = log_probs.shape[1:-1]
+        with rows.as_one_call():
+            paths = log_probs.new_empty(*batch, len(log_probs), 2 * targets.numel() // batch.numel() + 1)
+            losses = log_probs.new_empty(batch)
+        rows.add(Launch("ctc_loss", "other", [log_probs, targets], [paths, losses]))
+        ctx.rows = rows
+        ctx.save_for_backward(log_probs, paths)
+        return losses
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        log_probs, paths = ctx.saved_tensors
+        gradient = torch.empty_like(log_probs)
+        reads = [upstream, log_probs, paths]
+        ctx.rows.add(Launch("ctc_loss_backward", "other", reads, [gradient], workspace_bytes=paths.nbytes))
+        return None, gradient, None

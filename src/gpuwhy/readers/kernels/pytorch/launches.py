@@ -141,6 +141,7 @@ def _matmul(launch: Launch, arguments: tuple[Any, ...], given: dict[str, Any]) -
     name = launch.name.removesuffix("_")
     left, right = arguments[LEFT_FACTORS[name] :][:2]
     launch.columns = _factors(left, right) | matmul_product(left.shape, right.shape)._asdict()
+    launch.columns["flops"] *= 4 if left.is_complex() else 1  # each product is four real ones
     launch.sums_batch = name == "mm" and launch.columns["layout"] == "tn"
     if launch.name not in ("addmm", "baddbmm") or not given.get("beta", 1):
         return [launch]
@@ -210,6 +211,8 @@ def _in_part(launch: Launch) -> list[Launch]:
     elif name in PADDINGS:
         launch.columns = _stream_columns(reads[0], None if "embedding" in name else "strided")
         launch.columns["bytes"], launch.sums_batch = 2 * size_bytes(reads), "embedding" in name
+        if "bag" in name:  # a bag's gradient is added to the row of each of its ids
+            launch.columns["bytes"] = 2 * reads[1].numel() * size_bytes(result) / len(result[0])
     else:
         launch.columns = {"bytes": size_bytes(reads[1:]) + 2 * size_bytes(reads[1:][-1:])}
         return [launch] if name.endswith("_") else [Launch("clone", "copy", reads[:1], result), launch]

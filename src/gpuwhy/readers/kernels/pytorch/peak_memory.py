@@ -58,7 +58,11 @@ def memory_of(run: Lifetimes, in_16_bits: Iterable[tuple[str, Lifetimes]]) -> Me
     as_given = _variant("as_given", "", run.allocations, run)
     others = [*_checkpointing(run), *_with_8_bit_weights(run)]
     if as_given.peak_mib() > min(map(usable_mib, all_devices())):
-        others += [_variant("lower_precision", change, rerun.allocations, rerun) for change, rerun in in_16_bits]
+        for change, rerun in in_16_bits:
+            others.append(_variant("lower_precision", change, rerun.allocations, rerun))
+            others += [
+                replace(both, kind="combined", change=f"{change} with {both.change}") for both in _checkpointing(rerun)
+            ]
     saving = (variant for variant in others if variant.peak_mib() < (1 - _LEAST_SAVING) * as_given.peak_mib())
     return Memory(**{name: float(in_use[peak]) for name, in_use in parts.items()}, variants=(as_given, *saving))
 

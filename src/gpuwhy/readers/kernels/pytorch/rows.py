@@ -44,8 +44,8 @@ def factor_dtype(factor: Tensor, kind: str) -> str | None:
     """What a product is computed in. `kind` is matmul, conv or rnn, which each have a switch for TF32."""
     if factor.element_size() == 1:
         return "fp8" if factor.is_floating_point() else "int8"
-    if factor.dtype != torch.float32:
-        return _DTYPES.get(factor.dtype)
+    if (dtype := factor.dtype.to_real()) != torch.float32:
+        return _DTYPES.get(dtype)
     return "tf32" if _allows_tf32(kind) else "fp32"
 
 

@@ -28,6 +28,9 @@ _MOST_ROUTING_ELEMENTS = 2**24  # a router's choices are often spread out one-ho
 _aten: Any = torch.ops.aten
 _GROUPED = _aten._grouped_mm.default if hasattr(_aten, "_grouped_mm") else None
 _CHOICES = (_aten.topk.default, _aten.max.dim, _aten.argmax.default)
+# The value of one operand that settles the result, whatever the other holds.
+_SETTLING = dict.fromkeys((_aten.bitwise_or.Tensor, _aten.logical_or.default), True)
+_SETTLING |= dict.fromkeys((_aten.bitwise_and.Tensor, _aten.logical_and.default), False)
 
 
 class Values:
@@ -62,6 +65,8 @@ class Values:
                 pass  # the CPU lacks the operator, or the example's values were never meant to be used
         for tensor in mutated(operator, arguments, options):
             self._allocation(tensor).values = "unknown"
+        if operator in _SETTLING:
+            return self._settled(result, inputs, _SETTLING[operator])
         return self._routed(result, arguments, options) if operator in _CHOICES else result
 
     def read(self, tensor: Tensor) -> None:
@@ -91,6 +96,14 @@ class Values:
             return [index]
         self.read(index)
         return [*index.nonzero(as_tuple=True)]
+
+    def _settled(self, result: Tensor, operands: list[Tensor], value: bool) -> Any:
+        """So a loop that runs to a length or to an end token, as `generate` does, stops at the length."""
+        known = (test for test in operands if test.dtype == torch.bool and self._allocation(test).values == "known")
+        if result.numel() > MOST_KNOWN_ELEMENTS or not any((test == value).all() for test in known):
+            return result
+        settled = torch.empty_strided(result.shape, result.stride(), dtype=result.dtype, device="cpu")
+        return self._marked(settled.fill_(value), "known")
 
     def _routed(self, result: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """The best of a few scores is taken as a router's choice of experts, which gives each an equal share."""
