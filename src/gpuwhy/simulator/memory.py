@@ -32,9 +32,10 @@ def with_memory(prediction: Prediction, memory: Memory | None) -> Prediction:
 
 
 def _simplest(ways: list[WouldFit]) -> tuple[WouldFit, ...]:
-    """Two changes at once are offered only if they hold a larger batch than any one does."""
-    largest = max((way.batch or 1 for way in ways if way.kind != "combined"), default=0)
-    return tuple(way for way in ways if way.kind != "combined" or (way.batch or 1) > largest)
+    """Two changes at once are offered only if they hold a larger batch than any one does, and only the best pair."""
+    single = [way for way in ways if way.kind != "combined"]
+    best = max([*single, *ways], key=lambda way: way.batch or 1, default=None)
+    return (*single, best) if best and best.kind == "combined" else tuple(single)
 
 
 def _would_fit(memory: Memory, room_mib: float) -> Iterator[WouldFit]:

@@ -233,3 +233,21 @@ def test_a_layer_may_be_converted_inside_forward():
     table = gpuwhy.kernels_of(module, empty(4, 8), training=True).table
     assert table.filter(op="matmul")["dtype"].to_list() == ["fp32", "fp32"]
     assert module.layers[0].weight.dtype == torch.bfloat16
+
+
+def test_a_custom_function_gets_the_inputs_that_it_asks_autocast_for():
+    class InFp32(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float32)
+        def forward(ctx, x):
+            return x @ x
+
+    table = table_of(lambda x: InFp32.apply(x @ x).softmax(axis=0), empty(8, 8), autocast="bf16")
+    assert table.filter(op="matmul")["dtype"].to_list() == ["bf16", "fp32"]
+
+
+def test_a_real_causal_mask_gives_the_causal_kernel():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 4, batch_first=True), 1)
+    kernels = gpuwhy.kernels_of(encoder, torch.zeros(1, 512, 64), nn.Transformer.generate_square_subsequent_mask(512))
+    assert kernels.table.filter(op="attention")["layout", "skipped_share"].rows() == [(None, 0.375)]
+    assert not kernels.notes

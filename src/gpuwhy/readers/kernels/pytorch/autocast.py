@@ -90,18 +90,26 @@ class Autocast:
 
             return followed
 
+        def cast_inputs(value: Any, device_type: str, dtype: torch.dtype) -> Any:
+            """`torch.amp.custom_fwd` casts only the tensors on the device that it names."""
+            return own_cast(value, "cpu" if threading.get_ident() == thread else device_type, dtype)
+
         with _ONE_RUN_AT_A_TIME:
+            amp = vars(torch.amp.autocast_mode)
+            own_cast = amp["_cast"]
             originals: dict[str, Any] = {name: vars(block_type)[name] for name in ("__init__", "__enter__", "__exit__")}
             before = {
                 device: (torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)) for device in _DEVICES
             }
             try:
+                amp["_cast"] = cast_inputs
                 for name, method in originals.items():
                     setattr(block_type, name, make if name == "__init__" else follow(method))
                 for device in _DEVICES:
                     _set(device, False, before["cuda"][1])
                 yield
             finally:
+                amp["_cast"] = own_cast
                 for name, method in originals.items():
                     setattr(block_type, name, method)
                 for device, state in before.items():

@@ -37,7 +37,7 @@ class CudaHabits(TorchFunctionMode):
             torch._pack_padded_sequence: self._packed,
             torch._pad_packed_sequence: _padded,
             torch.dropout: _dropout,
-            torch.group_norm: lambda image, *rest: torch.group_norm(image.contiguous(), *rest),
+            torch.group_norm: lambda input, *rest, **more: torch.group_norm(input.contiguous(), *rest, **more),
             torch.softmax: _softmax,
             Tensor.softmax: _softmax,
             Tensor.cuda: lambda tensor, *_, **__: tensor,
@@ -97,7 +97,7 @@ def _padded(steps: Tensor, counts: Tensor, batch_first: bool, padding: float, le
     """A packed sequence, padded again."""
     known = counts.tolist()
     padded = functional.pad(steps, [0, 0] * (steps.dim() - 1) + [0, length * known[0] - len(steps)], value=padding)
-    padded = padded.unflatten(0, (length, known[0]))
+    padded = padded.view(length, known[0], *steps.shape[1:])
     lengths = torch.tensor([sum(count > at for count in known) for at in range(known[0])])
     return padded.transpose(0, 1) if batch_first else padded, lengths
 
@@ -106,8 +106,9 @@ def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
     return torch.native_dropout(input, p, True)[0] if train and 0 < p < 1 else torch.dropout(input, p, train)
 
 
-def _softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+def _softmax(input: Tensor, dim: int = -1, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
     """From FP16, though not from BF16, CUDA widens as it goes."""
+    dim = options.get("axis", dim)
     if input.dtype == torch.float16 and dtype == torch.float32:
         return torch._softmax(input, dim, True)
     return input.softmax(dim, dtype=dtype)

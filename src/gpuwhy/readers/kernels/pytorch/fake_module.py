@@ -17,6 +17,7 @@ from gpuwhy.readers.kernels.pytorch.allocations import Allocations, named_tensor
 DEVICE = torch.device("cpu")
 MOST_KNOWN_ELEMENTS = 2**20  # larger tensors are never computed
 _PLAIN = (bool, int, float, str, type(None))
+_WHOLE_NUMBERS = (torch.bool, torch.int32, torch.int64)
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 
@@ -101,20 +102,25 @@ class StandIns:
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
             raise GpuwhyError("Sparse, nested and quantized tensors cannot be costed. Profile the program instead.")
         has_values = not (tensor.is_meta or isinstance(tensor, FakeTensor | torch.nn.Parameter))
+        dtype = torch.bfloat16 if self._narrowed and tensor.dtype == torch.float32 else tensor.dtype
         if hasattr(tensor, "__tensor_flatten__"):
             self.wrapper_types.add(type(tensor).__name__)
-        elif tensor.dtype in (torch.bool, torch.int32, torch.int64) and tensor.numel() <= MOST_KNOWN_ELEMENTS:
-            self.lacks_integers |= not has_values
-            if has_values:
-                twin = tensor.to(DEVICE, copy=True)
+        elif tensor.numel() <= MOST_KNOWN_ELEMENTS and not tensor.requires_grad:
+            if has_values and (dtype in _WHOLE_NUMBERS or _is_additive_mask(tensor)):
+                twin = tensor.to(DEVICE, dtype, copy=True)
                 self._allocations.of(twin).values = "known"
                 return twin
-        dtype = torch.bfloat16 if self._narrowed and tensor.dtype == torch.float32 else None
+            self.lacks_integers |= dtype in _WHOLE_NUMBERS
         fake = fake_like(tensor, self._mode, dtype, requires_grad=tensor.requires_grad)
         if isinstance(tensor, torch.nn.Parameter):
             fake._is_param = True  # how a tensor subclass passes for a Parameter
         self._allocations.of(fake)
         return fake
+
+
+def _is_additive_mask(tensor: torch.Tensor) -> bool:
+    """nn.Transformer looks at one to see whether attention is simply causal."""
+    return tensor.is_floating_point() and tensor.itemsize > 1 and bool(tensor.isneginf().any())
 
 
 def _converted(module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor]) -> torch.nn.Module:
