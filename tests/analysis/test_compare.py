@@ -11,14 +11,13 @@ from scipy.signal import lfilter
 import gpuwhy
 from gpuwhy.analysis.comparison.noise import mean_estimate
 from gpuwhy.analysis.comparison.result import known_parts
-from tests.readers.traces.writing import steady_matmuls
-from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
+from tests.render.logs import Stretch, capped, hot, idle, logged, recorded, telemetry, write_csv
 
 BASE = [Stretch(100)]
 
 
 def compare(before, after, **options):
-    return gpuwhy.compare(telemetry(before, **options), telemetry(after, **options))
+    return gpuwhy.compare(recorded(before, **options), recorded(after, **options))
 
 
 def codes(notes):
@@ -71,13 +70,13 @@ def test_the_parts_add_up_and_swap_sign_with_the_runs(before, after):
 
 def test_one_hot_gpu_is_not_blamed_on_the_code():
     """Its peers read 100% at full clock while they wait for it."""
-    comparison = gpuwhy.compare(telemetry(*[BASE] * 4), telemetry(*[[Stretch(125)]] * 3, [hot(125, 1128)]))
+    comparison = gpuwhy.compare(recorded(*[BASE] * 4), recorded(*[[Stretch(125)]] * 3, [hot(125, 1128)]))
     assert (comparison.cause, comparison.after.paced_by) == ("clock", "3")
     assert comparison.split_s.clock == pytest.approx(25)
 
 
 def test_idle_time_around_the_work_is_not_called_a_slowdown():
-    comparison = compare(BASE, [idle(15), *BASE, idle(15)])
+    comparison = gpuwhy.compare(logged(BASE), logged([idle(15), *BASE, idle(15)]))
     assert comparison.split_s.idle == 30
     assert comparison.verdict.startswith("The work took as long.")
 
@@ -91,7 +90,7 @@ def test_idle_time_around_the_work_is_not_called_a_slowdown():
     ],
 )
 def test_the_verdict_follows_the_work_where_the_logger_ran_on(before, after, words):
-    assert compare(before, after).verdict.startswith(words)
+    assert gpuwhy.compare(logged(before), logged(after)).verdict.startswith(words)
 
 
 def test_a_run_without_work_is_not_called_shorter_kernels():
@@ -112,9 +111,10 @@ def test_a_note_on_both_runs_is_given_once():
 
 
 def test_windows_of_one_length_are_not_called_better_code():
-    comparison = compare(BASE, [hot(100, 1128)])
-    assert codes(comparison.warnings) == ["fixed_windows"]
-    assert "20% fewer cycles" in comparison.verdict
+    comparison = gpuwhy.compare(telemetry(BASE), telemetry([hot(100, 1128)]))
+    assert (codes(comparison.warnings), comparison.basis, comparison.cause) == (["fixed_windows"], None, "unknown")
+    assert comparison.verdict.startswith("Speed cannot be told")
+    assert "the clock went from 1,410 MHz to" in comparison.verdict
 
 
 @pytest.mark.parametrize("field", ["sm_clock_mhz", "gpu_util_pct"])
@@ -125,11 +125,11 @@ def test_a_change_that_cannot_be_split_is_unknown(field):
 
 
 def test_different_hardware_is_warned_of():
-    comparison = gpuwhy.compare(telemetry(BASE), telemetry([Stretch(300, power_limit_w=70)], BASE, name="Tesla T4"))
+    comparison = gpuwhy.compare(recorded(BASE), recorded([Stretch(300, power_limit_w=70)], BASE, name="Tesla T4"))
     assert codes(comparison.warnings) == ["different_gpus", "different_gpu_count", "different_power_limits"]
     assert codes(compare(BASE, [capped(125, 1128, limit_w=250)]).warnings) == ["different_power_limits"]
     assert compare(BASE, [Stretch(125)]).warnings == ()
-    assert "the code" not in gpuwhy.compare(telemetry(BASE), telemetry([Stretch(300)], name="NVIDIA A40")).verdict
+    assert "the code" not in gpuwhy.compare(recorded(BASE), recorded([Stretch(300)], name="NVIDIA A40")).verdict
 
 
 def sampled(random, mean_pct, repeats):
@@ -167,25 +167,18 @@ def test_one_more_sample_is_noise():
 
 
 def test_the_command_takes_two_formats(cli, tmp_path):
-    before = tmp_path / "before.txt"
-    before.write_text("#Entity GPUTL MCUTL SMCLK POWER\nID W\n" + "GPU 0 100 45 1410 300.0\n" * 100)
-    after = write_csv(tmp_path / "after.csv", telemetry([hot(125, 1128)]))
+    before, rest = tmp_path / "before.txt", "GPU 0 0 0 210 55.0\n" * 10
+    before.write_text("#Entity GPUTL MCUTL SMCLK POWER\nID W\n" + rest + "GPU 0 100 45 1410 300.0\n" * 100 + rest)
+    after = write_csv(tmp_path / "after.csv", logged([hot(125, 1128)]))
     found = cli.json("compare", before, after, "--price-per-kwh", 0.36)
     assert found["before"]["format"] != found["after"]["format"]
     assert (found["schema"], found["cause"], found["after"]["limiters"]) == (1, "clock", ["thermal"])
     assert found["energy_j"]["change"] == pytest.approx(125 * 250 - 100 * 300)
-    assert found["cost"]["before"] == pytest.approx(0.003)
+    assert found["cost"]["before"] == pytest.approx(0.00311)
     assert [warning["code"] for warning in found["warnings"]] == ["assumed_interval"]
     text = cli("compare", before, after).stdout
     assert max(map(len, text.splitlines())) <= 80
     assert all(word in text for word in ("work per cycle", "score", "energy", "bottleneck", "Budget", "Warning"))
-
-
-def test_traces_have_exact_times_and_no_clock(tmp_path):
-    before, after = (steady_matmuls(length=us).write(tmp_path / f"{us}.json") for us in (5000, 5050))
-    comparison = gpuwhy.compare(before, after)
-    assert (comparison.run_time_s.change_pct, comparison.run_time_s.noise) == (pytest.approx(1), 0)
-    assert comparison.cause == "unknown"
 
 
 def test_standard_input_is_only_one_run():

@@ -7,7 +7,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.analysis.gates import Gates
-from tests.render.logs import Stretch, capped, hot, idle, telemetry, write_csv
+from tests.render.logs import Stretch, capped, hot, idle, logged, recorded, telemetry, write_csv
 
 WELL = [Stretch(100)]
 SPIN = [Stretch(100, mem_util_pct=0, power_w=84)]
@@ -86,42 +86,36 @@ def test_every_gpu_must_reach_the_score(gpus, without, least, expected):
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        (WELL, [Stretch(110)], "failed"),
-        (WELL, [Stretch(105)], "passed"),
-        (WELL, [Stretch(60)], "passed"),
-        ([Stretch(6)], [Stretch(6)], "passed"),  # one log
-        (WELL, [Stretch(1)], "unjudged"),
-        ([Stretch(6)], [Stretch(7)], "unjudged"),
-        ([Stretch(6)], [Stretch(12)], "failed"),
-        ([Stretch(12)], [Stretch(6)], "passed"),
-        (WELL, [*WELL, idle(30)], "unjudged"),  # perhaps only the logger ran on
-        ([Stretch(60), idle(40)], [Stretch(80), idle(20)], "failed"),  # the logger ran for a fixed time
-        (WELL, [hot(100, 900)], "unjudged"),  # and here stopped before the job
-        (WELL, [idle(100)], "unjudged"),  # the job never started
-        (WELL, [idle(10)], "unjudged"),
+        (recorded(WELL), recorded([Stretch(110)]), "failed"),
+        (recorded(WELL), recorded([Stretch(105)]), "passed"),
+        (recorded(WELL), recorded([Stretch(60)]), "passed"),
+        (recorded([Stretch(6)]), recorded([Stretch(6)]), "passed"),  # one log
+        (recorded(WELL), recorded([Stretch(1)]), "unjudged"),
+        (recorded([Stretch(6)]), recorded([Stretch(7)]), "unjudged"),
+        (recorded([Stretch(6)]), recorded([Stretch(12)]), "failed"),
+        (recorded([Stretch(12)]), recorded([Stretch(6)]), "passed"),
+        (recorded(WELL), recorded([idle(30), *WELL]), "failed"),  # that idle time is the job's
+        (recorded(WELL), recorded([Stretch(20)], exit_status=1), "unjudged"),
+        (recorded([Stretch(20)], exit_status=-9), recorded(WELL), "unjudged"),
+        (recorded(WELL), recorded([idle(100)]), "unjudged"),  # the job never used the GPU
+        (logged(WELL), logged([Stretch(104)]), "passed"),
+        (logged(WELL), logged([*WELL, idle(30)]), "unjudged"),  # perhaps only the logger ran on
+        (logged([Stretch(60), idle(40)]), logged([Stretch(80), idle(20)]), "failed"),  # it ran for a fixed time
+        (logged(WELL), telemetry([idle(10), Stretch(110)]), "unjudged"),  # and here stopped before the job
+        (telemetry(WELL), telemetry([Stretch(100, power_w=301)]), "unjudged"),
+        (telemetry(WELL), telemetry([Stretch(200)]), "unjudged"),
     ],
 )
 def test_slower_by_five_percent(before, after, expected):
-    assert status(gpuwhy.compare(telemetry(before), telemetry(after)), fail_if_slower_pct=5) == expected
-
-
-def test_equal_windows_pass_only_with_a_caution():
-    comparison = gpuwhy.compare(telemetry(WELL), telemetry([Stretch(100, power_w=301)]))
-    assert "only if they end with the job" in Gates(fail_if_slower_pct=5).judge(comparison)[0].reason
-
-
-def test_idle_time_in_a_recording_of_a_job_is_the_jobs():
-    host = pl.DataFrame({"time_s": [1.0], "job_cpu_pct": [100.0]})
-    before, after = (replace(telemetry(run), host=host) for run in (WELL, [idle(30), *WELL]))
-    assert status(gpuwhy.compare(before, after), fail_if_slower_pct=5) == "failed"
+    assert status(gpuwhy.compare(before, after), fail_if_slower_pct=5) == expected
 
 
 def test_a_log_without_timestamps_cannot_pass_against_one_with_them(tmp_path):
-    untimed = tmp_path / "untimed.txt"
-    untimed.write_text("#Entity GPUTL MCUTL\nID\n" + "GPU 0 100 45\n" * 100)
-    assert status(gpuwhy.compare(telemetry(WELL), untimed), fail_if_slower_pct=5) == "unjudged"
-    assert status(gpuwhy.compare(telemetry(WELL), untimed, interval_s=1), fail_if_slower_pct=5) == "passed"
-    assert status(gpuwhy.compare(telemetry([Stretch(50)]), untimed), fail_if_slower_pct=5) == "failed"
+    untimed, rest = tmp_path / "untimed.txt", "GPU 0 0 0\n" * 10
+    untimed.write_text("#Entity GPUTL MCUTL\nID\n" + rest + "GPU 0 100 45\n" * 100 + rest)
+    assert status(gpuwhy.compare(logged(WELL), untimed), fail_if_slower_pct=5) == "unjudged"
+    assert status(gpuwhy.compare(logged(WELL), untimed, interval_s=1), fail_if_slower_pct=5) == "passed"
+    assert status(gpuwhy.compare(logged([Stretch(50)]), untimed), fail_if_slower_pct=5) == "failed"
 
 
 def test_exit_status_and_reason(cli, tmp_path):
@@ -138,11 +132,11 @@ def test_exit_status_and_reason(cli, tmp_path):
 
 
 def test_compare_judges_the_later_run(cli, tmp_path):
-    before = write_csv(tmp_path / "before.csv", telemetry(WELL))
-    after = write_csv(tmp_path / "after.csv", telemetry([hot(125, 1128)]))
+    before = write_csv(tmp_path / "before.csv", logged(WELL))
+    after = write_csv(tmp_path / "after.csv", logged([hot(125, 1128)]))
     done = cli("compare", before, after, "--fail-if-slower", "5%", "--fail-on", "thermal", "--markdown")
     assert done.returncode == 1
-    assert "from 100 s to 125 s (+25.0%)" in done.stderr
+    assert "from 120 s to 145 s (+20.8%)" in done.stderr
     assert done.stdout.count("**Failed:**") == 2
     assert cli("compare", after, before, "--fail-if-slower", 5, "--fail-on", "thermal").returncode == 0
 

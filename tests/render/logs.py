@@ -1,6 +1,6 @@
 """Simulated logs whose right answers are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -54,6 +54,16 @@ def telemetry(*gpus, name=A100, without=()):
         tables.append(rows.select(pl.lit(position, pl.UInt32).alias("gpu"), _times(len(rows)), pl.all()))
     samples = pl.concat(tables).with_columns(pl.col("^clock_events$").cast(pl.Int64))
     return Telemetry(tuple(Gpu(str(at), name=name) for at in range(len(gpus))), samples, source="log.csv")
+
+
+def recorded(*gpus, exit_status=0, **options):
+    """As `gpuwhy run` gives it: from a command's start to its end."""
+    return replace(telemetry(*gpus, **options), exit_status=exit_status)
+
+
+def logged(stretches, **options):
+    """As a logger gives it that began before the job and ended after it."""
+    return telemetry([idle(10), *stretches, idle(10)], **options)
 
 
 def noisy(gpus, samples, *, name=A100, seed=0):

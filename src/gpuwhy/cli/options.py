@@ -57,7 +57,7 @@ FailOn = Annotated[
     option("--fail-on", "CODE", "Fail on this bottleneck, limiter or finding, as in `starved,thermal`.", _GATES),
 ]
 FailIfSlower = Annotated[
-    str | None, option("--fail-if-slower", "PERCENT", "Fail if the run time rose by more than this.", _GATES)
+    str | None, option("--fail-if-slower", "PERCENT", "Fail if a step, or the job, takes this much longer.", _GATES)
 ]
 
 Columns = Annotated[

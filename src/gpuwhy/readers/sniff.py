@@ -35,6 +35,7 @@ _SACCT = {
     "text": r"(?=.*\bJobID(Raw)?\b)(?=.*\b(State|NodeList|AllocTRES|Start|Elapsed)\b)(?!.*(?i:util))[A-Za-z| ]+\n",
     "rows": r"\d[\d_+]*\|(?=.*\|(COMPLETED|RUNNING|FAILED|TIMEOUT|CANCELLED))",
 }
+_OWN_REPORT = r'\s*\{\s*"schema":\s*\d+,\s*"verdict":'
 _NOT_LOGS: dict[Kind, str] = {
     "trace": "a kernel trace or a database, not a log of samples. Give a trace to `gpuwhy diagnose` as a file of its "
     "own, or to `gpuwhy predict`.",
@@ -133,6 +134,8 @@ def refuse_if_no_log(source: Source) -> None:
     refuse_if_unusable(source)
     if what := _NOT_LOGS.get(_kind(source)):
         raise source.refusal(f"it is {what}")
+    if re.match(_OWN_REPORT, source.first_text):
+        raise source.refusal("it is a report that gpuwhy wrote, not a run. Give the logs or traces that it was made from.")
 
 
 def record_advice(about: str) -> str:

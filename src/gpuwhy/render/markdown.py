@@ -82,8 +82,11 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
         for name, side in sides_of(comparison).items()
     )
     yield from (f"> **Warning:** {_prose(warning.message)}" for warning in comparison.warnings)
-    parts = [(part.label, part.detail, rows.signed(part.seconds)) for part in rows.split_parts(comparison)]
-    yield _table(("Cause", "What changed", "Run time"), [*parts, ("in all", "", rows.time_change(comparison))], 2)
+    if parts := [(part.label, part.detail, rows.signed(part.seconds)) for part in rows.split_parts(comparison)]:
+        total = ("in all", rows.basis_of(comparison), rows.time_change(comparison))
+        yield _table(("Cause", "What changed", rows.timed_called(comparison).capitalize()), [*parts, total], 2)
+    for title, table in rows.changed_tables(comparison).items():
+        yield _table((title, "Before", "After", "Change"), (row[:4] for row in table), 1)
     figures = [
         (*row[:3], f"{row.change} ({row.remark})" if row.remark else row.change) for row in rows.figure_rows(comparison)
     ]

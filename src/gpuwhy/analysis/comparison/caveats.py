@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.comparison.result import Comparison, Side, sides_of
-from gpuwhy.analysis.gpu_groups import working_phases
 from gpuwhy.analysis.notes import HIDDEN_CLOCK, hides_clock
+from gpuwhy.analysis.comparison.traced_work import StepWork, have_other_grids, work_ratio
+from gpuwhy.analysis.comparison.whole_jobs import has_failed, is_of_a_command, why_partial
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import figure, listed
 
 _SAME_LIMIT_RATIO = 0.99  # formats round a limit differently
+_STEPS_TO_SEE_A_LOADER = 8  # with as many workers, one step in so many waits
+_SAID_OTHERWISE = ("assumed_interval", "profiler_cost")
 _CLOCK_WORTH_A_NOTE_PCT = 3.0  # heat and voltage always move it by a step or two
 
 
@@ -38,22 +41,75 @@ def warnings_on(comparison: Comparison) -> Iterator[Note]:
         yield Note("assumed_interval", f"{whose} timestamps, so a sample a second is assumed. Give --interval.")
     if idle := side_without_work(comparison):
         yield Note("no_work", f"The {idle.lower()} log shows no work. Did the job fail, or run on another GPU?")
-    if are_windows(comparison):
+    for name, side in sides_of(comparison).items():
+        if has_failed(side.diagnosis):
+            status = side.diagnosis.telemetry.exit_status or 0
+            how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+            yield Note("failed_run", f"The command of the {name.lower()} run {how}.")
+    if not comparison.basis and not idle:
+        yield Note("fixed_windows" if _are_windows(comparison) else "unknown_speed", how_to_tell_speed(comparison))
+
+
+def warnings_on_steps(comparison: Comparison, before: StepWork | None, after: StepWork | None) -> Iterator[Note]:
+    if not (before and after):
+        return
+    ratio, advice = work_ratio(before, after), "Give --throughput to compare work a second."
+    if ratio is None and have_other_grids(before, after):
+        yield Note("different_batch", f"The batch size seems to differ: the kernels' sizes have changed. {advice}")
+    elif ratio not in (None, 1):
+        speedup = ratio / (comparison.step_ratio or 1)
         yield Note(
-            "fixed_windows",
-            "Both logs are equally long and stop in mid-work, so they may be windows cut from longer runs. Fewer "
-            "cycles would then mean less work done, not better code. Record whole runs with `gpuwhy run`.",
+            "different_batch",
+            f"The batch size, the input's length or the model differs: a step has {figure(ratio)} times the matmul "
+            f"FLOPs, and they run at {figure(speedup)} times the rate. {advice}",
+        )
+    if any(work.has_loader_workers and work.count < _STEPS_TO_SEE_A_LOADER for work in (before, after)):
+        yield Note(
+            "few_steps",
+            "A DataLoader's workers deliver batches in bursts, so a short trace may miss the steps that wait for them. "
+            f"Trace {_STEPS_TO_SEE_A_LOADER} steps or more, or mark each step in a recording.",
         )
 
 
+def how_to_tell_speed(comparison: Comparison) -> str:
+    if all(map(_has_a_trace, sides_of(comparison).values())):
+        return (
+            "Profile both runs alike, with CPU and CUDA activity, and call the profiler's step() after each step. "
+            "Or give --throughput."
+        )
+    return (
+        'Record both jobs from start to end with `gpuwhy run -o FILE -- COMMAND`, call gpuwhy.mark("step") in each '
+        "step, compare two traces, or give --throughput."
+    )
+
+
+def why_no_speed(comparison: Comparison) -> str:
+    if idle := side_without_work(comparison):
+        return f"the {idle.lower()} log shows no work on the GPU"
+    sides = sides_of(comparison)
+    if all(map(_has_a_trace, sides.values())):
+        return "the traces have no steps that can be shown to be the same unit of work"
+    whys = {name.lower(): why for name, side in sides.items() if (why := why_partial(side.diagnosis))}
+    if len(whys) > len(set(whys.values())):
+        return f"each run {whys['before']}"
+    return ", and ".join(f"the {name} run {why}" for name, why in whys.items())
+
+
+def has_warning(comparison: Comparison, *codes: str) -> bool:
+    return any(warning.code in codes for warning in comparison.warnings)
+
+
 def notes_on(comparison: Comparison) -> Iterator[Note]:
-    if abs(comparison.clock_mhz.change_pct or 0) >= _CLOCK_WORTH_A_NOTE_PCT and not comparison.clock_mhz.within_noise:
+    clock = comparison.clock_mhz
+    if comparison.basis and abs(clock.change_pct or 0) >= _CLOCK_WORTH_A_NOTE_PCT and not clock.within_noise:
         yield from _clock_notes(comparison)
     gpus = (*comparison.before.diagnosis.gpus, *comparison.after.diagnosis.gpus)
     if comparison.clock_mhz.change is not None and any(map(hides_clock, gpus)):
         yield Note("hidden_clock", f"{HIDDEN_CLOCK} A change in that gap shows in work per cycle, not in the clock.")
     before = list(_notes_on_one(comparison.before, comparison.after))
     after = list(_notes_on_one(comparison.after, comparison.before))
+    if not comparison.basis or (comparison.basis == "trace" and comparison.cause != "unknown"):  # no clock is needed
+        before, after = ([note for note in notes if note.code != "missing_fields"] for notes in (before, after))
     for note in dict.fromkeys((*before, *after)):
         whose = "Before" if note not in after else "After" if note not in before else "Both runs"
         yield Note(note.code, f"{whose}: {note.message}")
@@ -67,7 +123,7 @@ def _notes_on_one(side: Side, other: Side) -> Iterator[Note]:
         yield Note("paced_by_straggler", message)
     if other.names and not side.names:
         yield Note("unnamed_gpu", "The log names no GPU, so nothing shows that it is the same model.")
-    yield from (note for note in side.diagnosis.notes if note.code != "assumed_interval")
+    yield from (note for note in side.diagnosis.notes if note.code not in _SAID_OTHERWISE)
     if side.diagnosis.simulated:
         yield Note("simulated", "The log is simulated.")
 
@@ -76,13 +132,12 @@ def has_assumed_interval(side: Side) -> bool:
     return any(note.code == "assumed_interval" for note in side.diagnosis.notes)
 
 
-def has_snapshot(comparison: Comparison) -> bool:
-    runs = (side.diagnosis.gpus for side in sides_of(comparison).values())
-    return any(all(gpu.samples == 1 and gpu.is_sampled for gpu in gpus) for gpus in runs)
+def are_of_commands(comparison: Comparison) -> bool:
+    return all(is_of_a_command(side.diagnosis) for side in sides_of(comparison).values())
 
 
-def are_whole_jobs(comparison: Comparison) -> bool:
-    return comparison.before.is_whole_job and comparison.after.is_whole_job
+def _has_a_trace(side: Side) -> bool:
+    return any(gpu.kernels for gpu in side.diagnosis.gpus)
 
 
 def is_memory_bound(comparison: Comparison) -> bool:
@@ -98,19 +153,10 @@ def side_without_work(comparison: Comparison) -> str | None:
     return name if all(gpu.bottleneck == "idle" for gpu in sides_of(comparison)[name].diagnosis.gpus) else None
 
 
-def may_be_windows(comparison: Comparison) -> bool:
-    """Whether a logger's fixed duration, and not the job, may have set both lengths."""
-    is_cut = all(not side.is_whole_job and _ends_in_work(side) for side in sides_of(comparison).values())
+def _are_windows(comparison: Comparison) -> bool:
+    """Whether a logger's fixed duration seems to have set both lengths."""
+    is_cut = not (comparison.before.is_whole_job or comparison.after.is_whole_job)
     return bool(is_cut and comparison.run_time_s.noise and comparison.run_time_s.within_noise)
-
-
-def are_windows(comparison: Comparison) -> bool:
-    """Two runs of one job that take different cycles would hardly end in the same second."""
-    return may_be_windows(comparison) and comparison.gigacycles.within_noise is False
-
-
-def _ends_in_work(side: Side) -> bool:
-    return any(gpu.phases[-1] in working_phases([gpu])[-1:] for gpu in side.diagnosis.gpus)
 
 
 def _missing_field(side: Side) -> str | None:

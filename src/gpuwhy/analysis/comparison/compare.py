@@ -3,21 +3,63 @@
 import math
 from dataclasses import replace
 
-from gpuwhy.analysis.comparison.caveats import notes_on, warnings_on
+from gpuwhy.analysis.comparison.caveats import notes_on, side_without_work, warnings_on, warnings_on_steps
 from gpuwhy.analysis.comparison.measure import SCORES, Measures, measure
 from gpuwhy.analysis.comparison.noise import Estimate
-from gpuwhy.analysis.comparison.result import Change, Comparison, Split
+from gpuwhy.analysis.comparison.result import Basis, Change, Comparison, OperatorChange, Split, known_parts
+from gpuwhy.analysis.comparison.source_lines import line_changes
+from gpuwhy.analysis.comparison.steps import Step, steps_of
+from gpuwhy.analysis.comparison.traced_work import in_same_kernels_s, operator_changes
 from gpuwhy.analysis.comparison.verdict import cause_of, verdict_on
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.model.result import Named
+from gpuwhy.model.result import Named, Note
 
 _ROUNDING = 1e-9  # of the run time
 
 
-def compare_diagnoses(first: Diagnosis, second: Diagnosis) -> Comparison:
+def compare_diagnoses(first: Diagnosis, second: Diagnosis, throughput: tuple[float, float] | None = None) -> Comparison:
     before, after = measure(first), measure(second)
     is_one_log = first.telemetry.samples.equals(second.telemetry.samples)
+    comparison, more_warnings = _side_by_side(before, after, is_one_log), list[Note]()
+    is_whole = before.side.is_whole_job and after.side.is_whole_job
+    if not is_whole:  # nothing says that the two lengths hold the same work
+        comparison = replace(comparison, split_s=Split(None, None, None, comparison.run_time_s.change or 0.0))
+    both_worked = not side_without_work(comparison)
+    if both_worked and (steps := steps_of(before, after, throughput)):
+        comparison = _by_steps(comparison, *steps, is_one_log)
+        more_warnings += warnings_on_steps(comparison, steps[1].work, steps[2].work)
+    elif both_worked and is_whole:
+        comparison = replace(comparison, basis="run_time")
+    comparison = replace(
+        comparison, warnings=(*warnings_on(comparison), *more_warnings), lines=line_changes(first, second)
+    )
+    comparison = replace(comparison, cause=cause_of(comparison))
+    return replace(comparison, verdict=verdict_on(comparison), notes=tuple(notes_on(comparison)))
 
+
+def _by_steps(runs: Comparison, basis: Basis, before: Step, after: Step, is_one_log: bool) -> Comparison:
+    is_same = is_one_log and before.measures.run_time_s == after.measures.run_time_s
+    step = _side_by_side(*(replace(one.measures, missing_s=0.0) for one in (before, after)), is_same)
+    time, parts, operators = step.run_time_s, step.split_s, tuple[OperatorChange, ...]()
+    if before.work and after.work:
+        operators = operator_changes(before.work, after.work)
+        if parts.clock is None:  # only kernels that stayed the same can owe their change to the clock alone
+            same_s = in_same_kernels_s(before.work, after.work)
+            is_all = math.isclose(same_s, parts.unknown, abs_tol=_ROUNDING * before.measures.run_time_s.value)
+            parts = parts if is_all else replace(parts, work_per_cycle=parts.unknown - same_s, unknown=same_s)
+    in_ms = {name: 1e3 * getattr(time, name) for name in ("before", "after", "change", "noise")}
+    return replace(
+        runs,
+        basis=basis,
+        step_ratio=after.measures.run_time_s.value / before.measures.run_time_s.value,
+        step_ms=replace(time, **in_ms),
+        step_split_ms=replace(parts, **{name: 1e3 * seconds for name, seconds in known_parts(parts).items()}),
+        operators=operators,
+        of_a_step=replace(step, basis=basis, split_s=parts),
+    )
+
+
+def _side_by_side(before: Measures, after: Measures, is_one_log: bool) -> Comparison:
     def change(old: Estimate | None, new: Estimate | None, more_noise: float = 0.0) -> Change:
         if old is None or new is None:
             return Change(old.value if old else None, new.value if new else None, None, None, None, None)
@@ -29,7 +71,7 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis) -> Comparison:
 
     # Nothing shows whether the job ran during a gap.
     gaps_s = abs(after.missing_s - before.missing_s)
-    comparison = Comparison(
+    return Comparison(
         verdict="",
         cause="none",
         before=before.side,
@@ -42,12 +84,10 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis) -> Comparison:
         scores=Named({name: change(before.scores[name], after.scores[name]) for name in SCORES}),
         energy_j=change(before.energy_j, after.energy_j),
         power_w=change(before.power_w, after.power_w),
-        cost=change(_cost(before), _cost(after)) if first.cost or second.cost else None,
+        cost=change(_cost(before), _cost(after)) if _cost(before) or _cost(after) else None,
         warnings=(),
         notes=(),
     )
-    comparison = replace(comparison, cause=cause_of(comparison), warnings=tuple(warnings_on(comparison)))
-    return replace(comparison, verdict=verdict_on(comparison), notes=tuple(notes_on(comparison)))
 
 
 def split(before: Measures, after: Measures) -> Split:

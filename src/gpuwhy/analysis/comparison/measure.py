@@ -8,9 +8,10 @@ from statistics import median
 
 import numpy as np
 
-from gpuwhy.analysis.arrays import Floats
+from gpuwhy.analysis.arrays import Bools, Floats
 from gpuwhy.analysis.comparison.noise import Estimate, mean_estimate, summed
 from gpuwhy.analysis.comparison.result import Side
+from gpuwhy.analysis.comparison.whole_jobs import why_partial
 from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import mean_of, working_phases
 from gpuwhy.analysis.options import Scoring
@@ -36,6 +37,7 @@ class Measures:
     scores: dict[str, Estimate | None]
     power_w: Estimate | None
     energy_j: Estimate | None
+    pacing: tuple[GpuDiagnosis, ...]
 
     @property
     def gigacycles(self) -> Estimate | None:
@@ -66,7 +68,24 @@ def measure(diagnosis: Diagnosis) -> Measures:
         scores={name: summed((each.get(name) for each in scores), averaged=True) for name in SCORES},
         power_w=power_w,
         energy_j=energy_j,
+        pacing=tuple(pacing or working),
     )
+
+
+def at_work(run: Measures, span_s: tuple[float, float] | None) -> tuple[Estimate | None, Estimate | None]:
+    """The share of the time in which kernels ran, and their clock: in a span, or from the first work to the last."""
+    shares, clocks = [], []
+    for gpu in run.pacing:
+        series, work = gpu.series, working_phases([gpu]) or gpu.phases
+        first_s, last_s = span_s or (work[0].start_s, work[-1].end_s)
+        is_inside = (series.time_s >= first_s) & (series.time_s <= last_s)
+        activity = series.activity_pct / 100
+        for phase in gpu.phases:
+            if phase.bottleneck == "waiting" and gpu.is_sampled:
+                activity[phase.rows] = 0
+        shares.append(mean_estimate(activity, series.weight_s * is_inside))
+        clocks.append(_clock_mhz(gpu, is_inside))
+    return summed(shares, averaged=True), summed(clocks, averaged=True)
 
 
 def _side(diagnosis: Diagnosis, working: Sequence[GpuDiagnosis], straggler: GpuDiagnosis | None) -> Side:
@@ -83,8 +102,7 @@ def _side(diagnosis: Diagnosis, working: Sequence[GpuDiagnosis], straggler: GpuD
         bottleneck=max(seconds, key=lambda bottleneck: seconds[bottleneck]),
         limiters=tuple(sorted({kind for gpu in gpus for kind in gpu.limiters})),
         budget_s=Budget(**{part: amount / len(gpus) for part, amount in diagnosis.budget_s.parts().items()}),
-        # Only a recording that follows a job has its CPU time.
-        is_whole_job=not gpus[0].is_sampled or "job_cpu_pct" in diagnosis.telemetry.host.columns,
+        is_whole_job=why_partial(diagnosis) is None,
         paced_by=straggler.label if straggler else None,
         diagnosis=diagnosis,
     )
@@ -119,9 +137,9 @@ def _busy_s(gpu: GpuDiagnosis) -> Estimate:
     return Estimate(_kernel_time_s(gpu), noise_s)
 
 
-def _clock_mhz(gpu: GpuDiagnosis) -> Estimate | None:
+def _clock_mhz(gpu: GpuDiagnosis, is_counted: Bools | bool = True) -> Estimate | None:
     series = gpu.series
-    weights: Floats = series.weight_s * (np.nan_to_num(series.activity_pct) if series.basis else 1.0)
+    weights: Floats = series.weight_s * is_counted * (np.nan_to_num(series.activity_pct) if series.basis else 1.0)
     for phase in gpu.phases:
         if phase.bottleneck in ("idle", "waiting") and gpu.is_sampled:
             weights[phase.rows] = 0

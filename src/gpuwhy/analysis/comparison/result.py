@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Diagnosis
+from gpuwhy.analysis.diagnosis import Bottleneck, Budget, Diagnosis, LineCause
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 
 # `none` is no change beyond the noise; `unknown` is a change that the logs cannot split.
 Cause = Literal["idle", "clock", "work_per_cycle", "none", "unknown"]
+Basis = Literal["throughput", "marks", "trace", "run_time"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Split:
-    """What each cause added to the run time. The parts add up to its change; null is a part that cannot be told."""
+    """What each cause added to the time of a run or a step. The parts add up; null is one that cannot be told."""
 
     idle: float | None  # no kernel ran, or one only spun
     clock: float | None  # the same cycles at another clock
@@ -44,9 +45,33 @@ class Side:
     bottleneck: Bottleneck
     limiters: tuple[str, ...]
     budget_s: Budget  # the mean of a GPU
-    is_whole_job: bool  # a trace or a recording of one job, which starts and ends with it
+    is_whole_job: bool  # a recording of a command that succeeded, or a log that is idle at both ends
     paced_by: str | None  # a GPU whose clock is well below its peers', and so stands for them all
     diagnosis: Diagnosis = field(metadata=NOT_IN_JSON, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class OperatorChange:
+    """An operator's time on the GPU in a step."""
+
+    name: str
+    before_ms: float
+    after_ms: float
+    change_ms: float
+
+
+@dataclass(frozen=True)
+class LineChange:
+    """The share of each run in which the GPU had no work at a source line; null where that was too little to list."""
+
+    file: str
+    line: int  # in the later run, if that lists it
+    function: str
+    cause: LineCause
+    source: str | None
+    before: float | None
+    after: float | None
+    change: float
 
 
 @dataclass(frozen=True)
@@ -70,6 +95,14 @@ class Comparison(Result):
     cost: Change | None  # with a price
     warnings: tuple[Note, ...]  # why the runs may not be comparable
     notes: tuple[Note, ...]
+    basis: Basis | None = None  # what the verdict on speed rests on; null if speed cannot be told
+    step_ratio: float | None = None  # after over before, with no profiler
+    step_ms: Change | None = None  # from a throughput, the time of one unit of work
+    step_split_ms: Split | None = None
+    operators: tuple[OperatorChange, ...] = ()  # the largest change first
+    lines: tuple[LineChange, ...] = ()  # the same
+    # The same comparison, with `run_time_s`, `split_s`, `clock_mhz` and `gigacycles` those of one step.
+    of_a_step: "Comparison | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
 
 
 def sides_of(comparison: Comparison) -> dict[str, Side]:

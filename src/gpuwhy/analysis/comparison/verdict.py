@@ -1,21 +1,23 @@
 """The answer to "did my code change, or the clock?" in a sentence or two."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpuwhy.analysis.comparison.caveats import (
-    are_whole_jobs,
-    are_windows,
-    has_snapshot,
+    are_of_commands,
+    has_warning,
     is_memory_bound,
     side_without_work,
+    why_no_speed,
 )
 from gpuwhy.analysis.comparison.result import Cause, Change, Comparison, Side, known_parts
 from gpuwhy.analysis.vocabulary import limiter_called
-from gpuwhy.model.words import duration, figure, listed, percent
+from gpuwhy.model.words import duration, duration_ms, figure, listed, percent
 
 _WORTH_NAMING = 0.25  # of the largest part
 _LEAST_PART = 0.02  # of the run: less is not worth a clause where the total stands still
 _EDGES_WORTH_PARTING = 0.5  # of the change in the work's own time
+_FIGURE_WORTH_NAMING_PCT = 3.0
 _RATIO_FROM, _FRACTION_FROM = 2, 10
 _CAUSES: tuple[Cause, ...] = ("idle", "clock", "work_per_cycle", "unknown")
 # When it adds time, and when it saves some.
@@ -25,12 +27,14 @@ _CALLED = {
     "work_per_cycle": ("less work per cycle", "more work per cycle"),
     "unknown": ("time without samples",) * 2,
 }
+_WITHOUT_CLOCK = {"unknown": ("longer kernels", "shorter kernels"), "work_per_cycle": ("changed kernels",) * 2}
 
 
 def cause_of(comparison: Comparison) -> Cause:
-    """The largest part that pulls the way the run time went."""
-    time, parts = comparison.run_time_s, known_parts(comparison.split_s)
-    if has_snapshot(comparison):
+    """The largest part that pulls the way the run time went, or a step's."""
+    timed = comparison.of_a_step or comparison
+    time, parts = timed.run_time_s, known_parts(timed.split_s)
+    if not comparison.basis:
         return "unknown"
     if time.within_noise:
         return "none"
@@ -39,15 +43,51 @@ def cause_of(comparison: Comparison) -> Cause:
 
 def verdict_on(comparison: Comparison) -> str:
     time = comparison.run_time_s
-    if has_snapshot(comparison):
-        return "Run times cannot be compared. A single sample has none."
-    if idle := side_without_work(comparison):
-        return f"The runs cannot be compared: the {idle.lower()} log shows no work on the GPU."
+    if side_without_work(comparison):
+        return f"The runs cannot be compared: {why_no_speed(comparison)}."
+    if not comparison.basis:
+        return f"Speed cannot be told: {why_no_speed(comparison)}.{_what_changed(comparison)}"
+    if step := comparison.of_a_step:
+        told = {"cause": comparison.cause, "warnings": comparison.warnings, "operators": comparison.operators}
+        return _on_a_step(replace(step, **told))  # type: ignore[arg-type]
     if work := _without_edges(comparison):
         return _on_the_work(comparison, work)
     if comparison.cause == "none":
         return _on_no_change(comparison)
     return f"{'Slower' if _is_slower(comparison) else 'Faster'}: {_times(time, 'time', 'less')}. {_why(comparison)}"
+
+
+def _what_changed(comparison: Comparison) -> str:
+    figures: dict[str, tuple[Change, Callable[[float], str]]] = {
+        "activity": (comparison.scores["mean_pct"], lambda pct: percent(pct / 100)),
+        "the clock": (comparison.clock_mhz, lambda mhz: f"{figure(mhz)} MHz"),
+        "power": (comparison.power_w, lambda power_w: f"{figure(power_w)} W"),
+    }
+    moves = [
+        f"{name} went from {words(change.before or 0)} to {words(change.after or 0)}"
+        for name, (change, words) in figures.items()
+        if change.within_noise is False and abs(change.change_pct or 0) >= _FIGURE_WORTH_NAMING_PCT
+    ]
+    return f" But {listed(moves)}." if moves else ""
+
+
+def _on_a_step(step: Comparison) -> str:
+    time, unit = step.run_time_s, "a unit of work" if step.basis == "throughput" else "a step"
+    old, new = duration(time.before or 0), duration(time.after or 0)
+    if has_warning(step, "different_batch"):
+        return f"The batch size seems to differ, so the steps are not alike: one took {old} and now takes {new}."
+    if step.cause == "none":
+        if not time.change:
+            return f"No change: {unit} takes {new}."
+        return f"No change beyond the noise of {duration(time.noise or 0)}: {unit} took {old} and now takes {new}."
+    lead, way = ("Slower", "up") if _is_slower(step) else ("Faster", "down")
+    verdict = f"{lead}: {unit} takes {new}, {way} from {old} ({_times(time, 'time', 'less')}). {_why(step)}"
+    most = next((each for each in step.operators if (each.change_ms > 0) == _is_slower(step)), None)
+    if most and step.cause != "idle":
+        verdict += (
+            f" {most.name} {'added' if most.change_ms > 0 else 'saved'} the most, {duration_ms(abs(most.change_ms))}."
+        )
+    return verdict
 
 
 def _is_slower(comparison: Comparison) -> bool:
@@ -57,7 +97,7 @@ def _is_slower(comparison: Comparison) -> bool:
 def _without_edges(comparison: Comparison) -> Comparison | None:
     """From the first work to the last, where idle time around it, which may be the logger's, would mislead."""
     time, span, split = comparison.run_time_s, comparison.active_span_s, comparison.split_s
-    if are_whole_jobs(comparison) or are_windows(comparison) or span.change is None or split.idle is None:
+    if are_of_commands(comparison) or span.change is None or split.idle is None:
         return None
     edges_s = (time.change or 0) - span.change
     if abs(edges_s) <= max(time.noise or 0, _EDGES_WORTH_PARTING * abs(span.change)):
@@ -77,9 +117,6 @@ def _on_the_work(log: Comparison, work: Comparison) -> str:
 
 def _on_no_change(comparison: Comparison) -> str:
     time = comparison.run_time_s
-    if are_windows(comparison):
-        cycles = _times(comparison.gigacycles, "cycles", "fewer")
-        return f"The logs are equally long, but kernels got {cycles}. They may not hold the same work."
     verdict = "No change in run time beyond the noise of the samples." if time.noise else "No change in run time."
     clauses = _clauses(comparison, max(time.noise or 0, _LEAST_PART * (time.before or 0)))
     return f"{verdict} But {listed(clauses)}." if len(clauses) > 1 else verdict
@@ -93,6 +130,9 @@ def _why(comparison: Comparison) -> str:
         return f"{sentence[0].upper()}{sentence[1:]}."
     if cause == "idle":
         return f"The GPU spent {duration(abs(parts['idle']))} {'more' if is_slower else 'less'} idle or waiting."
+    if cause == "unknown" and comparison.basis == "trace" and comparison.split_s.clock is None:
+        took = f"The same kernels took {'longer' if is_slower else 'less time'}"
+        return f"{took}, which comes from the clock, the GPU or the data, not from the code."
     if cause == "unknown":
         return "The logs cannot tell whether the code changed or the clock."
     if cause == "clock":
@@ -102,10 +142,17 @@ def _why(comparison: Comparison) -> str:
         if is_memory_bound(comparison):
             return f"The clock {move}. But memory bounds this work, so the code may be the cause."
         return f"It was the clock, which {move}."
-    cycles = _times(comparison.gigacycles, "cycles", "fewer")
-    if any(note.code in ("different_gpus", "different_gpu_count") for note in comparison.warnings):
-        return f"The job took {cycles}, on different GPUs."
-    return f"It was the code or its input, not the clock: the job took {cycles}."
+    is_moved = has_warning(comparison, "different_gpus", "different_gpu_count")
+    if comparison.split_s.clock is None:
+        return (
+            "Other kernels ran, on different GPUs." if is_moved else "It was the code or its input: other kernels ran."
+        )
+    took = (
+        f"{'job' if comparison.basis == 'run_time' else 'work'} took {_times(comparison.gigacycles, 'cycles', 'fewer')}"
+    )
+    return (
+        f"The {took}, on different GPUs." if is_moved else f"It was the code or its input, not the clock: the {took}."
+    )
 
 
 def _times(change: Change, noun: str, less: str) -> str:
@@ -121,7 +168,7 @@ def _times(change: Change, noun: str, less: str) -> str:
 def _clauses(comparison: Comparison, least_s: float) -> list[str]:
     """Each part that stands out of the noise, the largest first."""
     is_noise = {"clock": comparison.clock_mhz.within_noise, "work_per_cycle": comparison.gigacycles.within_noise}
-    called = _CALLED | ({"unknown": ("longer kernels", "shorter kernels")} if _lacks_only_clock(comparison) else {})
+    called = _CALLED | (_WITHOUT_CLOCK if _lacks_only_clock(comparison) else {})
     return [
         f"{called[part][seconds < 0]} {'added' if seconds > 0 else 'saved'} {duration(abs(seconds))}"
         for part, seconds in sorted(known_parts(comparison.split_s).items(), key=lambda item: -abs(item[1]))

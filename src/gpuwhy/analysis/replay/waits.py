@@ -10,7 +10,7 @@ from gpuwhy.analysis.replay.steps import StepEdges
 from gpuwhy.model.trace import matching
 
 _WHOLE_DEVICE = r"(Device|Ctx|Thread)Synchronize"
-_WORKERS_BATCH = r"^enumerate\(DataLoader\)#_MultiProcessingDataLoaderIter"
+WORKERS_BATCH = r"^enumerate\(DataLoader\)#_MultiProcessingDataLoaderIter"
 
 
 def waits_for_work(work: pl.DataFrame, calls: pl.DataFrame, steps: StepEdges | None) -> pl.DataFrame:
@@ -88,7 +88,7 @@ def waits_for_batches(events: pl.DataFrame, steps: StepEdges | None) -> pl.DataF
     They do if each step waits. The first wait follows the last, as when the steps go round again.
     """
     waits = events.filter(pl.col("end_ns") - pl.col("start_ns") > th.LOADER_WAIT_NS)
-    waits = waits.filter(matching(waits, _WORKERS_BATCH)).select("start_ns", "end_ns").sort("end_ns")
+    waits = waits.filter(matching(waits, WORKERS_BATCH)).select("start_ns", "end_ns").sort("end_ns")
     edges_ns = steps.edges_ns if steps else np.zeros(2, np.int64)
     waits = waits.filter(pl.col("start_ns") >= edges_ns[0], pl.col("end_ns") <= edges_ns[-1])
     ends_ns, length_ns = waits["end_ns"].to_numpy(), edges_ns[-1] - edges_ns[0]

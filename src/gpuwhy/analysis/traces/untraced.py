@@ -23,6 +23,7 @@ class Untraced:
     last_ns: int
     traced_ns: int  # how long the same work took in the trace
     steps: Steps | None
+    in_steps: pl.DataFrame  # the work of the whole steps, as traced; all of it if there are none
     run: Replay | None  # None where the trace lacks launches or its graphs' kernels, so that it cannot be replayed
 
     @property
@@ -42,19 +43,19 @@ class Untraced:
 
 def untraced(gpu: TracedGpu) -> Untraced:
     program, span_ns = program_of(gpu), gpu.last_ns - gpu.first_ns
-    traced_ns = _traced_step_ns(program)
+    traced_ns, work = _traced_step_ns(program), _in_steps(program)
     if not (launched := gpu.events["launch_start_ns"].count()) or len(gpu.empty_graphs_ns):
-        return Untraced(gpu, gpu.first_ns, gpu.last_ns, span_ns, _steps(program, traced_ns, None), None)
+        return Untraced(gpu, gpu.first_ns, gpu.last_ns, span_ns, _steps(program, traced_ns, None), work, None)
     run = replay(program)
     steps = _steps(program, traced_ns, run.step_ns)
-    in_steps = program.work["launch_start_ns"][run.rows].count() / launched
+    in_steps = work["launch_start_ns"].count() / launched
     # Steps that were only inferred may leave out the very stall that matters, so then all of the trace is judged.
     if steps and steps.basis == "profiler_step" and in_steps >= th.STEPS_HOLD_TRACE_SHARE:
         first_ns, last_ns = round(run.done_ns[0]), round(run.done_ns[-1])
-        return Untraced(_as_replayed(gpu, run), first_ns, last_ns, int(traced_ns.sum()), steps, run)
+        return Untraced(_as_replayed(gpu, run), first_ns, last_ns, int(traced_ns.sum()), steps, work, run)
     run = replay(program, steady=False) if steps else run
     moved = _as_replayed(gpu, run)
-    return Untraced(moved, moved.first_ns, moved.last_ns, span_ns, steps, run)
+    return Untraced(moved, moved.first_ns, moved.last_ns, span_ns, steps, work, run)
 
 
 def _as_replayed(gpu: TracedGpu, run: Replay) -> TracedGpu:
@@ -66,6 +67,13 @@ def _as_replayed(gpu: TracedGpu, run: Replay) -> TracedGpu:
     host_events = gpu.host_events.filter(is_long | pl.col("blocks_host"))
     host_events = run.moved(host_events.filter(~(pl.col("blocks_host") & waited_for_nothing)))
     return replace(gpu, events=run.events(), host_events=host_events, start_unix_ns=None)
+
+
+def _in_steps(program: Program) -> pl.DataFrame:
+    if not program.steps:
+        return program.work
+    first, end = np.searchsorted(program.work["handed_ns"].to_numpy(), program.steps.edges_ns[[0, -1]], side="right")
+    return program.work[int(first) : int(end)]
 
 
 def _traced_step_ns(program: Program) -> Floats:

@@ -5,6 +5,7 @@ import typer
 from gpuwhy.cli import options
 from gpuwhy.cli.output import terminal_progress
 from gpuwhy.cli.report import Report
+from gpuwhy.model.errors import GpuwhyError
 
 
 def command(
@@ -12,6 +13,10 @@ def command(
         str, typer.Argument(metavar="BEFORE", help="The earlier run: a log, recording, trace or folder.")
     ],
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The later run, in any format.")],
+    throughput: Annotated[
+        str | None,
+        typer.Option(metavar="BEFORE,AFTER", help="Each run's measured speed, such as samples or tokens a second."),
+    ] = None,
     device: options.Device = None,
     as_json: options.Json = False,
     html: options.Html = None,
@@ -28,13 +33,14 @@ def command(
     date_order: options.DateOrder = None,
     gpu_count: options.GpuCount = None,
 ) -> None:
-    """Say how a run changed, and whether it was the code, the clock or idle time.
+    """Say how much faster or slower a run became, and whether it was the code, the clock or idle time.
 
-    Both runs should do the same job from start to end. --fail-under and --fail-on judge AFTER.
+    Give two traces, two recordings with a mark in each step, or two whole runs of one job. --fail-under and --fail-on
+    judge AFTER.
 
     Example: `gpuwhy compare main.gpuwhy branch.gpuwhy --fail-if-slower 5 --markdown`
     """
-    from gpuwhy.api.compare import compare
+    from gpuwhy.api.compare import THROUGHPUT_TAKES, compare
 
     report = Report(
         inputs=(before, after, device),
@@ -47,8 +53,18 @@ def command(
         fail_if_slower=fail_if_slower,
     )
     reading = options.reading_keywords(columns, interval, column_map, date_order, gpu_count)
+    try:
+        old, new = map(float, throughput.split(",")) if throughput is not None else (0.0, 0.0)
+    except ValueError:
+        raise GpuwhyError(THROUGHPUT_TAKES) from None
     with terminal_progress():
         comparison = compare(
-            before, after, device=device, price_per_gpu_hour=price_per_gpu_hour, price_per_kwh=price_per_kwh, **reading
+            before,
+            after,
+            throughput=None if throughput is None else (old, new),
+            device=device,
+            price_per_gpu_hour=price_per_gpu_hour,
+            price_per_kwh=price_per_kwh,
+            **reading,
         )
     report.deliver(comparison)

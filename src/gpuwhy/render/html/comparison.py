@@ -12,7 +12,7 @@ from gpuwhy.render.html.charts import Line, Role, Timeline, Track, View
 from gpuwhy.render.html.page import Page
 from gpuwhy.render.wording import comparison as rows
 
-_HEADLINE_FIGURES = ("run time", "clock at work", "cycles", "score", "energy", "cost")
+_HEADLINE_FIGURES = ("step", "unit of work", "run time", "clock at work", "cycles", "score", "energy", "cost")
 _MOST_PHASES = 500
 _TRACKS = (
     ("Activity", "%", ""),
@@ -27,17 +27,23 @@ def render(comparison: Comparison) -> Page:
     sides, figures = sides_of(comparison), list(rows.figure_rows(comparison))
     shown = {name: _shown_gpu(side) for name, side in sides.items()}
     steps = timelines.steps_for(len(shown))
+    is_whole = all(side.is_whole_job for side in sides.values())
     longest_s = max(side.budget_s.total() for side in sides.values())
-    time = comparison.run_time_s
+    time = (comparison.of_a_step or comparison).run_time_s
+    subtitle = f"{duration(time.before or 0)} → {duration(time.after or 0)}: {rows.time_change(comparison)}"
     context = {
         "comparison": comparison,
         "hardware": {name: rows.hardware_of(side) for name, side in sides.items()},
-        "subtitle": f"{duration(time.before or 0)} → {duration(time.after or 0)}: {rows.time_change(comparison)}",
+        "subtitle": ", ".join(filter(None, (subtitle, rows.basis_of(comparison)))) if comparison.basis else "",
         "stats": [_stat(row) for row in figures if row.label in _HEADLINE_FIGURES],
-        "steps": list(_steps(comparison)),
+        "split_title": rows.split_title(comparison),
+        "steps": list(_steps(comparison)) if comparison.basis else [],
+        "changed": rows.changed_tables(comparison),
         "figures": figures,
         "budget": list(rows.budget_rows(comparison)),
-        "stacks": {name: _stack(side, longest_s) for name, side in sides.items()},
+        "stacks": {
+            name: _stack(side, longest_s if is_whole else side.budget_s.total()) for name, side in sides.items()
+        },
         "shown": shown,
         "timeline": _timeline(shown, steps),
         "reduction": timelines.reduction_note(list(shown.values()), steps),
@@ -59,7 +65,8 @@ def _stat(row: rows.Row) -> tuple[str, str, str]:
 
 def _steps(comparison: Comparison) -> Iterator[tuple[str, str, str, str, float, float]]:
     """A waterfall from one run time to the other: label, detail, amount, tone, and its bar's width and start."""
-    before_s, after_s = comparison.run_time_s.before or 0, comparison.run_time_s.after or 0
+    time = (comparison.of_a_step or comparison).run_time_s
+    before_s, after_s = time.before or 0, time.after or 0
     steps, level_s = [("Before", "", duration(before_s), "wall", 0.0, before_s)], before_s
     for part in rows.split_parts(comparison):
         label = part.label.capitalize()

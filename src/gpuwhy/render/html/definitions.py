@@ -41,7 +41,8 @@ _MONEY = (
 )
 
 OF_COMPARISON: Definitions = [
-    ("Run time", "From a log's start to its end. Both runs are taken to do the same job."),
+    ("Step", "The mean time between marks, or of a trace's steps without the profiler's cost."),
+    ("Run time", "From a log's start to its end. It is compared only if both inputs hold a whole job."),
     ("Idle", "Time in which no kernel ran, or one only spun, for the mean working GPU or for a straggler."),
     ("Clock at work", "The SM clock, weighted by activity. Its part is what the same cycles take at the other clock."),
     (

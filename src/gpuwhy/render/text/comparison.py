@@ -6,11 +6,12 @@ from rich.console import RenderableType
 
 from gpuwhy.analysis.comparison.result import Comparison, sides_of
 from gpuwhy.render.text.findings import write_notes
-from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.layout.page import Page, shortened
 from gpuwhy.render.text.layout.plot import bar
 from gpuwhy.render.wording import comparison as rows
 
 _BAR_WIDTH = 12
+_MOST_CHANGES = 6
 
 
 def render(comparison: Comparison, width: int) -> RenderableType:
@@ -22,6 +23,11 @@ def render(comparison: Comparison, width: int) -> RenderableType:
     for warning in comparison.warnings:
         page.paragraph(warning.message, lead="Warning: ", lead_style="bold yellow")
     _write_split(page, comparison)
+    for title, table in rows.changed_tables(comparison).items():
+        cells = [max(8, *(len(row[column]) for row in table)) for column in range(1, 4)]
+        room = max(width - sum(cells) - 8, len(title))
+        shown = [row._replace(label=shortened(row.label, room)) for row in table[:_MOST_CHANGES]]
+        _write_table(page, title, shown, [max(len(title), *(len(row.label) for row in shown)), *cells])
     figures, budget = list(rows.figure_rows(comparison)), list(rows.budget_rows(comparison))
     widths = [max(8, *(len(row[column]) for row in (*figures, *budget))) for column in range(4)]
     several = max(comparison.before.gpu_count, comparison.after.gpu_count) > 1
@@ -33,10 +39,12 @@ def render(comparison: Comparison, width: int) -> RenderableType:
 
 def _write_split(page: Page, comparison: Comparison) -> None:
     parts = rows.split_parts(comparison)
-    largest_s = max(comparison.run_time_s.noise or 0, *(abs(part.seconds) for part in parts))
-    if not largest_s:
+    noise_s = (comparison.of_a_step or comparison).run_time_s.noise or 0
+    if not parts or not (largest_s := max(noise_s, *(abs(part.seconds) for part in parts))):
         return
-    page.heading("Change in run time", rows.time_change(comparison))
+    page.heading(
+        rows.split_title(comparison), ", ".join(filter(None, (rows.time_change(comparison), rows.basis_of(comparison))))
+    )
     for part in parts:
         page.line(
             f"  {part.label:<15}{rows.signed(part.seconds):>10} ",

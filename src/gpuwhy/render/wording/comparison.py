@@ -1,10 +1,11 @@
 """A comparison's tables as words, the same in text, Markdown and HTML."""
 
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from gpuwhy.analysis.comparison.result import Change, Comparison, Side, sides_of
-from gpuwhy.model.words import duration, energy, figure, listed, money, percent
+from gpuwhy.model.words import duration, duration_ms, energy, figure, listed, money, percent
 from gpuwhy.render.wording.sources import file_names
 
 
@@ -34,19 +35,22 @@ def megahertz(clock_mhz: float) -> str:
 def figure_rows(comparison: Comparison) -> Iterator[Row]:
     scores, before, after = comparison.scores, comparison.before, comparison.after
     span, time = comparison.active_span_s, comparison.run_time_s
+    is_whole = before.is_whole_job and after.is_whole_job  # otherwise totals say only how long each logger ran
     has_idle_edges = span.change is not None and (span.before, span.after) != (time.before, time.after)
+    step = comparison.of_a_step
     rows = (
-        row("run time", time, duration),
-        row("first to last work", span, duration) if has_idle_edges else None,
+        row(timed_called(comparison), step.run_time_s, duration) if step else None,
+        row("run time", time, duration) if is_whole else None,
+        row("first to last work", span, duration) if is_whole and has_idle_edges else None,
         row("clock at work", comparison.clock_mhz, megahertz),
-        row("cycles", comparison.gigacycles, lambda count: f"{figure(count)} G"),
+        row("cycles", comparison.gigacycles, lambda count: f"{figure(count)} G") if is_whole else None,
         row("score", scores["score"], "{:.2f}".format, "{:.2f}".format),
         row("mean activity", scores["mean_pct"], lambda pct: percent(pct / 100), _points),
         row("effective", scores["effective_pct"], lambda pct: f"{round(pct)}%", _points),
-        row("time above 80%", scores["frac_above"], percent, lambda share: _points(100 * share)),
-        row("energy", comparison.energy_j, energy),
+        row("time above 80%", scores["frac_above"], percent, _points_of_share),
+        row("energy", comparison.energy_j, energy) if is_whole else None,
         row("power", comparison.power_w, lambda power_w: f"{figure(power_w)} W"),
-        row("cost", comparison.cost, money) if comparison.cost else None,
+        row("cost", comparison.cost, money) if comparison.cost and is_whole else None,
     )
     yield from filter(None, rows)
     yield Row("bottleneck", before.bottleneck, after.bottleneck)
@@ -74,6 +78,13 @@ def row(
 
 def budget_rows(comparison: Comparison) -> Iterator[Row]:
     old, new = comparison.before.budget_s.parts(), comparison.after.budget_s.parts()
+    if not (comparison.before.is_whole_job and comparison.after.is_whole_job):
+        for part in old:
+            before, after = old[part] / sum(old.values()), new[part] / sum(new.values())
+            change = Change(before, after, after - before, None, None, None)
+            if max(before, after) > 1e-6 and (found := row(part, change, percent, _points_of_share)):
+                yield found
+        return
     least_s = 1e-6 * comparison.before.budget_s.total()
     for part in old:
         if max(old[part], new[part]) > least_s:
@@ -83,7 +94,51 @@ def budget_rows(comparison: Comparison) -> Iterator[Row]:
             )
 
 
+def timed_called(comparison: Comparison) -> str:
+    return {"throughput": "unit of work", "marks": "step", "trace": "step"}.get(comparison.basis or "", "run time")
+
+
+def split_title(comparison: Comparison) -> str:
+    return f"Change in {'a ' * bool(comparison.of_a_step)}{timed_called(comparison)}"
+
+
+def basis_of(comparison: Comparison) -> str:
+    return {
+        "throughput": "by the throughput given",
+        "marks": "between marks",
+        "trace": "without the profiler's cost",
+    }.get(comparison.basis or "", "")
+
+
+def operator_rows(comparison: Comparison) -> list[Row]:
+    return [
+        Row(each.name, duration_ms(each.before_ms), duration_ms(each.after_ms), signed(each.change_ms, duration_ms))
+        for each in comparison.operators
+    ]
+
+
+def line_rows(comparison: Comparison) -> list[Row]:
+    return [
+        Row(
+            f"{PurePath(each.file).name}:{each.line} {each.source or each.function}",
+            *("-" if share is None else percent(share) for share in (each.before, each.after)),
+            signed(each.change, _points_of_share),
+        )
+        for each in comparison.lines
+    ]
+
+
+def changed_tables(comparison: Comparison) -> dict[str, list[Row]]:
+    """By title, those that have rows."""
+    tables = {"GPU idle, by line": line_rows(comparison), "GPU time a step": operator_rows(comparison)}
+    return {title: table for title, table in tables.items() if table}
+
+
 def split_parts(comparison: Comparison) -> list[Part]:
+    """Of a step where that is compared. None if speed cannot be told."""
+    if not comparison.basis:
+        return []
+    comparison = comparison.of_a_step or comparison
     split, clock, cycles = comparison.split_s, comparison.clock_mhz, comparison.gigacycles
     parts = []
     if split.idle is not None:
@@ -94,7 +149,11 @@ def split_parts(comparison: Comparison) -> list[Part]:
         work = f"{gain:+.1%} work in a cycle{_doubt(cycles)}" if gain else "the same"
         parts.append(Part("clock", "clock", split.clock, clocks if clock.change else "the same"))
         parts.append(Part("work", "work per cycle", split.work_per_cycle, work))
-    if split.unknown or not parts:
+    elif split.work_per_cycle is not None:
+        parts.append(Part("work", "changed kernels", split.work_per_cycle, "new, gone, or of another size"))
+    if split.unknown and comparison.basis == "trace" and split.clock is None:
+        parts.append(Part("unknown", "same kernels", split.unknown, "by the clock or the data"))
+    elif split.unknown or not parts:
         what = "clock or code; the logs cannot tell" if split.clock is None else "time without samples"
         parts.append(Part("unknown", "unknown", split.unknown, what))
     return parts
@@ -114,8 +173,12 @@ def hardware_of(side: Side) -> str:
 
 
 def time_change(comparison: Comparison) -> str:
-    time = comparison.run_time_s
+    time = (comparison.of_a_step or comparison).run_time_s
     return signed(time.change or 0) + (f", give or take {duration(time.noise)}" if time.noise else "")
+
+
+def _points_of_share(share: float) -> str:
+    return _points(100 * share)
 
 
 def _points(step_pct: float) -> str:
