@@ -95,7 +95,7 @@ def test_the_verdict_follows_the_work_where_the_logger_ran_on(before, after, wor
 
 def test_a_run_without_work_is_not_called_shorter_kernels():
     comparison = compare(BASE, [idle(100)])
-    assert comparison.verdict == "The runs cannot be compared: the after log shows no work on the GPU."
+    assert comparison.verdict == "The runs cannot be compared: the later log shows no work on the GPU."
     assert codes(comparison.warnings) == ["no_work"]
 
 

@@ -135,7 +135,9 @@ def refuse_if_no_log(source: Source) -> None:
     if what := _NOT_LOGS.get(_kind(source)):
         raise source.refusal(f"it is {what}")
     if re.match(_OWN_REPORT, source.first_text):
-        raise source.refusal("it is a report that gpuwhy wrote, not a run. Give the logs or traces that it was made from.")
+        raise source.refusal(
+            "it is a report that gpuwhy wrote, not a run. Give the logs or traces that it was made from."
+        )
 
 
 def record_advice(about: str) -> str:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.comparison.result import Comparison, Side, sides_of
-from gpuwhy.analysis.notes import HIDDEN_CLOCK, hides_clock
 from gpuwhy.analysis.comparison.traced_work import StepWork, have_other_grids, work_ratio
 from gpuwhy.analysis.comparison.whole_jobs import has_failed, is_of_a_command, why_partial
+from gpuwhy.analysis.notes import HIDDEN_CLOCK, hides_clock
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import figure, listed
 
 _SAME_LIMIT_RATIO = 0.99  # formats round a limit differently
 _STEPS_TO_SEE_A_LOADER = 8  # with as many workers, one step in so many waits
 _SAID_OTHERWISE = ("assumed_interval", "profiler_cost")
+_CALLED = {"before": "earlier", "after": "later"}
 _CLOCK_WORTH_A_NOTE_PCT = 3.0  # heat and voltage always move it by a step or two
 
 
@@ -40,12 +41,14 @@ def warnings_on(comparison: Comparison) -> Iterator[Note]:
         whose = "Neither log has" if len(untimed) > 1 else f"The {untimed[0]} log has no"
         yield Note("assumed_interval", f"{whose} timestamps, so a sample a second is assumed. Give --interval.")
     if idle := side_without_work(comparison):
-        yield Note("no_work", f"The {idle.lower()} log shows no work. Did the job fail, or run on another GPU?")
+        yield Note(
+            "no_work", f"The {_CALLED[idle.lower()]} log shows no work. Did the job fail, or run on another GPU?"
+        )
     for name, side in sides_of(comparison).items():
         if has_failed(side.diagnosis):
             status = side.diagnosis.telemetry.exit_status or 0
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
-            yield Note("failed_run", f"The command of the {name.lower()} run {how}.")
+            yield Note("failed_run", f"The command of the {_CALLED[name.lower()]} run {how}.")
     if not comparison.basis and not idle:
         yield Note("fixed_windows" if _are_windows(comparison) else "unknown_speed", how_to_tell_speed(comparison))
 
@@ -85,14 +88,14 @@ def how_to_tell_speed(comparison: Comparison) -> str:
 
 def why_no_speed(comparison: Comparison) -> str:
     if idle := side_without_work(comparison):
-        return f"the {idle.lower()} log shows no work on the GPU"
+        return f"the {_CALLED[idle.lower()]} log shows no work on the GPU"
     sides = sides_of(comparison)
     if all(map(_has_a_trace, sides.values())):
         return "the traces have no steps that can be shown to be the same unit of work"
     whys = {name.lower(): why for name, side in sides.items() if (why := why_partial(side.diagnosis))}
     if len(whys) > len(set(whys.values())):
         return f"each run {whys['before']}"
-    return ", and ".join(f"the {name} run {why}" for name, why in whys.items())
+    return ", and ".join(f"the {_CALLED[name]} run {why}" for name, why in whys.items())
 
 
 def has_warning(comparison: Comparison, *codes: str) -> bool:
@@ -173,7 +176,7 @@ def _clock_notes(comparison: Comparison) -> Iterator[Note]:
     if is_memory_bound(comparison):
         yield Note(
             "clock_is_a_bound",
-            "Work that memory bounds gains little from the SM clock, so the clock's part is an upper bound, and the "
+            "Memory-bound work gains little from the SM clock, so the clock's part is an upper bound, and the "
             "rest shows in work per cycle.",
         )
     slower = comparison.after if (comparison.clock_mhz.change or 0) < 0 else comparison.before

@@ -140,7 +140,7 @@ def _why(comparison: Comparison) -> str:
         move = f"{'fell' if is_slower else 'rose'} from {figure(clock.before or 0)} to {figure(clock.after or 0)} MHz"
         move += _held_by(comparison.after) if is_slower else ""
         if is_memory_bound(comparison):
-            return f"The clock {move}. But memory bounds this work, so the code may be the cause."
+            return f"The clock {move}. But this work is memory-bound, so the code may be the cause."
         return f"It was the clock, which {move}."
     is_moved = has_warning(comparison, "different_gpus", "different_gpu_count")
     if comparison.split_s.clock is None:

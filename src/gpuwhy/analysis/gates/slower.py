@@ -57,7 +57,8 @@ def _by_the_times(gate: str, comparison: Comparison, most_pct: float) -> Outcome
         return Outcome(gate, "failed", f"The time from the first work to the last went {_moved(work)}.")
     for what, change in (("run time", time), *([] if is_exact else [("time from the first work to the last", work)])):
         if _is_open(change, most_pct):
-            coarse = f"The {what} went {_moved(change)}, but the samples fix it only to within {figure(_noise_pct(change))}%."
+            within = f"{figure(_noise_pct(change))}%"
+            coarse = f"The {what} went {_moved(change)}, but the samples fix it only to within {within}."
             return Outcome(gate, "unjudged", f"{coarse} Sample faster, run longer, or allow more.")
     return Outcome(gate, "passed", f"The run time went {_moved(time)}.")
 

@@ -7,6 +7,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
 from gpuwhy.analysis.gpu_groups import Group, has_gaps, mean_of
 from gpuwhy.analysis.rule import RuleInput
+from gpuwhy.analysis.traces.activity import host_work_called
 from gpuwhy.model.words import duration, percent
 
 
@@ -30,14 +31,14 @@ GAP_CAUSES = {
     "host_waiting": GapCause(
         "host_waiting",
         "starved of work by the host",
-        "The GPU waited while the host did something else",
+        "The GPU waited while the host (the CPU) did something else",
         "Take that work out of the step, do it less often, or move it to another process. If it is start-up, profile "
-        "later steps. with_stack=True or record_function names unrecorded code.",
+        "later steps. Profile with_stack=True to see which code it is.",
     ),
     "synchronization": GapCause(
         "synchronization",
         "starved of work by synchronization",
-        "The host synchronized, which emptied the GPU's queue",
+        "The host synchronized (waited for a result), so the GPU ran out of queued work",
         "Take .item(), .cpu(), prints of tensors and synchronize() out of the step; "
         'torch.cuda.set_sync_debug_mode("warn") finds them.',
     ),
@@ -131,5 +132,5 @@ def _detail(group: Group, cause: str) -> str:
     name, total_s = _host_activity(group)
     if cause != "host_waiting" or not total_s:
         return ""
-    where = f" For {group.time(total_s)} of that, the host was in {name or 'code that the profiler did not record'}."
+    where = f" For {group.time(total_s)} of that, the host was in {host_work_called(name)}."
     return where + " That is typical of CUDA's start-up, or of freeing the allocator's cache." * (name in _ALLOCATING)

@@ -29,6 +29,12 @@ class HostActivity:
     total_ms: float
 
 
+def host_work_called(name: str | None) -> str:
+    if name is None:
+        return "code that the profiler did not record"
+    return "the DataLoader" if name.startswith("enumerate(DataLoader)") else name
+
+
 @dataclass(frozen=True)
 class Copies:
     count: int

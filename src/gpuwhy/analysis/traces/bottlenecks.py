@@ -15,7 +15,10 @@ _LOSSES: dict[str, tuple[Bottleneck, str]] = {
     "starved": ("starved", "nothing ran for {} of the trace"),
     "waiting": ("waiting", "communication ran with no compute beside it for {} of the trace"),
     "transfer": ("transfer_bound", "transfers ran with no kernel beside them for {} of the trace"),
-    "underfilled": ("underfilled", "grids smaller than the GPU left {} of its SM time empty"),
+    "underfilled": (
+        "underfilled",
+        "kernels too small to fill the GPU left its SMs (groups of cores) empty for {} of the time",
+    ),
 }
 
 
@@ -35,16 +38,18 @@ def verdict_of(gpu: TracedGpu, budget_s: Budget, gaps_ms: Gaps, device: Device |
         return Verdict(bottleneck, confidence, reason.format(percent(share)))
     confidence = "low" if is_glimpse else "medium"  # a roofline says what would bind a good kernel
     if bounds["compute"] >= th.DOMINANT_SHARE:
-        reason = f"{percent(bounds['compute'])} of kernel time is in matmuls and the like that arithmetic limits"
+        reason = f"{percent(bounds['compute'])} of kernel time is in compute-bound matmuls, convolutions or attention"
         return Verdict("compute_bound", confidence, reason)
     if bounds["memory"] >= th.DOMINANT_SHARE:
-        reason = f"{percent(bounds['memory'])} of kernel time is in kernels that do little arithmetic on each byte"
+        reason = (
+            f"{percent(bounds['memory'])} of kernel time is in memory-bound kernels, which do little math on each byte"
+        )
         return Verdict("bandwidth_bound", confidence, reason)
     return Verdict("busy", confidence, _mixture(bounds))
 
 
 def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:
-    """Shares of kernel time: `compute`, `memory`, `unshaped` (products without shapes) and `unclear`."""
+    """Shares of kernel time: `compute`, `memory`, `unshaped` (matmuls without shapes) and `unclear`."""
     low, high = th.RIDGE_RANGE_FLOPS_BYTE
     ridges = {
         name: peak * 1e3 / device.dram_gb_s for name in PRECISIONS if device and (peak := device.peak_tflops(name))
@@ -66,8 +71,8 @@ def bound_shares(gpu: TracedGpu, device: Device | None) -> dict[str, float]:
 
 def _mixture(bounds: dict[str, float]) -> str:
     called = {
-        "compute": "bound by arithmetic",
-        "memory": "bound by memory",
+        "compute": "compute-bound",
+        "memory": "memory-bound",
         "unshaped": "matmuls, convolutions or attention without recorded shapes",
         "unclear": "in kernels whose limit the trace does not show",
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
-from gpuwhy.analysis.traces.activity import KernelActivity, TopKernel
+from gpuwhy.analysis.traces.activity import KernelActivity, TopKernel, host_work_called
 from gpuwhy.model.words import counted, duration_ms, figure, percent
 from gpuwhy.render.text.layout.page import Page
 
@@ -13,14 +13,18 @@ _MOST_OPERATORS = 4
 _MOST_HOST_ACTIVITIES = 3
 _SIZES = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
 _GAP_CAUSES = {
-    "launch_bound": "launch-bound",
-    "host_waiting": "host waiting",
-    "synchronization": "synchronization",
+    "launch_bound": "waiting for launches",
+    "host_waiting": "waiting for other host work",
+    "synchronization": "after synchronizing",
     "between_kernels": "between queued kernels",
-    "held_back": "held back",
+    "held_back": "launched but not started",
     "unknown": "of unknown cause",
 }
-_STEPS_FOUND = {"profiler_step": "", "optimizer_step": ", by the optimizer's steps", "repetition": ", by what repeats"}
+_STEPS_FOUND = {
+    "profiler_step": "",
+    "optimizer_step": ", found by optimizer.step()",
+    "repetition": ", found by repeats",
+}
 
 Labelled = Sequence[tuple[str, KernelActivity]]
 
@@ -46,6 +50,10 @@ def _size(size_bytes: float) -> str:
     return f"{figure(size_bytes / unit_bytes)} {unit}"
 
 
+def _alone(exposed_ms: float, total_ms: float) -> str:
+    return f"{percent(min(exposed_ms / (total_ms or 1), 1))} blocking compute"
+
+
 def _slowest_first(gpus: Labelled) -> Labelled:
     return sorted(gpus, key=lambda gpu: not gpu[1].slowest)
 
@@ -53,7 +61,7 @@ def _slowest_first(gpus: Labelled) -> Labelled:
 def _write_gpus(page: Page, gpus: Labelled) -> None:
     shown = gpus if len(gpus) <= _MOST_GPUS else _slowest_first(gpus)[:_MOST_GPUS]
     label_width = max(len(label) for label, _ in shown) + 1
-    titles = f"{'busy':>7}{'compute':>10}{'comms':>10}{'exposed':>10}"
+    titles = f"{'busy':>7}{'compute':>10}{'comms':>10}{'blocking':>10}"
     page.line((f"{'GPUs':<{label_width + 4}}", "bold"), (f"{'rank':>5}{'kernels':>9}{titles}", "dim"))
     for label, activity in shown:
         talk = activity.communication
@@ -80,19 +88,17 @@ def _write_losses(page: Page, activity: KernelActivity) -> None:
     gaps = sorted(vars(activity.gaps_ms).items(), key=lambda item: -item[1])
     write("gaps", [f"{duration_ms(total_ms)} {_GAP_CAUSES[cause]}" for cause, total_ms in gaps if total_ms])
     hosts = activity.host_activities[:_MOST_HOST_ACTIVITIES]
-    write("host", [f"{duration_ms(found.total_ms)} in {_cut(found.name or 'unrecorded code', 60)}" for found in hosts])
+    write("host", [f"{duration_ms(found.total_ms)} in {_cut(host_work_called(found.name), 60)}" for found in hosts])
     for at, (direction, copies) in enumerate(activity.copies.items()):
         size = "" if copies.bytes is None else f"{_size(copies.bytes)} in "
         text = f"{copies.count:,} {direction.replace('_', ' ')}: {size}{duration_ms(copies.total_ms)}"
         write(
             "" if at else "copies",
-            [text if direction == "on_device" else f"{text}, {duration_ms(copies.exposed_ms)} exposed"],
+            [text if direction == "on_device" else f"{text}, {_alone(copies.exposed_ms, copies.total_ms)}"],
         )
     if talk := activity.communication:
-        write(
-            "comms",
-            [f"{counted(talk.count, 'kernel')}: {duration_ms(talk.total_ms)}, {duration_ms(talk.exposed_ms)} exposed"],
-        )
+        alone = _alone(talk.exposed_ms, talk.total_ms)
+        write("comms", [f"{counted(talk.count, 'kernel')}: {duration_ms(talk.total_ms)}, {alone}"])
 
 
 def _write_operators(page: Page, activity: KernelActivity) -> None:
