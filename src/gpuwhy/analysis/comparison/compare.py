@@ -39,7 +39,7 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis, throughput: tuple[flo
 
 def _by_steps(runs: Comparison, basis: Basis, before: Step, after: Step, is_one_log: bool) -> Comparison:
     is_same = is_one_log and before.measures.run_time_s == after.measures.run_time_s
-    step = _side_by_side(*(replace(one.measures, missing_s=0.0) for one in (before, after)), is_same)
+    step = _side_by_side(replace(before.measures, missing_s=0.0), replace(after.measures, missing_s=0.0), is_same)
     time, parts, operators = step.run_time_s, step.split_s, tuple[OperatorChange, ...]()
     if before.work and after.work:
         operators = operator_changes(before.work, after.work)

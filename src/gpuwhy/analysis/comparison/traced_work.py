@@ -45,7 +45,7 @@ class StepWork:
 
     def launches(self) -> tuple[float, float]:
         """All of them, and the matmuls and their like, which fusing leaves alone."""
-        return len(self.events) / self.count, self.events["op"].is_in(MULTIPLYING_OPS).sum() / self.count
+        return len(self.events) / self.count, len(self.events.filter(pl.col("op").is_in(MULTIPLYING_OPS))) / self.count
 
     def with_weights(self) -> pl.Series:
         """The FLOPs of each layer. Attention is left out, since each of its kernels counts them in its own way."""
@@ -75,11 +75,11 @@ def work_ratio(before: StepWork, after: StepWork) -> float | None:
     if old.is_empty() or new.is_empty():
         return None
     count_ratio = len(new) / after.count / (len(old) / before.count)
-    ratio = new.sum() / after.count / (old.sum() / before.count)
+    ratio = float(new.sum()) / after.count / (float(old.sum()) / before.count)
     if _is_near(1, ratio, _SAME_SIZE_RATIO):
         return 1.0
     is_recomputed = _is_near(ratio, count_ratio, _SAME_SIZE_RATIO) and _is_near(1, ratio, _REPEATED_RATIO)
-    return 1.0 if is_recomputed else float(ratio)
+    return 1.0 if is_recomputed else ratio
 
 
 def have_other_grids(before: StepWork, after: StepWork) -> bool:
@@ -105,7 +105,7 @@ def in_same_kernels_s(before: StepWork, after: StepWork) -> float:
     )
     both = old.join(new, on=keys, nulls_equal=True)
     same = both.filter((pl.col("runs_right") / pl.col("runs")).is_between(1 / _SAME_WORK_RATIO, _SAME_WORK_RATIO))
-    return float(same["total_s_right"].sum() - same["total_s"].sum())
+    return float((same["total_s_right"] - same["total_s"]).sum())
 
 
 def operator_changes(before: StepWork, after: StepWork) -> tuple[OperatorChange, ...]:

@@ -121,7 +121,8 @@ def line_rows(comparison: Comparison) -> list[Row]:
     return [
         Row(
             f"{PurePath(each.file).name}:{each.line} {each.source or each.function}",
-            *("-" if share is None else percent(share) for share in (each.before, each.after)),
+            "-" if each.before is None else percent(each.before),
+            "-" if each.after is None else percent(each.after),
             signed(each.change, _points_of_share),
         )
         for each in comparison.lines
