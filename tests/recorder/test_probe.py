@@ -189,3 +189,12 @@ def test_pytorchs_profiler_records_operators_and_gives_way_to_the_jobs_own(run, 
     products = [event for event in json.loads(trace.read_text())["traceEvents"] if event["name"] == "aten::addmm"]
     assert products[0]["args"]["Input Dims"][1] == [4, 8]
     assert "could not be used" in run.report["notes"][-1]["message"]  # it has no kernels
+
+
+def test_two_runs_compare_whole_and_name_the_line_unless_one_failed(run, python):
+    before, after = (run(python, JOBS, job) for job in ("healthy", "stalling"))
+    comparison = gpuwhy.compare(before, after)
+    assert comparison.basis == "run_time"
+    assert (comparison.lines[0].source, comparison.lines[0].before) == (after.lines[0].source, None)
+    failed = run("sh", "-c", f'"{python}" "{JOBS}" stalling; exit 3', status=3)
+    assert gpuwhy.compare(after, failed).verdict.startswith("Speed cannot be told: the later run failed")
