@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.analysis.gates.diagnosis import judge_code, judge_score, known_codes
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.errors import GpuwhyError
 
@@ -29,12 +28,16 @@ class Gates:
         if self.fail_if_slower_pct is not None and not 0 <= self.fail_if_slower_pct < math.inf:
             raise GpuwhyError(f"--fail-if-slower takes a percentage from 0 up, not {self.fail_if_slower_pct:g}.")
         for code in self.fail_on:
+            from gpuwhy.analysis.gates.diagnosis import known_codes  # Polars would delay the command of `run`
+
             if code not in (codes := known_codes()):
                 guess = "".join(f" Did you mean {close}?" for close in get_close_matches(code, codes, n=1))
                 raise GpuwhyError(f"--fail-on has no code {code!r}.{guess} The codes are: {', '.join(codes)}.")
 
     def judge(self, result: "Diagnosis | Comparison") -> list[Outcome]:
         """Of a comparison, the score and the codes are those of the later run."""
+        from gpuwhy.analysis.gates.diagnosis import judge_code, judge_score
+
         diagnosis = result if isinstance(result, Diagnosis) else result.after.diagnosis
         outcomes = []
         if self.fail_if_slower_pct is not None and not isinstance(result, Diagnosis):

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 
 # All three grow with the job's age, since a long run needs no more samples than a short one.
 INTERVAL_S, LONGEST_INTERVAL_S, SAMPLES_PER_AGE = 0.01, 0.2, 10_000
-SEND_S, LONGEST_SEND_S, SENDS_PER_AGE = 0.2, 1.0, 50
+SEND_S, LONGEST_SEND_S, SENDS_PER_AGE = 0.2, 1.0, 10
 SURVEY_S, LONGEST_SURVEY_S, SURVEYS_PER_AGE = 0.2, 5.0, 5
 
 LATE_S = 0.015  # three of Python's switch intervals: a call held the GIL
+# A sample costs the job time only if it has to take the GIL from it. While most do, they are made rarer.
+CONTENDED_S, CONTENDED_SLOWING, CONTENTION_MEMORY = 0.003, 4.0, 0.95
 SUSPENDED_S, SUSPENDED_CPU_SHARE = 2.0, 0.01
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK", "SLURM_PROCID")
 
@@ -34,7 +36,7 @@ class Sampling:
         self._born_s = self._sampled_s = self._sent_s = monotonic()
         self._surveyed_s = float("-inf")
         self._cpu_s, self._collections = process_time(), _full_collections()
-        self._state = UNSURE
+        self._state, self._contention, self._cwd = UNSURE, 0.0, _folder()
         self._dice = os.getpid()  # its own, so that the job's random numbers stay as they are
         self._samples: list[tuple[float, float, int, bool, list[str | int]]] = []
         self._tracing = _tracing(folders)
@@ -67,6 +69,7 @@ class Sampling:
         stack = self._threads.stack()
         state = self._driver.state()
         weight_s, late_s = now_s - self._sampled_s, now_s - due_s
+        self._contention += (1 - CONTENTION_MEMORY) * ((late_s > CONTENDED_S) - self._contention)
         if (self._state, state) == (EMPTY, BUSY):
             self._threads.saw_work_arrive()
         collected = late_s > LATE_S and collections != self._collections
@@ -80,7 +83,8 @@ class Sampling:
     def _pause_s(self) -> float:
         """At random, so that the samples do not fall into step with the job."""
         self._dice = (self._dice * 6364136223846793005 + 1442695040888963407) % 2**64
-        return (0.25 + 1.5 * self._dice / 2**64) * self._paced(INTERVAL_S, LONGEST_INTERVAL_S, SAMPLES_PER_AGE)
+        shortest_s = INTERVAL_S * (1 + CONTENDED_SLOWING * self._contention**2)
+        return (0.25 + 1.5 * self._dice / 2**64) * self._paced(shortest_s, LONGEST_INTERVAL_S, SAMPLES_PER_AGE)
 
     def _paced(self, shortest_s: float, longest_s: float, per_age: int) -> float:
         return min(max(shortest_s, (self._sampled_s - self._born_s) / per_age), longest_s)
@@ -109,7 +113,7 @@ class Sampling:
                 ordinal=context.ordinal,
                 uuid=context.uuid,
                 visible=os.environ.get("CUDA_VISIBLE_DEVICES"),
-                cwd=_folder(),
+                cwd=self._cwd,
                 trace=self._tracing and (self._tracing.why_not, self._tracing.moments_s[:]),
             )
 

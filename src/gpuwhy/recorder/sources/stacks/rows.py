@@ -1,7 +1,7 @@
 """Turns the probe's samples into rows: each frame once, and each process's time by stack, a short stretch a row."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from gpuwhy.recorder.writer import Writer
 # A stretch is as short as a poll at first, and grows so that a week takes some 120,000 rows a process.
 STRETCH_S, LONGEST_STRETCH_S, STRETCHES_PER_AGE = 0.1, 5.0, 6000
 MOST_LIBRARY_FRAMES = MOST_FRAMES * 2 // 3  # the rest is kept for the user's
+_MACHINERY = ("<frozen importlib", "torch/_dynamo/convert_frame", "torch/_inductor/compile_fx")
 
 
 class Sender(NamedTuple):
@@ -36,10 +37,10 @@ class StackRows:
         self._ids: dict[tuple[int, str, int, str], int] = {}
         self._open: dict[Sender, _Stretch] = defaultdict(_Stretch)
 
-    def stack_id(self, places: Iterable[tuple[str, int, str]], describe: Callable[[Frame], Frame]) -> int:
+    def stack_id(self, places: list[tuple[str, int, str]], describe: Callable[[Frame], Frame]) -> int:
         """Of places from the outermost inwards. 0 is a stack that is unknown."""
         caller = 0
-        for file, line, function in places:
+        for file, line, function in _without_machinery(places):
             if (key := (caller, file, line, function)) not in self._ids:
                 if len(self._ids) >= MOST_LIBRARY_FRAMES and library_path(file) is not None:
                     continue
@@ -75,6 +76,17 @@ class StackRows:
         cells = {"samples": stretch.samples, "span_ms": _ms(stretch.span_s), "busy_ms": _ms(stretch.busy_s)}
         lists = {"stacks": " ".join(map(str, by_stack)), "empty_ms": empty_ms, "unsure_ms": unsure_ms}
         self._writer.add("stacks", {**sender._asdict(), **cells, **lists}, stretch.end_s)  # type: ignore[dict-item]
+
+
+def _without_machinery(places: list[tuple[str, int, str]]) -> list[tuple[str, int, str]]:
+    """Importing and compiling make thousands of stacks that all mean the same, and would use up the frames."""
+    end = len(places)
+    for at in reversed(range(end)):
+        if (path := library_path(places[at][0])) is None and places[at][0] != "<string>":
+            break
+        if path and path.startswith(_MACHINERY):
+            end = at + 1
+    return places[:end]
 
 
 def _length_s(time_s: float) -> float:
