@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from gpuwhy import __version__
@@ -66,7 +67,7 @@ class Sampler:
         gpus: list[dict[str, object]] = []
         for device in devices:
             try:
-                source = GpuSource(len(gpus), device, self._writer, profiling=settings.profiling)
+                source = GpuSource(len(gpus), device, self._writer, settings)
                 gpus.append(source.facts())
                 self._sources.append(source)
             except GpuLostError:
@@ -90,7 +91,8 @@ class Sampler:
         settings = self._settings
         needing_dcgm = {s.position: s.device for s in self._sources if settings.profiling and not s.has_gpm}
         dcgm = DcgmSource(needing_dcgm, self._writer)
-        works = {"status": self._status_loop, "host": self._host_loop, "dcgm": dcgm.run, "writer": self._flush_loop}
+        status_loop = partial(self._status_loop, dcgm)
+        works = {"status": status_loop, "host": self._host_loop, "dcgm": dcgm.run, "writer": self._flush_loop}
         if settings.probe_folder:
             works["probe"] = self._probe_loop
         threads = [threading.Thread(target=self._guarded, args=item, daemon=True) for item in works.items()]
@@ -131,15 +133,15 @@ class Sampler:
         for source in self._sources:
             source.poll_totals()
 
-    def _status_loop(self) -> None:
-        self._poll_status()
+    def _status_loop(self, dcgm: DcgmSource) -> None:
+        self._poll_status(dcgm)
         for _ in deadlines(max(SLOW_INTERVAL_S, self._settings.interval_s), self.stop):
             self._poll_totals()
-            self._poll_status()
+            self._poll_status(dcgm)
 
-    def _poll_status(self) -> None:
+    def _poll_status(self, dcgm: DcgmSource) -> None:
         for source in self._sources:
-            source.poll_status(self.job)
+            source.poll_status(self.job, needs_pcie=source.position not in dcgm.gives_pcie)
 
     def _host_loop(self) -> None:
         host = HostSource(self.job)

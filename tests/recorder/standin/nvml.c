@@ -3,6 +3,7 @@
  * The folder $STANDIN holds these files:
  *   script      lines of "GPU KEY FROM_S VALUE". A key that a GPU lacks is not supported.
  *   processes   lines of "GPU INSTANCE PID MIB UTIL", read at every call, so that a job can add itself.
+ *   slow_calls  a line "GPU NAME" for each call that takes a real driver over a millisecond, written here.
  *   work        lines of "GPU FROM_S TO_S" in Unix time, from cuda.c. They give the utilization of a GPU with a `window`.
  * Built with -DOLD_DRIVER, it lacks the functions that a driver of 2020 lacks.
  */
@@ -21,7 +22,7 @@ enum { MOST_GPUS = 8, MOST_STEPS = 8, MOST_INSTANCES = 7, MOST_PROCESSES = 32, B
 
 #define KEYS(X) X(model) X(util) X(mem_util) X(clock) X(max_clock) X(power) X(idle_power) X(limit) X(temp) X(used) \
   X(total) X(events) X(period) X(duty) X(gpm) X(sm) X(tensor) X(dram) X(mig) X(pcie) X(buffered_power) X(energy) \
-  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay) X(xid) X(window)
+  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay) X(xid) X(driver) X(gpm_refresh) X(margin) X(window)
 #define AS_ENUM(name) K_##name,
 #define AS_TEXT(name) #name,
 enum key { KEYS(AS_ENUM) KEY_COUNT };
@@ -47,10 +48,15 @@ static u64 now_us(void) {
 }
 static double now_s(void) { return (now_us() - start_us) / 1e6; }
 
-static FILE *open_in_folder(const char *name) {
+static FILE *open_in_folder(const char *name, const char *mode) {
   char path[4096];
   snprintf(path, sizeof path, "%s/%s", getenv("STANDIN"), name);
-  return fopen(path, "r");
+  return fopen(path, mode);
+}
+
+static void count_slow_call(Device *device, const char *name) {
+  FILE *file = open_in_folder("slow_calls", "a");
+  if (file) fprintf(file, "%d %s\n", device->gpu, name), fclose(file);
 }
 
 static double scripted(int gpu, enum key key, double at_s) {
@@ -63,7 +69,7 @@ static double scripted(int gpu, enum key key, double at_s) {
 /* The work in the last whole window, as a driver reports it. */
 static double worked_pct(int gpu, double at_s, double window_s) {
   double end_s = start_us / 1e6 + floor(at_s / window_s + 1e-6) * window_s, busy_s = 0, from_s, to_s;
-  FILE *file = open_in_folder("work");
+  FILE *file = open_in_folder("work", "r");
   for (int own; file && fscanf(file, "%d %lf %lf", &own, &from_s, &to_s) == 3;)
     if (own == gpu) busy_s += fmax(0, fmin(to_s, end_s) - fmax(from_s, end_s - window_s));
   if (file) fclose(file);
@@ -102,7 +108,7 @@ static void add_up(int gpu) {
 static u64 capped_ns(int gpu) { add_up(gpu); return (100 + totals[gpu].capped_s) * 1e9; }
 
 int nvmlInitWithFlags(uint flags) {
-  FILE *file = open_in_folder("script");
+  FILE *file = open_in_folder("script", "r");
   char name[32];
   int gpu;
   double from_s, value;
@@ -155,13 +161,17 @@ int nvmlDeviceGetPowerUsage(Device *device, uint *mw) { return answer(device, K_
 int nvmlDeviceGetEnforcedPowerLimit(Device *device, uint *mw) { return answer(device, K_limit, 1000, mw); }
 int nvmlDeviceGetPowerManagementDefaultLimit(Device *device, uint *mw) { return answer(device, K_limit, 1000, mw); }
 int nvmlDeviceGetTemperature(Device *device, uint sensor, uint *c) { return answer(device, K_temp, 1, c); }
-int nvmlDeviceGetTemperatureThreshold(Device *device, uint type, uint *c) { *c = 93; return health(device); }
+int nvmlDeviceGetTemperatureThreshold(Device *device, uint type, uint *c) {
+  *c = 93;
+  return isnan(value_now(device, K_margin)) ? health(device) : UNSUPPORTED;
+}
 int nvmlDeviceGetEncoderUtilization(Device *device, uint *pct, uint *us) { *pct = 0; return health(device); }
 int nvmlDeviceGetDecoderUtilization(Device *device, uint *pct, uint *us) { *pct = 0; return health(device); }
 int nvmlDeviceGetCurrPcieLinkGeneration(Device *device, uint *gen) { *gen = 3; return health(device); }
 int nvmlDeviceGetCurrPcieLinkWidth(Device *device, uint *lanes) { *lanes = 16; return health(device); }
 int nvmlDeviceGetTotalEccErrors(Device *device, uint type, uint counter, u64 *n) { *n = 0; return health(device); }
 int nvmlDeviceGetPcieThroughput(Device *device, uint counter, uint *kb_s) {
+  count_slow_call(device, "pcie");
   usleep(STEP_US);
   return answer(device, K_pcie, counter ? 1000 : 100, kb_s);
 }
@@ -211,7 +221,7 @@ int nvmlDeviceGetSamples(Device *device, uint type, u64 seen_us, uint *value_typ
 }
 
 static uint processes_on(Device *device, Process *found) {
-  FILE *file = open_in_folder("processes");
+  FILE *file = open_in_folder("processes", "r");
   uint count = 0;
   Process p;
   while (file && count < MOST_PROCESSES && fscanf(file, "%d %d %u %u %u", &p.gpu, &p.instance, &p.pid, &p.mib, &p.util) == 5)
@@ -232,6 +242,7 @@ int nvmlDeviceGetComputeRunningProcesses_v2(Device *device, uint *count, Process
 typedef struct { uint pid; u64 stamp_us; uint sm, mem, enc, dec; } ProcessSample;
 int nvmlDeviceGetProcessUtilization(Device *device, ProcessSample *samples, uint *count, u64 seen_us) {
   NEEDS(device, K_process_util);
+  count_slow_call(device, "processes");
   Process found[MOST_PROCESSES];
   uint listed = processes_on(device, found), room = *count;
   if (!listed) return OK; /* which nvidia-ml-py raises as an error */
@@ -245,7 +256,9 @@ int nvmlDeviceGetProcessUtilization(Device *device, ProcessSample *samples, uint
 #ifdef OLD_DRIVER
 int nvmlSystemGetDriverVersion(char *text, uint size) { snprintf(text, size, "450.80.02"); return OK; }
 #else
-int nvmlSystemGetDriverVersion(char *text, uint size) { snprintf(text, size, "580.65.06"); return OK; }
+static double driver(void) { return isnan(scripted(0, K_driver, 0)) ? 580.82 : scripted(0, K_driver, 0); }
+int nvmlSystemGetDriverVersion(char *text, uint size) { snprintf(text, size, "%.2f.06", driver()); return OK; }
+int nvmlDeviceGetMarginTemperature(Device *device, uint request[2]) { return answer(device, K_margin, 1, &request[1]); }
 int nvmlDeviceGetCurrentClocksEventReasons(Device *d, u64 *b) { return nvmlDeviceGetCurrentClocksThrottleReasons(d, b); }
 int nvmlDeviceGetComputeRunningProcesses_v3(Device *device, uint *count, ProcessInfo *infos) {
   return nvmlDeviceGetComputeRunningProcesses_v2(device, count, infos);
@@ -265,10 +278,13 @@ typedef struct { uint id, scope; long long stamp_us, latency_us; uint type, erro
 int nvmlDeviceGetFieldValues(Device *device, int count, Field *fields) {
   ALIVE(device);
   for (Field *field = fields; field < fields + count; field++) {
-    int is_counter = field->id == 74 || (field->id >= 269 && field->id <= 271);
+    uint thermal_id = driver() > 580.8 ? 269 : 251; /* where these do not count time, they are settings */
+    int is_moved = (field->id >= 251 && field->id <= 253) || (field->id >= 269 && field->id <= 271);
+    int is_counter = field->id == 74 || is_moved, is_setting = is_moved && (driver() < 575 || field->id - thermal_id > 2);
     field->type = is_counter ? 3 : 1;
-    field->value.ull = field->id == 74 ? capped_ns(device->gpu) : 0;
+    field->value.ull = field->id == 74 ? capped_ns(device->gpu) : is_setting ? 9e9 : is_moved ? 1e9 : 0;
     field->error = is_counter && !isnan(value_now(device, K_events)) ? OK : UNSUPPORTED;
+    if (field->id == 194 && !isnan(value_now(device, K_margin))) field->type = 5, field->value.ui = -2, field->error = OK;
     if (field->id == 186) field->error = answer(device, K_power, 1000, &field->value.ui);
   }
   return OK;
@@ -313,9 +329,11 @@ int nvmlGpmMetricsGet(GpmRequest *request) {
   if (request->version != 1) return WRONG_VERSION;
   if (request->first->device != request->second->device || request->second->at_s - request->first->at_s <= 0.1)
     return INVALID;
+  double refresh_s = value_now(request->first->device, K_gpm_refresh);
+  int is_stale = refresh_s > 0 && (int)(request->first->at_s / refresh_s) == (int)(request->second->at_s / refresh_s);
   for (GpmMetric *metric = request->metrics; metric < request->metrics + request->count; metric++) {
     metric->error = metric->id >= 60 ? UNSUPPORTED : OK;
-    switch (metric->id) {
+    switch (is_stale ? 0 : metric->id) {
       case 1: case 2: metric->value = gpm_mean(request, K_sm); break;
       case 3: metric->value = gpm_mean(request, K_sm) / 4; break;
       case 5: metric->value = gpm_mean(request, K_tensor); break;

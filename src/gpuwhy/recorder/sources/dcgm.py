@@ -38,6 +38,7 @@ class DcgmSource:
         self._devices, self._writer = devices, writer  # by position in the header
         self._process: subprocess.Popen[str] | None = None
         self._stopped = False
+        self.gives_pcie: set[Cell] = set()  # for these positions, which saves NVML's slowest call
 
     def run(self) -> None:
         """Stamp and write dcgmi's rows until `stop`. Without dcgmi, return at once."""
@@ -124,6 +125,8 @@ class DcgmSource:
                     cells = [line[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)]
                 if len(cells) == len(fields) and (readings := _readings(fields, cells)):
                     self._writer.add(entity.table, {**entity.keys, **readings})
+                    if entity.table == "profile" and "pcie_rx_bytes_s" in readings:
+                        self.gives_pcie.add(entity.keys["gpu"])
 
 
 def _readings(fields: Sequence[str], cells: Sequence[str]) -> dict[str, float]:

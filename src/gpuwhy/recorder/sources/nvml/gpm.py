@@ -10,6 +10,7 @@ from gpuwhy.recorder.sources.nvml.queries import MIB, Handle
 from gpuwhy.recorder.sources.nvml.supported import ask
 
 SHORTEST_SPAN_S = 0.11  # the driver refreshes its counters every 100 ms
+_SURE_SPAN_S = 0.5
 
 _METRIC_IDS = {
     "gr_active_pct": nv.NVML_GPM_METRIC_GRAPHICS_UTIL,
@@ -42,17 +43,19 @@ class Gpm:
         support = ask(nv.nvmlGpmQueryDeviceSupport, handle)
         return ask(cls, handle, instance_id) if support is not None and support.isSupportedDevice else None
 
-    def read(self) -> dict[str, float]:
+    def read(self, idle_since_s: float = -math.inf) -> dict[str, float]:
+        """A span that misses the refresh reads all zeros. Those count only for a long one with no work in it."""
         if time.monotonic() - self._sampled_s < SHORTEST_SPAN_S or ask(self._sample_into, self._later) is None:
             return {}
-        self._sampled_s = time.monotonic()
+        began_s, self._sampled_s = self._sampled_s, time.monotonic()
         readings = self._metrics(self._fields)
         if readings is None and self._fields != ENGINE_FIELDS:
             # A GPU without NVLink may refuse the whole request for it.
             readings = self._metrics(ENGINE_FIELDS)
             self._fields = self._fields if readings is None else ENGINE_FIELDS
         self._earlier, self._later = self._later, self._earlier
-        return readings or {}
+        may_be_idle = idle_since_s <= began_s and self._sampled_s - began_s >= _SURE_SPAN_S
+        return readings if readings and (may_be_idle or any(readings.values())) else {}
 
     def _sample_into(self, sample: Handle) -> Handle:
         if self._instance_id is None:

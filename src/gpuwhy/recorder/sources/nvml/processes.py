@@ -32,13 +32,14 @@ class ProcessList:
     def supported(self) -> bool:
         return bool(self._lists)
 
-    def read(self) -> list[GpuProcess]:
+    def read(self, *, is_idle: bool) -> list[GpuProcess]:
+        """Asking who ran takes over a millisecond, and on an idle GPU nobody did."""
         memory_mib = {
             process.pid: None if process.usedGpuMemory is None else process.usedGpuMemory // MIB
             for function in self._lists
             for process in ask(function, self._handle) or ()
         }
-        busy_pct = self._utilization() if self._has_utilization else None
+        busy_pct = None if not self._has_utilization else {} if is_idle else self._utilization()
         # The driver lists only those that ran, so the rest were idle. Graphics programs show up only here.
         pids = {*memory_mib, *(pid for pid, share_pct in (busy_pct or {}).items() if share_pct)}
         return [

@@ -1,5 +1,6 @@
 """How to ask NVML for each field: the ways to try, best first, with the conversion to the field's unit."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,10 @@ MIB = 2**20
 
 # By number, since older releases of nvidia-ml-py lack some of the names.
 _POWER_CAP_NS, _THERMAL_NS, _MEMORY_TEMP_C, _INSTANT_POWER_MW = 74, 75, 82, 186
-_SW_THERMAL_NS, _HW_THERMAL_NS, _POWER_BRAKE_NS = 269, 270, 271
+_SLOWDOWN_MARGIN_C = 194
+# The software thermal, hardware thermal and brake counters, by the first driver that numbers them so. Before 580.82,
+# 269 to 271 are settings.
+_EVENT_COUNTERS_NS = {(580, 82): (269, 270, 271), (575, 0): (251, 252, 253)}
 _UNION_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
 
 
@@ -64,6 +68,29 @@ def _ecc(error_type: int) -> Way:
     return _call("nvmlDeviceGetTotalEccErrors", error_type, nv.NVML_VOLATILE_ECC)
 
 
+def _slowdown_from_margins(handle: Handle) -> tuple[float, ...]:
+    """From Ada on, thresholds are given as margins to one reference temperature."""
+    reference_c = nv.nvmlDeviceGetTemperatureV(handle, nv.NVML_TEMPERATURE_GPU) + nv.nvmlDeviceGetMarginTemperature(
+        handle
+    )
+    return (reference_c - _sum_of_fields(_SLOWDOWN_MARGIN_C)(handle)[0],)
+
+
+def counters(driver: str | None) -> Queries:
+    version = tuple(map(int, re.findall(r"\d+", driver or "")))
+    ids = next((ids for first, ids in _EVENT_COUNTERS_NS.items() if version >= first), ())
+    thermal, brake = ((_sum_of_fields(*own, scale=1e-9),) if own else () for own in (ids[:2], ids[2:]))
+    older_thermal = _sum_of_fields(_THERMAL_NS, scale=1e-9), _violation(nv.NVML_PERF_POLICY_THERMAL)
+    return {
+        ("energy_total_j",): (_call("nvmlDeviceGetTotalEnergyConsumption", scale=1e-3),),
+        ("power_violation_s",): (_sum_of_fields(_POWER_CAP_NS, scale=1e-9), _violation(nv.NVML_PERF_POLICY_POWER)),
+        ("thermal_violation_s",): (*thermal, *older_thermal),
+        ("power_brake_s",): brake,
+        ("ecc_corrected",): (_ecc(nv.NVML_MEMORY_ERROR_TYPE_CORRECTED),),
+        ("ecc_uncorrected",): (_ecc(nv.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),),
+    }
+
+
 POLL: Queries = {
     ("gpu_util_pct", "mem_util_pct"): (_utilization,),
     ("sm_clock_mhz",): (_call("nvmlDeviceGetClockInfo", nv.NVML_CLOCK_SM),),
@@ -100,23 +127,14 @@ PCIE_TRAFFIC: Queries = {
     ("pcie_tx_bytes_s",): (_call("nvmlDeviceGetPcieThroughput", nv.NVML_PCIE_UTIL_TX_BYTES, scale=1000),),
     ("pcie_rx_bytes_s",): (_call("nvmlDeviceGetPcieThroughput", nv.NVML_PCIE_UTIL_RX_BYTES, scale=1000),),
 }
-COUNTERS: Queries = {
-    ("energy_total_j",): (_call("nvmlDeviceGetTotalEnergyConsumption", scale=1e-3),),
-    ("power_violation_s",): (_sum_of_fields(_POWER_CAP_NS, scale=1e-9), _violation(nv.NVML_PERF_POLICY_POWER)),
-    ("thermal_violation_s",): (
-        _sum_of_fields(_SW_THERMAL_NS, _HW_THERMAL_NS, scale=1e-9),
-        _sum_of_fields(_THERMAL_NS, scale=1e-9),
-        _violation(nv.NVML_PERF_POLICY_THERMAL),
-    ),
-    ("power_brake_s",): (_sum_of_fields(_POWER_BRAKE_NS, scale=1e-9),),
-    ("ecc_corrected",): (_ecc(nv.NVML_MEMORY_ERROR_TYPE_CORRECTED),),
-    ("ecc_uncorrected",): (_ecc(nv.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),),
-}
 LIMITS: Queries = {
     ("max_sm_clock_mhz",): (_call("nvmlDeviceGetMaxClockInfo", nv.NVML_CLOCK_SM),),
     ("max_mem_clock_mhz",): (_call("nvmlDeviceGetMaxClockInfo", nv.NVML_CLOCK_MEM),),
     ("power_limit_w",): STATUS["power_limit_w",],
     ("default_power_limit_w",): (_call("nvmlDeviceGetPowerManagementDefaultLimit", scale=1e-3),),
-    ("slowdown_temp_c",): (_call("nvmlDeviceGetTemperatureThreshold", nv.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),),
+    ("slowdown_temp_c",): (
+        _call("nvmlDeviceGetTemperatureThreshold", nv.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
+        _slowdown_from_margins,
+    ),
     **MEMORY,
 }

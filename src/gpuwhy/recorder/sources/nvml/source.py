@@ -1,5 +1,6 @@
 """Writes one GPU's readings: a few quick ones at every poll, and the costly ones from another thread."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,6 +8,8 @@ from typing import Any
 
 import pynvml as nv
 
+from gpuwhy.model.recording import SLOW_INTERVAL_S
+from gpuwhy.recorder.settings import Settings
 from gpuwhy.recorder.sources.job_processes import Job
 from gpuwhy.recorder.sources.nvml import queries
 from gpuwhy.recorder.sources.nvml.devices import Device
@@ -23,29 +26,36 @@ NO_ATTRIBUTION = (
 )
 
 
+_POWER_STEP_S, _UTILIZATION_STEP_S = 0.02, 0.2  # between the driver's own samples
 # Clock samples are left out: nothing says that they are evenly spaced, so their mean might not be the clock's.
 _BUFFERS = {
-    "power_w": (nv.NVML_TOTAL_POWER_SAMPLES, 1e-3),
-    "gpu_util_pct": (nv.NVML_GPU_UTILIZATION_SAMPLES, 1.0),
-    "mem_util_pct": (nv.NVML_MEMORY_UTILIZATION_SAMPLES, 1.0),
+    "power_w": (nv.NVML_TOTAL_POWER_SAMPLES, 1e-3, _POWER_STEP_S),
+    "gpu_util_pct": (nv.NVML_GPU_UTILIZATION_SAMPLES, 1.0, _UTILIZATION_STEP_S),
+    "mem_util_pct": (nv.NVML_MEMORY_UTILIZATION_SAMPLES, 1.0, _UTILIZATION_STEP_S),
 }
 
 
+_IDLE_AFTER_S = 1.5 * SLOW_INTERVAL_S
 MOST_AT_ONCE = 100  # a failing GPU can raise them without end
 
 
 class GpuSource:
-    def __init__(self, position: int, device: Device, writer: Writer, *, profiling: bool) -> None:
+    def __init__(self, position: int, device: Device, writer: Writer, settings: Settings) -> None:
         self.position, self.device, self.lost = position, device, False
         self._writer = writer
-        handle, instances = device.handle, device.instances
+        self._idle_since_s = time.monotonic()  # by the polls; infinite while they show a kernel
+        handle, instances, profiling = device.handle, device.instances, settings.profiling
         self._gpm = Gpm.start(handle) if profiling and not instances else None
         self._instance_gpm = {i.id: gpm for i in instances if profiling and (gpm := Gpm.start(handle, i.id))}
         self._quick = Gauges(handle, queries.POLL)
-        self._status = Gauges(handle, queries.STATUS if self._gpm else queries.STATUS | queries.PCIE_TRAFFIC)
-        self._counters = Gauges(handle, queries.COUNTERS)
+        self._status = Gauges(handle, queries.STATUS)
+        self._pcie = Gauges(handle, {} if self._gpm else queries.PCIE_TRAFFIC)
+        self._counters = Gauges(handle, queries.counters(driver_version()))
+        self._sees_all_work = (
+            settings.interval_s <= _UTILIZATION_STEP_S and "gpu_util_pct" not in self._quick.unsupported
+        )
         self._instance_memory = {i.id: Gauges(i.handles[0], queries.MEMORY) for i in instances}
-        self._buffers = SampleBuffers(handle)
+        self._buffers = SampleBuffers(handle, settings.interval_s)
         self._xids = XidEvents(handle)
         self._process_lists = [ProcessList(h) for h in [h for i in instances for h in i.handles] or [handle]]
 
@@ -57,7 +67,8 @@ class GpuSource:
         """This GPU's entry in the header."""
         device = self.device
         limits = Gauges(device.handle, queries.LIMITS)
-        unsupported = [name for g in (self._quick, self._status, self._counters, limits) for name in g.unsupported]
+        every = (self._quick, self._status, self._pcie, self._counters, limits)
+        unsupported = [name for gauges in every for name in gauges.unsupported]
         if not any(processes.supported for processes in self._process_lists):
             unsupported.append("processes")
         return {
@@ -70,7 +81,7 @@ class GpuSource:
         }
 
     def poll(self) -> None:
-        self._unless_lost(lambda: self._add("poll", self._quick.read()))
+        self._unless_lost(self._add_poll)
 
     def poll_totals(self) -> None:
         """What has built up since the last call, and so must also be read at the very end."""
@@ -78,8 +89,8 @@ class GpuSource:
             self._add("xid", {"xid": xid})
         self._unless_lost(self._add_totals)
 
-    def poll_status(self, job: Job) -> None:
-        self._unless_lost(lambda: self._add_status(job))
+    def poll_status(self, job: Job, *, needs_pcie: bool) -> None:
+        self._unless_lost(lambda: self._add_status(job, needs_pcie))
 
     def _unless_lost(self, poll: Callable[[], None]) -> None:
         if self.lost:
@@ -99,10 +110,15 @@ class GpuSource:
         if readings:
             self._writer.add(table, {"gpu": self.position, **keys, **readings})
 
+    def _add_poll(self) -> None:
+        readings = self._quick.read()
+        self._idle_since_s = math.inf if readings.get("gpu_util_pct") else min(self._idle_since_s, time.monotonic())
+        self._add("poll", readings)
+
     def _add_totals(self) -> None:
         self._add("counters", self._counters.read())
         if self._gpm:
-            self._add("profile", self._gpm.read())
+            self._add("profile", self._gpm.read(self._idle_since_s))
         for instance_id, gpm in self._instance_gpm.items():
             self._add("instance_profile", gpm.read(), instance=instance_id)
         for name, samples in self._buffers.drain().items():
@@ -112,13 +128,16 @@ class GpuSource:
             cells: dict[str, Cell] = {"gpu": self.position, "field": name, "ages_ms": ages_ms, "values": values}
             self._writer.add("buffer", cells, self._writer.time_of(newest_s))
 
-    def _add_status(self, job: Job) -> None:
-        self._add("status", self._status.read())
+    def _add_status(self, job: Job, needs_pcie: bool) -> None:
+        is_idle = self._sees_all_work and time.monotonic() - self._idle_since_s > _IDLE_AFTER_S
+        lists = [processes.read(is_idle=is_idle) for processes in self._process_lists]
+        may_copy = not is_idle or any(lists)
+        self._add("status", self._status.read() | (self._pcie.read() if needs_pcie and may_copy else {}))
         for instance_id, memory in self._instance_memory.items():
             self._add("instance", memory.read(), instance=instance_id)
         now_s = self._writer.now_s()
-        for processes in self._process_lists:
-            rows = [{**vars(process), **vars(job.identify(process.pid))} for process in processes.read()]
+        for processes in lists:
+            rows = [{**vars(process), **vars(job.identify(process.pid))} for process in processes]
             # A process in another MIG instance takes nothing from the job.
             if self.device.instances and all(row["in_job"] is False for row in rows):
                 continue
@@ -134,16 +153,22 @@ def driver_version() -> str | None:
 
 
 class SampleBuffers:
-    def __init__(self, handle: Handle) -> None:
+    """Only those that hold more than the polls see."""
+
+    def __init__(self, handle: Handle, interval_s: float) -> None:
         self._handle = handle
         now_us = int(time.time() * 1e6)
-        self._seen_us = {name: now_us for name, (kind, _) in _BUFFERS.items() if _exists(handle, kind)}
+        self._seen_us = {
+            name: now_us
+            for name, (kind, _, step_s) in _BUFFERS.items()
+            if step_s < interval_s and _exists(handle, kind)
+        }
 
     def drain(self) -> dict[str, list[tuple[float, float]]]:
         """For each field, its samples since the last call as (Unix time, value)."""
         drained = {}
         for name, seen_us in self._seen_us.items():
-            kind, scale = _BUFFERS[name]
+            kind, scale, _ = _BUFFERS[name]
             value_type, samples = ask(nv.nvmlDeviceGetSamples, self._handle, kind, seen_us) or (0, ())
             stamped = sorted((sample.timeStamp, union_value(sample.sampleValue, value_type)) for sample in samples)
             if new := [(stamp_us / 1e6, value * scale) for stamp_us, value in stamped if stamp_us > seen_us]:
