@@ -137,3 +137,24 @@ def test_communication_is_known_by_its_library(tmp_path, name, communicates):
 )
 def test_a_short_name_is_the_functions_own(name):
     assert short_name(name) == "scale"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "std::enable_if<true, void>::type internal::scale<int, int, flo",
+        "void cutlass::device_kernel<flash::enable_sm90_or_later<flash::scale<a, b> > >(x::Params)",
+    ],
+    ids=["cut short", "in a shell"],
+)
+def test_a_short_name_from_an_odd_signature(name):
+    assert short_name(name) == "scale"
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("sm90_xmma_gemm_e4m3bf16_e4m3f32_f32_tn", "fp8"), ("nvjet_qqtst_128x128", "fp8"), ("xmma_gemm_i8i32_tn", "int8")],
+)
+def test_eight_bit_matmuls_are_known_by_their_names(tmp_path, name, dtype):
+    (gpu,) = gpuwhy.diagnose(Program().kernel(name, 100, 900).write(tmp_path / "t.json")).gpus
+    assert gpu.trace.events["dtype"].to_list() == [dtype]

@@ -9,7 +9,7 @@ from gpuwhy.analysis.thresholds import TOP_KERNELS
 from gpuwhy.analysis.traces.activity import Operator, TopKernel
 
 # These are shells, named by the template argument that does the work.
-_CUTLASS = re.compile(r"cutlass::Kernel\d?<([\w:]+)")
+_CUTLASS = re.compile(r"cutlass::(?:Kernel\d?|device_kernel)<(?:[\w:]*enable_sm\w+<)?([\w:]+)")
 _FUNCTOR = re.compile(
     r"\b(?![AB]?(?:Unary|Binary)Functor|gpu_)(\w+Functor\w*|\w*Functor_\w+|\w+_kernel_(?:cuda|impl))\b"
 )
@@ -64,7 +64,7 @@ def short_name(name: str) -> str:
     plain, nested = re.sub(r"\0 ?(<<|>>|[<>]=?) ?\0|decltype ?\0", "", plain), 1
     while nested:
         plain, nested = re.subn(r"<[^<>]*>", "", plain)
-    plain = plain.replace("\0", "(")
+    plain = plain.replace("\0", "(") if "\0" in plain else plain.partition("<")[0]  # a name may be cut short
     if "(" not in plain and "::" not in plain:
         return plain.removeprefix("void ") or name
     return re.split(r"::|\s", plain.split("(")[0].strip())[-1] or name

@@ -10,7 +10,7 @@ GRAPH_LAUNCHES = r"^(cuda|cu|hip)GraphLaunch"
 
 _COMMUNICATION = (
     r"(?i)^(void )?(nccl|rccl|msccl)|(nv|roc)shmem|mscclpp::|cross_device_reduce|userbuffers_"
-    r"|deep_ep::|\bep::(inter|intra)node|\binternode(_ll)?::|\bintranode::|\bpplx::|\bmori::"  # expert parallelism
+    r"|_ep::|\bep::(inter|intra)node|\binternode(_ll)?::|\bintranode::|\bpplx::|\bmori::"  # expert parallelism
     r"|(all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|all2all)\w{0,24}kernel|(one|two)_?shot_?all_?reduce"
     r"|multimem_all_"
 )
@@ -26,6 +26,8 @@ _OPS = {
     r"|triton_(poi|red|per)_|index|scatter|embedding",
 }
 _DTYPES = {
+    "fp8": r"gemm.*e(4m3|5m2)|fp8_gemm|nvjet_(sm\d+_)?[qr]{2}",  # whose names also hold their result's type
+    "int8": r"gemm_(i8i|s8_|int8)",
     "bf16": r"bf16|bfloat16|nvjet_(sm\d+_)?t",
     "tf32": r"tf32|tensorop_s1688(gemm|fprop|dgrad|wgrad)_(optimized_|analytic_)?\d",
     "fp16": r"f16|fp16|half|h884|h1688|h16816|hgemm|nvjet_(sm\d+_)?h",
