@@ -67,6 +67,22 @@ def test_a_table_of_version_1_still_opens(refusal):
     assert "newer gpuwhy" in refusal(path.read_text().replace("version,1", "version,2"))
 
 
+@pytest.mark.parametrize(
+    "row",
+    ['sample,0.0,0,"1,980.0",61.5', "Sample, 0, 0.0, 1980, 61.5 W", "sample;0,0;0;1.980;61,5", "sample;0;0;1 980;61,5"],
+)
+def test_a_table_saved_again_by_a_spreadsheet(read, row):
+    header = "record,time_s,gpu,sm_clock_mhz,power_w".replace(",", ";" if ";" in row else ",")
+    telemetry = read(f"{header}\n{row}\n")
+    found = telemetry.samples.select("sm_clock_mhz", "power_w").rows()
+    assert (telemetry.gpus[0].id, found, telemetry.notes) == ("0", [(1980, 61.5)], ())
+
+
+def test_a_cell_that_is_no_number_is_noted(read):
+    telemetry = read("record,time_s,gpu,power_w\nsample,0,0,61\nsample,1,0,6 or 7\n")
+    assert [note.code for note in telemetry.notes] == ["dropped_values"]
+
+
 def test_nothing_is_lost_on_a_refusal(saved):
     log, earlier = saved(DCGMI, "log.csv"), saved("record,time_s,earlier", "out.csv")
     for source, output, cause in (

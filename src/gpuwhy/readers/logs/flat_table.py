@@ -1,5 +1,6 @@
 """The one flat table that `gpuwhy convert` writes, to and from Telemetry. `record` says what each row is."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -10,6 +11,8 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import OWNER_KEYS, Gpu, Telemetry
 from gpuwhy.readers.logs.normalize.polls import codes_of
 from gpuwhy.readers.logs.stages import RawLog
+from gpuwhy.readers.logs.values.column_names import Column
+from gpuwhy.readers.logs.values.numbers import Spelling, careful_numbers
 from gpuwhy.readers.logs.values.times import parse_times
 
 VERSION = 1
@@ -58,12 +61,13 @@ def without_formulas(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(text.str.replace_all(r"[\x00-\x1f\x7f-\x9f]", "\ufffd").str.replace(_FORMULA, "'${1}"))
 
 
-def from_flat_table(table: pl.DataFrame) -> RawLog:
+def from_flat_table(table: pl.DataFrame, spelling: Spelling | None = None) -> RawLog:
     table = table.rename({name: name.lower() for name in table.columns if not name.startswith((_LABEL, _HOST))})
     blank = [
         pl.lit(None, pl.String).alias(name) for name in (*_GPU_COLUMNS, "key", "text") if name not in table.columns
     ]
-    table = table.with_columns(*blank).with_columns(_typed(name, table.schema[name]) for name in table.columns)
+    unreadable: Counter[str] = Counter()
+    table = pl.DataFrame([_typed(cells, spelling or Spelling(), unreadable) for cells in table]).with_columns(*blank)
     about = dict(table.filter(pl.col("record") == "about").select("key", "text").iter_rows())
     if (version := about.get("version") or str(VERSION)).isdecimal() and int(version[:9]) > VERSION:
         raise GpuwhyError(f"a newer gpuwhy wrote it (table version {version}). Upgrade to read it.")
@@ -77,7 +81,7 @@ def from_flat_table(table: pl.DataFrame) -> RawLog:
     tables = {
         name: _own_rows(timed if record in ("host", "mark") else of_gpus, record) for record, name in _TABLES.items()
     }
-    raw = RawLog(tables.pop("samples"), tuple(Gpu(*gpu) for gpu in gpus), tables, notes)
+    raw = RawLog(tables.pop("samples"), tuple(Gpu(*gpu) for gpu in gpus), tables, notes, unreadable_cells=+unreadable)
     for key in _ABOUT_NUMBERS:
         number = pl.Series([about.get(key)], dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)[0]
         setattr(raw, key, number if number is not None and 0 < number < 1e11 else None)
@@ -108,14 +112,21 @@ def _about(telemetry: Telemetry) -> pl.DataFrame:
     return pl.DataFrame(rows, ["record", "key", "text"], orient="row")
 
 
-def _typed(name: str, dtype: pl.DataType) -> pl.Expr:
-    column = pl.nth(0) if name.startswith("^") or name == "*" else pl.col(name)
+def _typed(cells: pl.Series, spelling: Spelling, unreadable: Counter[str]) -> pl.Series:
+    """The table may have been through a spreadsheet or pandas, which write numbers their own way."""
+    name = cells.name
     if name in (*FIELDS, "time_s", "pid", "process_util_pct", "process_mem_mib") or name.startswith(_HOST):
-        column = column.str.strip_chars().str.replace(",", ".") if dtype == pl.String else column
-        return column.cast(pl.Float64, strict=False).cast(pl.Int64 if name == "pid" else pl.Float64, strict=False)
+        numbers = cells.cast(pl.Float64, strict=False)
+        if cells.dtype == pl.String and (numbers.null_count() > cells.null_count() or spelling.decimal_mark == ","):
+            numbers, failed = careful_numbers(cells, Column("time" if name == "time_s" else name), spelling)
+            unreadable[name] += failed * (name in FIELDS)
+        return numbers.cast(pl.Int64 if name == "pid" else pl.Float64, strict=False).alias(name)
     if name == "in_job":
-        return column.cast(pl.String).str.to_lowercase() == "true"
-    return column if name == "timestamp" else column.cast(pl.String)
+        return cells.cast(pl.String).str.to_lowercase() == "true"
+    if name in ("record", *_GPU_COLUMNS):
+        text = cells.cast(pl.String).str.strip_chars()
+        return text.str.to_lowercase() if name == "record" else text.str.replace(r"^(\d+)\.0$", "${1}")
+    return cells if name == "timestamp" else cells.cast(pl.String)
 
 
 def _own_rows(rows: pl.DataFrame, record: str) -> pl.DataFrame:

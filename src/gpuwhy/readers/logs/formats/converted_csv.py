@@ -34,6 +34,6 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     if not frames:
         return RawLog()
     unguarded = pl.all().str.strip_prefix("'")  # the apostrophe that kept a spreadsheet from running the text
-    raw = from_flat_table(pl.concat(frames, how="diagonal").with_columns(unguarded))
+    raw = from_flat_table(pl.concat(frames, how="diagonal").with_columns(unguarded), reader.spelling)
     raw.skipped_lines += reader.skipped_lines
     return raw

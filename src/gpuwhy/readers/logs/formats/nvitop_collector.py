@@ -12,7 +12,7 @@ from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.json_documents import JSON_START, flattened, objects_in, read_csv_or_json
 from gpuwhy.readers.logs.stages import RawLog
-from gpuwhy.readers.logs.values.column_names import Column, column_named
+from gpuwhy.readers.logs.values.column_names import Column, column_named, may_hold_missing_fields
 from gpuwhy.readers.source import Source
 
 NAME = "nvitop collector"
@@ -37,7 +37,8 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         )
 
     raw = table("mean")
-    raw.ignored_columns = [name for name in raw.ignored_columns if re.search(r"gpu:\(.*utilization.*/mean", name)]
+    of_gpus = [name for name in raw.ignored_columns if re.search("(?i)gpu:.*/mean", name) and "pid:" not in name]
+    raw.ignored_columns = may_hold_missing_fields(of_gpus, raw.samples.columns)
     may_run = _ELAPSED in raw.samples and "gpu_index" in raw.samples
     if may_run and (own := _of_each_interval(raw.samples, table("min").samples, table("max").samples)) is not None:
         raw.samples = own

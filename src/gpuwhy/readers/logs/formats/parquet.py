@@ -36,7 +36,7 @@ def read(log: Source, options: ReadOptions) -> RawLog:
                 f"its table would take {size_bytes / 2**30:,.0f} GiB, and the limit for a file of its size is "
                 f"{most_bytes / 2**30:,.0f} GiB. Split it, and give the folder to `gpuwhy fleet`."
             )
-        with _panics_unprinted(log):
+        with _panics_unprinted():
             frame = table.collect()
     return rows_of_frame(frame, log.name, options)
 
@@ -51,12 +51,12 @@ def refusing_damage(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _panics_unprinted(log: Source) -> Iterator[None]:
+def _panics_unprinted() -> Iterator[None]:
     """Polars prints a panic over a damaged page before raising it. Anything else that was printed is passed on.
 
-    Only for a short read on the main thread, since standard error belongs to the whole process.
+    Only on the main thread, since standard error belongs to the whole process.
     """
-    if log.is_large or threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
     import tempfile

@@ -99,7 +99,7 @@ def _candidates(head: str) -> list[Header]:
 
 
 def _with_unit(name: str, unit: str) -> str:
-    return name if unit in ("", "-") or name.endswith((f"[{unit}]", f"({unit})")) else f"{name} [{unit}]"
+    return name if unit in ("", "-") or f"[{unit}]" in name or f"({unit})" in name else f"{name} [{unit}]"
 
 
 def _is_row(cells: Sequence[str]) -> bool:
