@@ -149,7 +149,7 @@ def _stray_energy(readings: Readings) -> Flags | None:
     return np.isin(np.arange(readings.count), logged[strays]) if len(strays) else None
 
 
-GLITCHES = {
+GLITCHES: dict[str, Callable[[Readings], Flags | None]] = {
     "power_w": _impossible_power,
     "mem_used_mib": _impossible_memory,
     "energy_total_j": _stray_energy,
