@@ -41,7 +41,7 @@ def speed() -> None:
     table = (
         pl.DataFrame(schema=KERNEL_COLUMNS).clear(KERNELS).with_columns(**given, compute_share=random.random(KERNELS))
     )
-    for device in ("T4", "A100"):
+    for device in ("T4", "A100", "H100"):
         costs = cost_kernels(Kernels(table), profile_for(device))
         (fast_s, fast_ms), (plain_s, plain_ms) = (
             min(timed(simulate, costs) for _ in range(5)),

@@ -8,7 +8,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from fitting import fp32_gpus, h100, measurements, tensor_gpus
+from fitting import fp32_gpus, governor, h100, measurements, tensor_gpus
 from fitting.pipes import unfitted, with_tensor_timing_of
 
 from gpuwhy.simulator.profiles import fits
@@ -17,10 +17,11 @@ from gpuwhy.simulator.profiles.profile import Profile, constants_of
 
 
 def fit_all() -> dict[str, Profile]:
-    """The H100 comes first, and its library is saved at once, since every other fit starts from that."""
-    fitted = {"h100": h100.h100()}
+    """The H100 comes first, and its library and governor are saved at once, since other fits start from those."""
+    fitted = {"h100": governor.with_governor(h100.h100())}
     library = {name: value for name, value in values_of(fitted["h100"]).items() if name.startswith("library.")}
     save(fits.LIBRARY, "library", library, fitted["h100"])
+    save_governor(fitted["h100"])
     fitted |= {"h200": tensor_gpus.h200(fitted["h100"]), "t4": fp32_gpus.t4(), "v100": fp32_gpus.v100()}
     fitted["a100-pcie"], fitted["a100-sxm"] = tensor_gpus.a100s(fp32_gpus.a100())
     fitted["a40"] = tensor_gpus.with_layer_matmuls(fp32_gpus.a40(), "a40")
@@ -43,6 +44,11 @@ def save(path: Path, name: str, values: dict, profile: Profile) -> None:
     path.write_text(json.dumps(asdict(fit), indent=2) + "\n", encoding="utf-8")
     for cached in (fits.library_fit, fits.gpu_fits, fits.general_errors, profile_of):
         cached.cache_clear()
+
+
+def save_governor(profile: Profile) -> None:
+    values = {name: value for name, value in values_of(profile).items() if name.startswith((*governor.KIND,))}
+    save(fits.FEEDBACK_GOVERNOR, "feedback governor", values, profile)
 
 
 def save_gpu(file: str, profile: Profile) -> None:

@@ -12,6 +12,7 @@ from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.cost.from_kernels import BURST_RUNS, cost_kernels
 from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.cost.row_demand import top_clocks_mhz
 from gpuwhy.simulator.cost.shapes import Shapes
 from gpuwhy.simulator.governors import governor_of
 from gpuwhy.simulator.profiles.profile import Profile
@@ -28,7 +29,8 @@ def kernel_misfit(kernels: pl.DataFrame, *, looped: bool = False) -> Callable[[P
     def misfit(profile: Profile) -> Floats:
         demand = demand_of(shapes, profile)
         clock_mhz = demand.settled_clock_mhz(profile, profile.power_limit_w)
-        clocks_mhz = clock_mhz, governor_of(profile).burst_clock_mhz(clock_mhz, measured_ms, BURST_RUNS)
+        top_mhz = top_clocks_mhz(shapes, profile)
+        clocks_mhz = clock_mhz, governor_of(profile).burst_clock_mhz(clock_mhz, top_mhz, measured_ms, BURST_RUNS)
         as_loop, as_burst = (np.log((demand.latency_ms(profile, mhz) + TIMER_MS) / measured_ms) for mhz in clocks_mhz)
         return np.where(looped | (abs(as_loop) < abs(as_burst)), as_loop, as_burst)
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 LAUNCH_QUEUE = 1024
 WINDOWS_OWED = 2
@@ -18,7 +19,32 @@ class Outcome:
 
 def voltage_squared(profile, clock_mhz):
     rise = max(clock_mhz - profile.knee_mhz, 0) / (profile.top_clock_mhz - profile.knee_mhz)
-    return (profile.floor_voltage + (1 - profile.floor_voltage) * rise**1.5) ** 2
+    bent = (1 - profile.voltage_bend) * rise + profile.voltage_bend * rise**1.5
+    return (profile.floor_voltage + (1 - profile.floor_voltage) * bent) ** 2
+
+
+class Feedback:
+    def __init__(self, profile, settings):
+        self.profile, self.constants = profile, SimpleNamespace(**profile.governor_constants)
+        self.limit_w = settings.power_limit_w or profile.power_limit_w
+        self.set_mhz = settings.start_clock_mhz or profile.top_clock_mhz
+        rested = self.set_mhz >= profile.top_clock_mhz
+        before_w = min(profile.idle_w + profile.clock_w if rested else self.limit_w, profile.held_share * self.limit_w)
+        self.powers_w = deque([before_w] * profile.window_ticks, maxlen=profile.window_ticks)
+
+    def clock_mhz(self):
+        share = max(self.highest_mhz / self.profile.top_clock_mhz, self.constants.tensor_clock_share)
+        return min(self.highest_mhz, max(self.set_mhz * share, self.profile.lowest_clock_mhz))
+
+    def answer(self, power_w):
+        profile, constants = self.profile, self.constants
+        self.powers_w.append(power_w)
+        ahead = constants.lookahead_ms / profile.tick_ms
+        staying = sum(w * min(max(age + 1 - ahead, 0), 1) for age, w in enumerate(self.powers_w))
+        allowed_w = (profile.held_share * self.limit_w * profile.window_ticks - staying) / ahead
+        spare = (min(allowed_w, constants.short_power_share * self.limit_w) - power_w) / profile.power_limit_w
+        self.set_mhz += profile.tick_ms * min(constants.gain_mhz_per_ms * spare, constants.rise_mhz_per_ms)
+        self.set_mhz = min(max(self.set_mhz, profile.lowest_clock_mhz), profile.top_clock_mhz)
 
 
 class Gpu:
@@ -34,6 +60,8 @@ class Gpu:
         self.now_ms = self.energy_mj = self.mhz_ms = self.tick_mj = self.tick_ms = 0.0
         self.owed_mj = self.waited_ms = 0.0
         self.tick_clocks_mhz = []
+        if self.profile.governor == "feedback":
+            self.feedback, self.most_w = Feedback(self.profile, settings), 1e30
 
     def pass_time(self, length_ms, wanted_mhz, work_mj, resting_scale):
         """Not past the next tick."""
@@ -60,9 +88,15 @@ class Gpu:
         self.window.append(self.wanted_mhz_ms / self.profile.tick_ms)
         if self.profile.governor == "windowed":
             self.clock_mhz = min(sum(self.window) / len(self.window), self.ceiling_mhz)
+        if self.profile.governor == "feedback":
+            self.feedback.answer(self.tick_mj / self.profile.tick_ms)
+            self.clock_mhz = min(self.feedback.clock_mhz(), self.ceiling_mhz)
         self.until_tick_ms, self.wanted_mhz_ms, self.tick_mj, self.tick_ms = self.profile.tick_ms, 0.0, 0.0, 0.0
 
-    def run(self, latency_ms, own_mhz, share, dram_mj, core_mj, resting_scale):
+    def run(self, latency_ms, own_mhz, share, dram_mj, core_mj, resting_scale, highest_mhz):
+        if self.profile.governor == "feedback":
+            self.feedback.highest_mhz = highest_mhz
+            self.clock_mhz = min(self.feedback.clock_mhz(), self.ceiling_mhz)
         if self.profile.governor == "immediate":
             self.clock_mhz = min(own_mhz, self.ceiling_mhz)
         left = 1.0
@@ -85,7 +119,7 @@ def simulate_plainly(costs, *, loops=1, phase_ms=0.0):
     gpu, host_ms = Gpu(costs, phase_ms), 0.0
     queue_ms = LAUNCH_QUEUE * costs.profile.launch_ms
     names = ("repeat", "launch_ms", "latency_ms", "clock_mhz", "compute_share", "dram_mj", "core_mj", "resting_scale")
-    rows = list(zip(*(getattr(costs, name).tolist() for name in names), strict=True))
+    rows = list(zip(*(getattr(costs, name).tolist() for name in (*names, "highest_mhz")), strict=True))
     for _ in range(loops):
         for repeat, launch_ms, *kernel in rows:
             for _ in range(int(repeat)):

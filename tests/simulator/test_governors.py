@@ -66,7 +66,7 @@ def test_an_unknown_kind_is_refused_by_name(cli, tmp_path):
     refusal = cli.refusal("predict", LAYER, "--device", write_profile(tmp_path / "card.json", "psychic"))
     assert "card.json" in refusal
     assert "'psychic'" in refusal
-    assert "immediate, windowed" in refusal
+    assert "feedback, immediate, windowed" in refusal
     for use in (gpuwhy.predict, lambda work, device: gpuwhy.reorder([work, work], device=device)):
         with pytest.raises(gpuwhy.GpuwhyError, match="no governor 'psychic'"):
             use(LAYER, device=replace(profile_for("T4"), governor="psychic"))

@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     dram_mj: Floats
     core_mj: Floats
     resting_scale: Floats
+    highest_mhz: Floats
     origin: Any
     pinned: Any  # rows that take `latency_ms` at any clock; empty if there are none
 
@@ -115,7 +116,7 @@ def step_through(
         for row in range(len(rows.latency_ms)):
             own_mhz, share, launch_ms = rows.clock_mhz[row], rows.compute_share[row], rows.launch_ms[row]
             idle = rows.origin[row] == board.idle_origin
-            next_mhz = _clock_for_kernel(board.governor, state, clock, own_mhz)
+            next_mhz = _clock_for_kernel(board.governor, state, clock, own_mhz, rows.highest_mhz[row])
             if next_mhz != clock:
                 clock = min(next_mhz, board.ceiling_mhz)
                 voltage_squared, resting_w = _electrics(board, clock)
@@ -143,7 +144,8 @@ def step_through(
                     by_row[row, ROW_WORK_MS] += running_ms / stretch
                     first_mhz = clock if tick_ms == 0 else first_mhz
                     tick_dram_mj += runs * rows.dram_mj[row]
-                    tick_held_ms += step_ms if clock < min(board.top_mhz, board.ceiling_mhz) - 1 else 0.0
+                    free_mhz = min(board.top_mhz, board.ceiling_mhz, rows.highest_mhz[row])
+                    tick_held_ms += step_ms if clock < free_mhz - 1 else 0.0
                 tick_ms += step_ms
                 tick_mj += step_mj
                 tick_mhz_ms += clock * step_ms

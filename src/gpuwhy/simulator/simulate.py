@@ -17,6 +17,7 @@ _NONE_PINNED = np.zeros(0, dtype=np.bool_)
 _STEPS_TO_STEADY = 5e7
 _SETTLINGS_TO_SUSTAIN = 25  # for the start to wear off, and as many again to average over the phases of the tick
 _SHORTEST_ROW_MS = 0.002  # on average; bounds the steps that those take
+_UNTRIMMED_W = 1e30  # finite, since it is multiplied by zero
 _MOST_TICKS = 2e9  # about half a minute of stepping
 
 
@@ -156,8 +157,8 @@ def _run(
 
 def board_of(costs: Costs, phase_ms: float) -> loop.Board:
     profile, settings = costs.profile, costs.settings
-    # A governor's clock is no energy balance, so it could draw more than the limit allows.
     most_w = float(max(settings.power_limit_w or profile.power_limit_w, costs.power_w.max(initial=0.0)))
+    most_w = _UNTRIMMED_W if governor_of(profile).holds_power_itself else most_w
     return loop.Board(
         governor=KINDS.index(profile.governor),
         idle_origin=_IDLE,

@@ -54,6 +54,7 @@ class Costs:
     settings: Settings
     latency_ms: Floats  # one run, at `clock_mhz`
     clock_mhz: Floats
+    highest_mhz: Floats  # the most that it gets, as in a short burst from rest
     compute_share: Floats
     power_w: Floats  # looping, at `clock_mhz`
     repeat: Floats

@@ -19,6 +19,7 @@ from gpuwhy.simulator.simulate import looped_latency_ms, most_ticks
 _SHAPES, _MEASURED, _SCALED, _IDLE = (ORIGINS.index(name) for name in ("shapes", "measured", "scaled", "idle"))
 BURST_RUNS = 5  # a burst timing is taken as the mean of the fastest five runs, which from rest are the first
 _SHORTEST_CHORD = 1.02
+_PULLED_DOWN_TO = 0.75  # of its own clock, by heavy neighbours
 _SLOWER_THAN_DRAM = 5.0  # a copy this many times too slow went to or from the host, which another GPU does not change
 
 
@@ -90,7 +91,7 @@ def _looped_from_burst(table: pl.DataFrame, rows: Rows, profile: Profile) -> Dem
     """
     demand, burst_ms = rows.demand, numbers(table, "latency_ms")
     own_ms = np.maximum(demand.latency_ms(profile, rows.clock_mhz), 1e-30)
-    from_rest_mhz = governor_of(profile).burst_clock_mhz(rows.clock_mhz, burst_ms, BURST_RUNS)
+    from_rest_mhz = governor_of(profile).burst_clock_mhz(rows.clock_mhz, rows.highest_mhz, burst_ms, BURST_RUNS)
     from_rest_ms = burst_ms * own_ms / np.maximum(demand.latency_ms(profile, from_rest_mhz), 1e-30)
     # A row that states its own clock or share is not the library's kernel, so its shape tells nothing of the burst.
     stated = ~np.isnan(numbers(table, "clock_mhz")) | ~np.isnan(numbers(table, "compute_share"))
@@ -134,15 +135,16 @@ def _scaled_ms(table: pl.DataFrame, looped_ms: Floats, source: Profile, target: 
 def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile, settings: Settings) -> Costs:
     launch_ms = launch_ms_of(table, rows.shapes, profile, settings)
     demand = replace(rows.demand, fixed_ms=rows.demand.fixed_ms + (launch_ms > 0) * profile.launch_gap_ms)
-    clock_mhz = np.where(
-        origin == _IDLE, rows.clock_mhz, _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
-    )
-    latency_ms, compute_share = _straightened(demand, profile, clock_mhz, settings.lock_clock_mhz)
+    under_limit_mhz = _clock_under(demand, rows.clock_mhz, profile, settings.power_limit_w)
+    clock_mhz = np.where(origin == _IDLE, rows.clock_mhz, np.minimum(under_limit_mhz, rows.highest_mhz))
+    ceiling_mhz = np.minimum(rows.highest_mhz, settings.lock_clock_mhz or np.inf)
+    latency_ms, compute_share = _straightened(demand, profile, clock_mhz, ceiling_mhz)
     return Costs(
         profile=profile,
         settings=settings,
         latency_ms=latency_ms,
         clock_mhz=clock_mhz,
+        highest_mhz=rows.highest_mhz,
         compute_share=compute_share,
         power_w=demand.power_w(profile, clock_mhz),
         repeat=np.nan_to_num(numbers(table, "repeat"), nan=1.0),
@@ -155,18 +157,23 @@ def _costs(table: pl.DataFrame, rows: Rows, origin: np.ndarray, profile: Profile
     )
 
 
-def _straightened(demand: Demand, profile: Profile, clock_mhz: Floats, lock_mhz: float | None) -> tuple[Floats, Floats]:
+def _straightened(demand: Demand, profile: Profile, clock_mhz: Floats, ceiling_mhz: Floats) -> tuple[Floats, Floats]:
     """Latency and compute share of the simulator's law, which is straight in 1/f where the roofline is curved.
 
-    It is made exact at the kernel's own clock and halfway to the top, where lighter neighbours usually lift it.
-    Its slope is bounded so that no kernel outruns DRAM at the top.
+    It is made exact at the kernel's own clock and halfway to its highest, where lighter neighbours usually lift it.
+    Its slope is bounded so that no kernel outruns DRAM at the top. A kernel at its highest clock can only be pulled
+    down, and while DRAM still sets its pace it loses nothing: an H100's ReLU takes as long at 1,400 MHz as at 1,980.
     """
-    low_mhz = np.minimum(clock_mhz, lock_mhz or np.inf)
-    ceiling_mhz = min(profile.top_clock_mhz, lock_mhz or np.inf)
+    low_mhz = np.minimum(clock_mhz, ceiling_mhz)
     high_mhz = np.maximum((low_mhz + ceiling_mhz) / 2, _SHORTEST_CHORD * low_mhz)
     low_ms, high_ms = demand.latency_ms(profile, low_mhz), demand.latency_ms(profile, high_mhz)
     slope = (low_ms - high_ms) / (1 / low_mhz - 1 / high_mhz)
     steepest = (low_ms - demand.fixed_ms - demand.memory_ms) / (1 / low_mhz - 1 / np.maximum(ceiling_mhz, high_mhz))
+    pulled_mhz = _PULLED_DOWN_TO * low_mhz
+    slow_ms, fast_ms = (
+        np.maximum(demand.memory_ms, demand.compute_ms * profile.top_clock_mhz / mhz) for mhz in (pulled_mhz, low_mhz)
+    )
+    steepest = np.where(low_mhz < ceiling_mhz, steepest, (slow_ms - fast_ms) / (1 / pulled_mhz - 1 / low_mhz))
     scaling_ms = np.minimum(slope, steepest) / clock_mhz
     latency_ms = low_ms - scaling_ms * (clock_mhz / low_mhz - 1)
     return latency_ms, np.clip(np.round(scaling_ms / np.maximum(latency_ms, 1e-300), 12), 0, 1)

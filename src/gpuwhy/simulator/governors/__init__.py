@@ -1,11 +1,13 @@
 """What a clock governor supplies. Each kind is a module here, by its name in profiles, with a `GOVERNOR` class."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import NamedTuple
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
@@ -16,11 +18,24 @@ from gpuwhy.simulator.profiles.profile import Profile
 KINDS = tuple(module.name for module in iter_modules(__path__))
 
 
+class Droop(NamedTuple):
+    """What lowers a kernel's clock as it starts, whatever came before."""
+
+    tensor_clock_share: float  # of the top clock, which a kernel on tensor cores can get
+    peak_w: float  # the most that any kernel draws
+
+
+NO_DROOP = Droop(1.0, math.inf)
+
+
 @dataclass(frozen=True)
 class Governor(ABC):
     """Nothing has a default, so that no kind gets another's answer."""
 
     profile: Profile
+
+    def __post_init__(self) -> None:  # noqa: B027 (most kinds have nothing to check)
+        """Refuses a profile that lacks this kind's constants."""
 
     @property
     @abstractmethod
@@ -32,14 +47,24 @@ class Governor(ABC):
     def settling_ms(self) -> float:
         """How long earlier work still moves the clock. At 0, the order of kernels does not matter to it."""
 
+    @property
+    @abstractmethod
+    def holds_power_itself(self) -> bool:
+        """If not, its clock is no energy balance, and the simulator trims each tick's energy to the limit."""
+
+    @property
+    @abstractmethod
+    def droop(self) -> Droop:
+        """From this each kernel gets its highest clock."""
+
     @abstractmethod
     def first_state(self, settings: Settings) -> Floats:
         """A new array of its constants and its memory as a run starts, which the two steps below may change."""
 
     @staticmethod
     @abstractmethod
-    def clock_for_kernel(state: Floats, clock_mhz: float, own_mhz: float) -> float:
-        """The clock as a kernel with this characteristic clock starts. Numba compiles it into the loop."""
+    def clock_for_kernel(state: Floats, clock_mhz: float, own_mhz: float, highest_mhz: float) -> float:
+        """The clock as a kernel with this characteristic and highest clock starts. Numba compiles it into the loop."""
 
     @staticmethod
     @abstractmethod
@@ -51,7 +76,7 @@ class Governor(ABC):
         """The lowest clock that it can set while no kernel's own is under this one."""
 
     @abstractmethod
-    def burst_clock_mhz(self, own_mhz: Floats, run_ms: Floats, runs: int) -> Floats:
+    def burst_clock_mhz(self, own_mhz: Floats, highest_mhz: Floats, run_ms: Floats, runs: int) -> Floats:
         """Each kernel's mean clock over its first runs from rest, by which a burst timing is undone."""
 
     @abstractmethod

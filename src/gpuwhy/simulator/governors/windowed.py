@@ -7,7 +7,7 @@ import numpy as np
 from gpuwhy.model.result import Note
 from gpuwhy.simulator.cost.costs import Costs, Settings
 from gpuwhy.simulator.cost.demand import Demand, Floats
-from gpuwhy.simulator.governors import Governor
+from gpuwhy.simulator.governors import NO_DROOP, Governor
 
 # Positions in the state. From the last one on, it has each tick's integral of the kernels' own clocks.
 _WINDOW_MS, _OLDEST_TICK, _TICKS = range(3)
@@ -15,6 +15,9 @@ _PRICES = 17
 
 
 class Windowed(Governor):
+    holds_power_itself = False
+    droop = NO_DROOP
+
     @property
     def description(self) -> str:
         return (
@@ -32,7 +35,7 @@ class Windowed(Governor):
         return np.array([ticks * tick_ms, _TICKS, *[start_mhz * tick_ms] * ticks], dtype=float)
 
     @staticmethod
-    def clock_for_kernel(state: Floats, clock_mhz: float, own_mhz: float) -> float:
+    def clock_for_kernel(state: Floats, clock_mhz: float, own_mhz: float, highest_mhz: float) -> float:
         return clock_mhz
 
     @staticmethod
@@ -48,7 +51,7 @@ class Windowed(Governor):
     def slowest_mhz(self, own_mhz: float) -> float:
         return own_mhz
 
-    def burst_clock_mhz(self, own_mhz: Floats, run_ms: Floats, runs: int) -> Floats:
+    def burst_clock_mhz(self, own_mhz: Floats, highest_mhz: Floats, run_ms: Floats, runs: int) -> Floats:
         """The window starts full of the top clock, and fills with the kernel's own."""
         ticks, window = np.maximum(runs * run_ms / self.profile.tick_ms, 1e-30), self.profile.window_ticks
         headroom = sum((1 - tick / window) * np.clip(ticks - tick, 0, 1) for tick in range(window)) / ticks

@@ -11,6 +11,7 @@ from gpuwhy.simulator.profiles.profile import Profile, with_constants
 FOLDER = Path(__file__).parent / "fitted"
 GPUS = FOLDER / "gpus"
 LIBRARY = FOLDER / "library.json"
+FEEDBACK_GOVERNOR = FOLDER / "feedback-governor.json"
 GENERAL_ERRORS = FOLDER / "errors.json"
 Errors = dict[str, tuple[float, float]]
 
@@ -39,6 +40,12 @@ def gpu_fits() -> dict[str, Fit]:
 def library_fit() -> Fit:
     """The constants of PyTorch's kernels and of the host, which all GPUs start from."""
     return msgspec.json.decode(LIBRARY.read_bytes(), type=Fit)
+
+
+@cache
+def feedback_governor_fit() -> Fit:
+    """The governor of one H100, which all Hopper cards get."""
+    return msgspec.json.decode(FEEDBACK_GOVERNOR.read_bytes(), type=Fit)
 
 
 @cache

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gpuwhy.model.devices import Device
-from gpuwhy.simulator.profiles.fits import library_fit
+from gpuwhy.simulator.profiles.fits import feedback_governor_fit, library_fit
 from gpuwhy.simulator.profiles.profile import Pipe, Profile, constants_of
 
 PAPER = "Le et al., arXiv:2607.08307"
@@ -94,7 +94,8 @@ def profile_from_specifications(device: Device) -> Profile:
         launch_gap_ms=0.001,
         launch_ms=0.03,
     )
-    return library_fit().applied_to(replace(profile, sources=_sources(profile)))
+    profile = library_fit().applied_to(replace(profile, sources=_sources(profile)))
+    return feedback_governor_fit().applied_to(profile) if device.architecture == "Hopper" else profile
 
 
 def _pipes(device: Device, chip: _Chip, top_mhz: float, *, fast_fp64: bool) -> dict[str, Pipe]:

@@ -139,6 +139,7 @@ def _as_kernels(workload: Workload, parts: Cut) -> Rows:
         dram_mj=summed(costs.dram_mj),
         core_mj=summed(costs.core_mj),
         resting_scale=mean(costs.resting_scale, running_ms),
+        highest_mhz=mean(costs.highest_mhz, running_ms),
         origin=np.minimum.reduceat(costs.origin[rows], np.flatnonzero(np.diff(piece, prepend=-1))),  # idle if all are
         pinned=np.zeros(0, dtype=np.bool_),
     )

@@ -72,12 +72,15 @@ def rehearse(stage: Stage, sequence: Indices, replay: bool, finishes_ms: Floats)
             if stage.switches_cost:
                 picks[count], count = len(stage.task) - 1, count + 1
         picks[count], count = sequence[position], count + 1
-    table, origin = np.empty((8, count)), np.empty(count, dtype=np.int8)
-    played = Rows(table[0], table[1], table[2], table[3], table[4], table[5], table[6], table[7], origin, rows.pinned)
+    table, origin = np.empty((9, count)), np.empty(count, dtype=np.int8)
+    played = Rows(
+        table[0], table[1], table[2], table[3], table[4], table[5], table[6], table[7], table[8], origin, rows.pinned
+    )
     for at in range(count):
         piece = picks[at]
         played.compute_share[at], played.launch_ms[at] = rows.compute_share[piece], rows.launch_ms[piece]
         played.repeat[at], played.resting_scale[at], origin[at] = 1.0, rows.resting_scale[piece], rows.origin[piece]
+        played.highest_mhz[at] = rows.highest_mhz[piece]
     nothing, states, total, replayed = np.empty((0, 0)), stage.states.copy(), 0.0, 0.0
     for case in range(0 if replay else 1, stage.scenarios + 1):
         for at in range(count):
