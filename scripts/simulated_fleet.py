@@ -42,12 +42,12 @@ WORKLOADS = (
 )
 
 
-def host_table(host: int, *, gpus: int, samples: int, interval_s: int) -> pl.DataFrame:
+def host_table(host: int, *, gpus: int, samples: int, interval_s: int, job_scale: float = 1.0) -> pl.DataFrame:
     """One host's samples, the same whatever else is simulated. Each job takes a pair of GPUs."""
     random = np.random.default_rng(host)
     tables = []
     for first in range(0, gpus, 2):
-        jobs = _schedule(random, samples, interval_s)
+        jobs = _schedule(random, samples, interval_s / job_scale)
         tables += [
             _gpu_table(random, host * gpus + gpu, jobs, interval_s) for gpu in range(first, min(first + 2, gpus))
         ]
@@ -61,7 +61,7 @@ def host_table(host: int, *, gpus: int, samples: int, interval_s: int) -> pl.Dat
     )
 
 
-def _schedule(random: np.random.Generator, samples: int, interval_s: int) -> list[tuple[Workload, int, str | None]]:
+def _schedule(random: np.random.Generator, samples: int, interval_s: float) -> list[tuple[Workload, int, str | None]]:
     jobs, left = [], samples
     while left:
         workload = WORKLOADS[random.choice(len(WORKLOADS), p=[one.chance for one in WORKLOADS])]
@@ -100,6 +100,28 @@ def _gpu_table(
             "DCGM_FI_DEV_FB_FREE": MEMORY_MIB - each("memory_mib"),
         }
     )
+
+
+def as_slurm(rows: pl.DataFrame, interval_s: int, first_id: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """One host's samples with Slurm's ids in place of pods, and the jobs under sacct's names."""
+    keys = ["pod", "pair"]
+    turn = pl.col("pod").rle_id().over("gpu")  # since a pod's name may come twice
+    rows = rows.with_columns(pair=pl.col("gpu") // 2, pod=pl.when(pl.col("pod").is_not_null()).then(turn))
+    jobs = rows.drop_nulls("pod").group_by(keys, maintain_order=True)
+    jobs = jobs.agg(
+        Account=pl.first("namespace"),
+        Start=pl.min("timestamp") - interval_s // 2,
+        End=pl.max("timestamp") + interval_s // 2,
+        NodeList=pl.first("Hostname"),
+    ).with_row_index("JobID", first_id)
+    jobs = jobs.with_columns(
+        User=pl.format("{}{}", "Account", pl.col("JobID") % 50),
+        Partition=pl.lit("batch"),
+        State=pl.lit("COMPLETED"),
+        AllocTRES=pl.lit("cpu=16,gres/gpu:a100=2,gres/gpu=2,node=1"),
+    )
+    ids = jobs.select(*keys, hpc_job=pl.col("JobID").cast(pl.String))
+    return rows.join(ids, on=keys, how="left", maintain_order="left").drop("namespace", *keys), jobs.drop(keys)
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ import gpuwhy
 from gpuwhy.model.progress import progress_to
 from tests.fleet import history
 from tests.fleet.checks import assert_is_the_known_history
+from tests.fleet.slurm.site import TWO_DAYS
 
 distributed = pytest.importorskip("distributed", reason='needs Dask: pip install ".[cluster]"')
 
@@ -108,3 +109,10 @@ def test_a_worker_killed_mid_run_changes_nothing(client, simulated, tmp_path, st
 def test_an_address_that_is_none_is_refused(daily_files):
     with pytest.raises(gpuwhy.GpuwhyError, match="no Dask scheduler answers"):
         gpuwhy.diagnose_fleet(daily_files, scheduler="nothing://127.0.0.1")
+
+
+def test_slurms_jobs_are_joined_alike(client, tmp_path):
+    inputs = TWO_DAYS.write(tmp_path)
+    on_dask = gpuwhy.diagnose_fleet(*inputs, scheduler=client)
+    assert on_dask.to_dict() == gpuwhy.diagnose_fleet(*inputs, workers=1).to_dict()
+    assert on_dask.by == ("user",)

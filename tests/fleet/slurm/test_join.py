@@ -81,6 +81,19 @@ def test_so_does_a_time_in_which_one_job_was_alone(tmp_path):
     assert held(*site.write(tmp_path)) == {"ana": 10, "ben": 8}
 
 
+def test_so_do_the_starts_and_ends_of_jobs_that_use_all_they_hold(tmp_path):
+    times = {"ana": (0, 3), "ben": (0, 4), "cy": (0, 5), "dee": (3, 6)}
+    jobs = [Job(str(at), user, {"gpu01": (at % 3,)}, *hours) for at, (user, hours) in enumerate(times.items(), 3)]
+    assert held(*Site(jobs, 6, {"gpu01": 4}).write(tmp_path)) == {"ana": 3, "ben": 4, "cy": 5, "dee": 3}
+
+
+def test_a_process_outside_slurm_is_not_charged_to_a_job(tmp_path):
+    job, stray = Job("1", "ana", {"gpu01": (0,)}, 2, 4, idle), Job("2", "root", {"gpu01": (3,)}, 0, 6)
+    logs, sacct = Site([job, stray], 6, {"gpu01": 4}).write(tmp_path)
+    sacct.write_text(Site([job], 6).sacct())
+    assert "ana" not in held(logs, sacct)
+
+
 def test_one_users_array_is_that_users_even_where_its_tasks_cannot_be_told_apart(tmp_path):
     inputs = Site([Job(f"1_{gpu}", "ana", {"gpu01": (gpu,)}, 1, 3) for gpu in ALL], 4, {"gpu01": 4}).write(tmp_path)
     assert (held(*inputs), held(*inputs, by="job")) == ({"ana": 8}, {"(unassigned)": 8})

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 
 import gpuwhy
 from tests.fleet import history
 from tests.fleet.slurm.site import START_S, STEP_S, TWO_DAYS, Job, Site
 from tests.fleet.slurm.test_join import SHARED
+from tests.fleet.test_faulty_server import serving
 
 
 def test_a_hang_has_its_time_and_its_nodes(two_days, cli):
@@ -91,3 +94,15 @@ def test_a_server_gives_the_same_as_files(prometheus, history_file, records):
     assert (fleet.groups[0].name, fleet.groups[0].waiting_gpu_hours) == ("ben", pytest.approx(2))
     only = gpuwhy.diagnose_fleet(prometheus=prometheus, labels={"job": "4711"}, **window)
     assert only.gpu_hours == pytest.approx(2)
+
+
+def test_only_the_jobs_nodes_and_hours_are_fetched(tmp_path):
+    start_s = history.START_S + 1800
+    (sacct := tmp_path / "sacct.txt").write_text(
+        f"JobID|Start|End|NodeList|AllocTRES\n4711|{start_s}|{start_s + 1800}|node-c|gres/gpu=1\n"
+    )
+    with serving() as stand_in:
+        assert gpuwhy.diagnose_job(sacct, job=4711, prometheus=stand_in.url).gpus[0].bottleneck == "waiting"
+    (asked,) = [request.query for request in stand_in.requests if "query" in request.query]
+    assert 'Hostname="node-c"' in asked["query"]
+    assert int(re.search(r"\[(\d+)ms]", asked["query"])[1]) == pytest.approx(1000 * (1800 + 600), abs=5)

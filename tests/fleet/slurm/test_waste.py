@@ -80,3 +80,9 @@ def test_nothing_stalled_is_exit_0(now, cli):
 
 def test_old_samples_do_not_pass_for_all_is_well(now, cli):
     assert "cannot be told" in cli.refusal("fleet", *now, "--stalled-for", "1h")
+
+
+def test_nor_do_old_records(now, tmp_path):
+    (sacct := tmp_path / "sacct.txt").write_text(Site([Job("1", "ana", {"gpu01": ALL}, 0, None)], 2).sacct())
+    with pytest.raises(gpuwhy.GpuwhyError, match="sacct's output is old"):
+        gpuwhy.diagnose_fleet(now[0], sacct, stalled_for="1h", until=moment(4))

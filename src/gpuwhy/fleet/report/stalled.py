@@ -14,6 +14,8 @@ _SAME_POLL_S = 1.0
 
 def stalled_jobs(jobs: JobTable, gpus: pl.DataFrame, least_s: float, now_s: float) -> tuple[StalledJob, ...]:
     _check_is_fresh(gpus.select(pl.max("last_s")).item(), now_s)
+    if len(jobs.rows.filter(pl.col("state") == "RUNNING", pl.col("until_s") <= now_s)):
+        raise GpuwhyError("What is stalled now cannot be told: sacct's output is old. Save it again, or use --sacct.")
     seen_s = pl.col("gpus").list.eval(pl.element().replace_strict(gpus["gpu_key"], gpus["last_s"])).list.min()
     rows = jobs.rows.with_columns(seen_s=seen_s, since_s=pl.max_horizontal("first_s", "last_work_s", "last_doubt_s"))
     rows = rows.with_columns(stalled_s=pl.col("last_s") - pl.col("since_s")).filter(

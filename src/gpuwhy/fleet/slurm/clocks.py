@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Ints, run_starts
 from gpuwhy.fleet.slurm.allocations import Allocations, NodeJobs
-from gpuwhy.fleet.slurm.placing import GpuSamples, unlabelled
+from gpuwhy.fleet.slurm.placing import LINGER_S, GpuSamples, unlabelled
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import duration, percent
 from gpuwhy.readers.zone import zone_name
@@ -26,25 +27,27 @@ def misfits(gpus: Sequence[GpuSamples], jobs: NodeJobs, labelled_ids: Collection
     """How often more GPUs worked than Slurm had given out, as it is and with the jobs moved by each time zone."""
     first_s, last_s = min(gpu.time_s[0] for gpu in gpus), max(gpu.time_s[-1] for gpu in gpus)
     rows = unlabelled(jobs, labelled_ids)
-    working: Counter[int] = Counter()
-    for gpu in gpus:
-        sampled, firsts = np.unique(gpu.time_s // _STEP_S, return_index=True)
-        working.update(sampled[gpu.is_active[firsts]].astype(np.int64).tolist())
-    steps, counts = (np.fromiter(values, np.int64) for values in (working, working.values()))
+    steps, counts = np.unique(np.concatenate([_working_steps(gpu) for gpu in gpus]), return_counts=True)
+    every_step = np.arange((first_s - _REACH_S) // _STEP_S, (last_s + _REACH_S) // _STEP_S + 1, dtype=np.int64)
     # A step counts as held if the job has any part of it.
-    at_s = steps * _STEP_S - _SHIFTS_S[:, None]
-    held = np.zeros(at_s.shape, np.int64)
-    for name, sign, moments_s in (("start_s", 1, at_s + _STEP_S), ("until_s", -1, at_s - _STEP_S / 5)):
+    held = np.zeros(len(every_step), np.int64)
+    for name, sign, after_s in (("start_s", 1, _STEP_S), ("until_s", -1, -LINGER_S)):
         ordered = rows.sort(name)
         so_far = np.concatenate([[0], ordered["count"].to_numpy().cumsum()])
-        held += sign * so_far[np.searchsorted(ordered[name].to_numpy(), moments_s)]
-    excess = np.maximum(counts - held, 0)
+        held += sign * so_far[np.searchsorted(ordered[name].to_numpy(), every_step * _STEP_S + after_s)]
+    excess = np.maximum(counts - held[steps - every_step[0] - _SHIFTS_S[:, None] // _STEP_S], 0)
     is_near = (steps * _STEP_S > jobs.known_s[0] - _REACH_S) & (steps * _STEP_S < jobs.known_s[1] + _REACH_S)
     found: Counts = Counter({("misfit", str(s)): int(n) for s, n in zip(_SHIFTS_S, excess @ is_near, strict=True)})
     found["work", "near"], found["work", "all"] = int(counts @ is_near), int(counts.sum())
     found["work", "outside"] = int(excess[len(_SHIFTS_S) // 2].sum())
     found["work", "jobs"] = int(((rows["start_s"] < last_s + _REACH_S) & (rows["until_s"] > first_s - _REACH_S)).sum())
     return found
+
+
+def _working_steps(gpu: GpuSamples) -> Ints:
+    steps = (gpu.time_s / _STEP_S).astype(np.int64)
+    firsts = run_starts(steps)
+    return steps[firsts[gpu.is_active[firsts]]]
 
 
 def on_one_clock(allocations: Allocations, counts: Counts) -> Allocations:

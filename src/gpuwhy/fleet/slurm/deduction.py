@@ -6,6 +6,8 @@ Time is cut into segments at every start and end. A set of GPUs is the bits of a
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+_MOST_UNEXPLAINED = 0.05  # of the segments; with more, something that the records lack uses the node
+
 
 @dataclass
 class Segment:
@@ -31,6 +33,7 @@ class Claim:
     present: int  # the GPUs that the logs have in its time
     gpus: int = 0  # those known to be its own
     is_settled: bool = False
+    possible: int = -1  # those that are not ruled out
 
 
 def settle(claims: Sequence[Claim], segments: Sequence[Segment]) -> None:
@@ -38,6 +41,7 @@ def settle(claims: Sequence[Claim], segments: Sequence[Segment]) -> None:
     for claim in claims:
         for at in claim.segments:
             segments[at].claims.append(claim)
+    _narrow_to_used(claims, segments)
     waiting = [claim for claim in claims if claim.is_exact and not _is_overbooked(claim, segments)]
     pending, still_open = dict.fromkeys(reversed(waiting)), set(waiting)
     while pending:
@@ -60,6 +64,21 @@ def members(gpus: int) -> Iterator[int]:
     return (at for at in range(gpus.bit_length()) if gpus >> at & 1)
 
 
+def _narrow_to_used(claims: Sequence[Claim], segments: Sequence[Segment]) -> None:
+    """Where just as many GPUs are in use as the jobs hold, the jobs have those and no others."""
+    watched = [one for one in segments if one.is_watched]
+    surplus = [one.in_use.bit_count() - sum(claim.count for claim in one.claims) for one in watched]
+    if sum(count > 0 for count in surplus) > _MOST_UNEXPLAINED * len(watched):
+        return
+    for segment, count in zip(watched, surplus, strict=True):
+        if count == 0 and all(claim.is_exact for claim in segment.claims):
+            for claim in segment.claims:
+                claim.possible &= segment.in_use
+    for claim in claims:
+        if claim.possible >= 0 and claim.possible.bit_count() < claim.count:  # the readings contradict each other
+            claim.possible = -1
+
+
 def _is_overbooked(claim: Claim, segments: Sequence[Segment]) -> bool:
     """Jobs hold more GPUs than the logs have: some are not logged, or a job was suspended."""
     return any(
@@ -77,11 +96,15 @@ def _learn(claim: Claim, segments: Sequence[Segment]) -> bool:
         claim.gpus, claim.is_settled = candidates | own, bool(candidates | own)
         return claim.is_settled
     for segment in map(segments.__getitem__, claim.segments):
-        if segment.in_use and all(other.is_settled or other is claim for other in segment.claims):
-            own |= segment.in_use & ~segment.known()
+        left = segment.in_use & ~segment.labelled
+        for other in segment.claims:
+            if other is not claim:
+                left &= ~(other.gpus if other.is_settled else other.possible)
+        own |= left
     new = own & ~claim.gpus
+    is_narrowed, claim.possible = claim.possible != candidates | claim.gpus, candidates | claim.gpus
     if not new or new & ~candidates or own.bit_count() > claim.count or new & _strays(claim, segments):
-        return False
+        return is_narrowed
     claim.gpus, claim.is_settled = own, own.bit_count() == claim.count
     return True
 
@@ -91,7 +114,7 @@ def _candidates(claim: Claim, segments: Sequence[Segment]) -> int:
     for at in claim.segments:
         if segments[at].is_watched:
             taken |= segments[at].known()
-    return claim.present & ~taken
+    return claim.present & claim.possible & ~taken
 
 
 def _strays(claim: Claim, segments: Sequence[Segment]) -> int:
