@@ -32,7 +32,8 @@ _KINETO = r'"(deviceProperties|distributedInfo)"\s*:|"ph"\s*:\s*"\w"|\A\{\s*"sch
 _XLA = r'"name"\s*:\s*"[^"]{0,200}/(device:[GT]PU:\d|host:CPU)'
 _SACCT = {
     "json": r'\{(?=[\s\S]*"jobs"\s*:\s*\[)(?=[\s\S]*?("job_id"|"[Ss]lurm"\s*:))',
-    "text": r"(?=.*\bJobID(Raw)?\b)(?=.*\b(State|NodeList|AllocTRES|Start|Elapsed)\b)(?!.*(?i:util))[A-Za-z| ]+\n",
+    "text": r"(?=.*\bJobID(Raw)?\b)(?=.*\b(State|NodeList|AllocTRES|Start|Elapsed)\b)(?!.*(?i:util))[A-Za-z| ]+\n"
+    r"|(?=.*\bJobID(Raw)?\b)(?=.*\bNodeList\b)(?!.*(?i:util))[A-Za-z;^\t]+\n",
     "rows": r"\d[\d_+]*\|(?=.*\|(COMPLETED|RUNNING|FAILED|TIMEOUT|CANCELLED))",
 }
 _OWN_REPORT = r'\s*\{\s*"schema":\s*\d+,\s*"verdict":'

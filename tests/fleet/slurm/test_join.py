@@ -133,6 +133,19 @@ def test_records_that_explain_little_of_the_work_put_a_doubt_first(two_days, tmp
     assert "outside Slurm's jobs" in gpuwhy.diagnose_fleet(two_days[0], sacct).verdict.partition(". ")[0]
 
 
+def test_without_gpu_counts_a_job_alone_on_its_node_has_the_gpus_in_use(two_days, tmp_path):
+    (sacct := tmp_path / "sacct.txt").write_text(TWO_DAYS.sacct().replace("gres/gpu", "other").replace("|", ";"))
+    assert held(two_days[0], sacct) == BY_USER | {"ana": 90, "ben": 64}
+    assert "no_gpu_counts" in codes(gpuwhy.diagnose_fleet(two_days[0], sacct))
+
+
+def test_names_that_match_nothing_are_pointed_out(two_days, tmp_path):
+    (sacct := tmp_path / "sacct.txt").write_text(TWO_DAYS.sacct().replace("gpu0", "node"))
+    assert gpuwhy.diagnose_fleet(two_days[0], sacct).verdict.startswith("No sample could be joined")
+    (note,) = gpuwhy.diagnose_fleet(*two_days, serving="serve,infer").notes
+    assert note.message.startswith("No job ran in infer,")
+
+
 def test_what_is_missing_is_named(two_days, cli, tmp_path):
     logs, sacct = two_days
     assert "Add the nodes' GPU logs" in cli.refusal("fleet", sacct)

@@ -137,3 +137,9 @@ def test_a_line_that_could_be_two_users_is_skipped_and_counted():
     header, times = "JobID|Start|End|NodeList|JobName|User|Comment", "1772409600|1772409700|gpu01"
     records = read(f"{header}\n1|{times}|a|ben|ana|\n2|{times}|a|ana|\n")
     assert (records.rows["job"].to_list(), records.notes[0].code) == (["2"], "skipped_lines")
+
+
+def test_another_delimiter_may_stand_in_a_name_too():
+    header = "JobID;User;Start;End;NodeList;JobName\n"
+    rows = read(f"{header}1;ana;1772409600;1772409700;gpu01;a;b|c\n").rows
+    assert rows.select("user", "job_name").rows() == [("ana", "a;b|c")]

@@ -10,6 +10,7 @@ from gpuwhy.fleet.slurm.allocations import RECORD_LABELS, NodeJobs
 from gpuwhy.fleet.slurm.placing import NOBODY, POOLED, UNASSIGNED
 from gpuwhy.readers.prometheus.matchers import Matcher, plain_name
 
+_PLACES = (LABEL + "partition", LABEL + "namespace")
 _SAME_JOB_S = 86_400  # a label further than this from a record, in any time zone, is another job with its number
 
 
@@ -47,10 +48,12 @@ def matching(rows: pl.DataFrame, filters: Sequence[Matcher]) -> pl.DataFrame:
 
 def serves_requests(rows: pl.DataFrame, patterns: Sequence[str]) -> pl.Expr:
     """Whether a partition or namespace is one of these."""
-    places = [LABEL + "partition", LABEL + "namespace"]
-    names = {name for place in places for name in rows[place].unique().drop_nulls()}
-    serving = [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
-    return pl.any_horizontal(pl.col(places).is_in(serving).fill_null(False))
+    serving = [name for pattern in patterns for name in places_like(rows, pattern)]
+    return pl.any_horizontal(pl.col(_PLACES).is_in(serving).fill_null(False))
+
+
+def places_like(rows: pl.DataFrame, pattern: str) -> list[str]:
+    return [name for place in _PLACES for name in rows[place].unique().drop_nulls() if fnmatchcase(name, pattern)]
 
 
 def is_batch_job() -> pl.Expr:

@@ -10,6 +10,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.fleet.accounting.charges import AMOUNTS, JOB_KEYS, charges_of, gpu_key
 from gpuwhy.fleet.accounting.clock_health import HEALTH_COLUMNS, clock_health_of
 from gpuwhy.fleet.accounting.gpu_time import PEAKS, GpuTime, Stretches
+from gpuwhy.fleet.accounting.holders import places_like
 from gpuwhy.fleet.accounting.host import Host
 from gpuwhy.fleet.accounting.uses import USES
 from gpuwhy.fleet.query import LABEL, OWNER_LABELS, Query
@@ -65,6 +66,7 @@ def _tally_span(host: Host, query: Query) -> Tally:
     tally.counts.update(("field", field) for field in {*telemetry.samples.columns, *telemetry.instances.columns})
     tally.counts.update([("hosts", "all"), ("format", telemetry.format or "")])
     tally.counts.update(("mig", profile) for profile in telemetry.instances["profile"].unique().drop_nulls())
+    tally.counts.update({("serving", pattern): len(places_like(charges, pattern)) for pattern in query.serving})
     tally.counts["hosts", "simulated"] += telemetry.simulated
     return tally
 

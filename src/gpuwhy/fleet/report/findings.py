@@ -143,6 +143,8 @@ def _spellings_for(format_name: str, wanted: Sequence[_Wanted]) -> tuple[Sequenc
 def headline(fleet: FleetDiagnosis) -> str:
     missing = f"Incomplete: {counted(len(fleet.failures), 'input')} could not be read. " if fleet.failures else ""
     doubts = [note.message.partition(". ")[0] + ". " for note in fleet.notes if note.code == "outside_jobs"]
+    if not fleet.has_owners and any(note.code in ("unknown_node", "no_dates") for note in fleet.notes):
+        doubts.append("No sample could be joined to a Slurm job: see the notes. ")
     return missing + "".join(doubts) + " ".join(_sentences(fleet))
 
 

@@ -25,6 +25,7 @@ def notes_on(fleet: FleetDiagnosis, tally: Tally, window: Window, allocations: A
         *_of_readers(tally),
         *_of_coverage(fleet, tally),
         *(_of_slurm(fleet, tally, allocations) if allocations else ()),
+        *_of_serving(tally),
         *_of_attribution(fleet, has_records=allocations is not None),
     )
 
@@ -73,8 +74,10 @@ def _of_coverage(fleet: FleetDiagnosis, tally: Tally) -> Iterator[Note]:
 def _of_slurm(fleet: FleetDiagnosis, tally: Tally, allocations: Allocations) -> Iterator[Note]:
     yield from allocations.records.notes
     yield from clock_notes(allocations, tally.counts)
+    if not allocations.rows["user"].count():
+        yield Note("no_users", "sacct's output names no user. Add User, Account and Partition to its --format.")
     if not allocations.counts_gpus:
-        message = "No job in sacct's output has a GPU in AllocTRES, so only samples with a job's label were joined."
+        message = "No job in sacct's output has a GPU in AllocTRES, so idle GPUs and shared nodes may have no owner."
         yield Note("no_gpu_counts", f"{message} Ask for that field, and have gres/gpu in AccountingStorageTRES.")
         return
     if fleet.unassigned_gpu_hours:
@@ -87,6 +90,11 @@ def _of_slurm(fleet: FleetDiagnosis, tally: Tally, allocations: Allocations) -> 
     seen, span_s = tally.counted("node"), (fleet.start_unix_s, fleet.end_unix_s)
     if unseen := [node for node in allocations.nodes if node not in seen and allocations.ran_on(node, *span_s)]:
         yield Note("unseen_nodes", f"GPU jobs ran on {listed(unseen, 4)}, and no samples read are from there.")
+
+
+def _of_serving(tally: Tally) -> Iterator[Note]:
+    if unmatched := [pattern for pattern, hosts in tally.counted("serving").items() if not hosts]:
+        yield Note("unknown_serving", f"No job ran in {listed(unmatched)}, which --serving names. Check the spelling.")
 
 
 def _of_attribution(fleet: FleetDiagnosis, *, has_records: bool) -> Iterator[Note]:

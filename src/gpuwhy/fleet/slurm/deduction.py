@@ -5,6 +5,8 @@ Time is cut into segments at every start and end. A set of GPUs is the bits of a
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 _MOST_UNEXPLAINED = 0.05  # of the segments; with more, something that the records lack uses the node
 
@@ -28,7 +30,7 @@ class Claim:
     """One job on this node."""
 
     segments: range
-    count: int  # of GPUs, or a guess at it
+    count: int  # of GPUs, or a guess at it; 0 if Slurm does not count them
     is_exact: bool
     present: int  # the GPUs that the logs have in its time
     gpus: int = 0  # those known to be its own
@@ -52,12 +54,17 @@ def settle(claims: Sequence[Claim], segments: Sequence[Segment]) -> None:
     for claim in waiting:
         if not claim.is_settled:
             _take_unused(claim, segments)
+    for claim in claims:
+        if not claim.count and all(len(segments[at].claims) == 1 for at in claim.segments):
+            claim.gpus, claim.is_settled = reduce(or_, (segments[at].in_use for at in claim.segments)), True
 
 
-def is_all_known(segment: Segment, count: int) -> bool:
-    """Whether the jobs that are not settled had exactly this many GPUs, and none that the logs lack."""
-    unsettled = [claim for claim in segment.claims if not claim.is_settled]
-    return all(claim.is_exact for claim in unsettled) and sum(claim.count for claim in unsettled) == count
+def is_all_known(segments: Sequence[Segment], at: int, count: int) -> bool:
+    """Whether the jobs that are not settled had exactly this many GPUs, and nothing else can have used them."""
+    unsettled = [claim for claim in segments[at].claims if not claim.is_settled]
+    return sum(claim.count for claim in unsettled) == count and all(
+        claim.is_exact and not _strays(claim, segments) & segments[at].in_use for claim in unsettled
+    )
 
 
 def members(gpus: int) -> Iterator[int]:

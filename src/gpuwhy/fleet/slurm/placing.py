@@ -62,7 +62,7 @@ def placed(gpus: Sequence[GpuSamples], jobs: NodeJobs, labelled_ids: Collection[
     for at, payers in unsettled.items():
         segment, (row, *others) = segments[at], payers.values()
         gpus_held = _held_by_unsettled(segment)
-        is_pooled = not others and is_all_known(segment, len(gpus_held))
+        is_pooled = not others and is_all_known(segments, at, len(gpus_held))
         holders[gpus_held, at] = POOLED - row if is_pooled else UNASSIGNED
     return [
         np.where(gpu.is_labelled, NOBODY, holders[at, np.searchsorted(edges_s, gpu.time_s, side="right")])
@@ -78,10 +78,9 @@ def unlabelled(jobs: NodeJobs, labelled_ids: Collection[str]) -> pl.DataFrame:
         "until_s",
         row=pl.int_range(pl.len()),
         payer=pl.struct("user", "account", "partition").hash(),
-        count=((gpus + nodes - 1) // nodes).clip(1),
-        is_exact=(gpus % nodes == 0) & ~pl.col("is_divided"),
-        is_wanted=((gpus > 0) | pl.col("is_divided"))
-        & (length_s > (_ALWAYS_LABELLED_S if labelled_ids else 0))
+        count=pl.max_horizontal((gpus + nodes - 1) // nodes, pl.col("is_divided").cast(pl.Int64)),
+        is_exact=(gpus > 0) & (gpus % nodes == 0) & ~pl.col("is_divided"),
+        is_wanted=(length_s > (_ALWAYS_LABELLED_S if labelled_ids else 0))
         & ~pl.any_horizontal(pl.col("job", "raw_id").is_in(list(labelled_ids)).fill_null(False)),
     )
     return rows.filter("is_wanted")

@@ -30,15 +30,17 @@ _NO_TIME = ("Unknown", "None", "")
 _HOUR_S = 3600
 
 
-def read_text(source: Source, delimiter: str = "|") -> Records:
+def read_text(source: Source, delimiter: str | None = None) -> Records:
     lines = pl.Series([source.text().decode()]).str.split("\n").explode().str.strip_chars_end()
     lines = lines.filter((lines != "") & ~lines.str.starts_with("sacct: ") & ~lines.str.starts_with("#"))
-    names = lines[0].split(delimiter) if len(lines) else []
+    header = lines[0] if len(lines) else ""
+    delimiter = delimiter or max("|;^\t", key=header.count)
+    names = header.split(delimiter)
     if len(names) < 2:
         raise source.refusal(f"sacct's plain table cuts long values short. Save this instead:\n  {COMMAND}")
     if missing := [choices[0] for choices in _NEEDED if not set(choices) & set(names)]:
         raise source.refusal(f"sacct's output lacks {listed(missing)}. Save this instead:\n  {COMMAND}")
-    lines = lines.filter(lines != lines[0])  # several outputs, one after another
+    lines = lines.filter(lines != header)  # several outputs, one after another
     cells = _cells(lines, names, delimiter)
     skipped = len(lines) - len(cells)
     cells = cells.with_columns(pl.lit(None, pl.String).alias(name) for name in _USED - set(names))
@@ -72,19 +74,22 @@ def _cells(lines: pl.Series, names: list[str], delimiter: str) -> pl.DataFrame:
     if (longer := lines.filter(split.list.len() > len(names))).is_empty():
         return cells
     # Where the extra delimiters could be in either of two fields, the line is left out: it might charge another user.
-    lazy, greedy = (_matched(longer, names, places, free_text) for free_text in (".*?", ".*"))
+    lazy, greedy = (_matched(longer, names, places, delimiter, free) for free in (".*?", ".*"))
     is_certain = pl.all_horizontal(pl.col(name) == greedy[name] for name in places if name != "JobName")
     return pl.concat([cells, lazy.filter(is_certain).select(cells.columns)])
 
 
-def _matched(lines: pl.Series, names: list[str], places: dict[str, int], free_text: str) -> pl.DataFrame:
+def _matched(
+    lines: pl.Series, names: list[str], places: dict[str, int], delimiter: str, free_text: str
+) -> pl.DataFrame:
     shapes = {_FREE_TEXT: free_text, **_SHAPES}
     patterns = (next((shape for key, shape in shapes.items() if re.fullmatch(key, name)), "[^|]*") for name in names)
     groups = (
         f"(?<{name}>{pattern})" if places.get(name) == at else f"(?:{pattern})"
         for at, (name, pattern) in enumerate(zip(names, patterns, strict=True))
     )
-    return lines.str.extract_groups("^" + r"\|".join(groups) + "$").struct.unnest()
+    between = pl.escape_regex(delimiter)
+    return lines.str.extract_groups(f"^{between.join(groups)}$".replace("[^|", f"[^{between}")).struct.unnest()
 
 
 def _times(texts: pl.Series, source: Source) -> tuple[pl.Expr, bool]:
