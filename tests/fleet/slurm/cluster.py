@@ -11,7 +11,10 @@ import subprocess
 import time
 
 PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
-PROGRAMS = ("munged", "mariadbd", "mariadb-install-db", "slurmdbd", "slurmctld", "slurmd", "sacct", "unshare", "ip")
+PROGRAMS = (
+    *("munged", "mariadbd", "mariadb-install-db", "slurmdbd", "slurmctld", "slurmd", "sacct"),
+    *("unshare", "ip", "cc"),
+)
 NODES = ("gpu08", "gpu09")
 ZONE = "CET-1CEST,M3.5.0,M10.5.0/3"  # so that local time is never UTC
 TIMEOUT_S = 180
@@ -48,7 +51,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 SlurmdParameters=config_overrides
 MessageTimeout=60
 ReturnToService=2
-KillWait=1
+KillWait=120
 GresTypes=gpu
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
@@ -95,12 +98,12 @@ class Slurm:
         assert done.returncode == 0 or not check, done.stderr
         return done.stdout
 
-    def submit(self, *options):
-        return self("sbatch", "--parsable", *options).strip()
+    def submit(self, *options, **variables):
+        return self("sbatch", "--parsable", *options, **variables).strip()
 
     def wait_for(self, job, *states):
         """Until the accounting has these states for the job's tasks, parts or attempts."""
-        self._wait(lambda: sorted(self("sacct", "-XDnP", "-j", job, "-o", "State").split()) == sorted(states))
+        self.wait_until(lambda: sorted(self("sacct", "-XDnP", "-j", job, "-o", "State").split()) == sorted(states))
 
     def _start(self):
         folder = self.folder
@@ -114,14 +117,14 @@ class Slurm:
         self("mariadb-install-db", *database, "--skip-test-db")
         address = ("--bind-address=127.0.0.1", f"--socket={folder}/db.socket")
         self._daemon("mariadbd", *database, *address, "--user=root", "--skip-grant-tables")
-        self._wait(lambda: _listens(_DATABASE_PORT) and (folder / "munge.socket").exists())
+        self.wait_until(lambda: _listens(_DATABASE_PORT) and (folder / "munge.socket").exists())
         self._daemon("slurmdbd", "-D")
-        self._wait(lambda: _listens(_ACCOUNTING_PORT))
+        self.wait_until(lambda: _listens(_ACCOUNTING_PORT))
         self._daemon("slurmctld", "-D")
-        self._wait(lambda: _listens(_CONTROLLER_PORT))
+        self.wait_until(lambda: _listens(_CONTROLLER_PORT))
         for node in NODES:
             self._daemon("slurmd", "-D", "-N", node)
-        self._wait(
+        self.wait_until(
             lambda: self("sinfo", "-hN", "-p", "batch", "-o", "%t", check=False).split() == ["idle"] * len(NODES)
         )
 
@@ -130,7 +133,7 @@ class Slurm:
             options = {"cwd": self.folder, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self._daemons.append(subprocess.Popen(command, env=self._environment, **options))
 
-    def _wait(self, is_so):
+    def wait_until(self, is_so):
         deadline_s = time.monotonic() + TIMEOUT_S
         while not is_so():
             assert all(daemon.poll() is None for daemon in self._daemons), self._logs()

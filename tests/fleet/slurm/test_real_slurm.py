@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import gpuwhy
 from tests.fleet.slurm import cluster
 from tests.fleet.slurm.checks import assert_are_the_jobs_that_ran
 
@@ -28,3 +29,9 @@ def test_jobs_of_a_real_slurm(tmp_path_factory, zone):
     job = diagnosis["job"]
     assert (job["user"], job["state"], job["nodes"]) == ("root", "RUNNING", list(cluster.NODES))
     assert [gpu["mean_activity_pct"] for gpu in job["gpus"]] == [95, 0, 95, 0]
+    assert [job["id"] for job in json.loads((folder / "stalled.json").read_text())["stalled_jobs"]] == ["7"]
+
+    log = (folder / "job.log").read_text()
+    for task in range(len(cluster.NODES)):
+        assert f"{task}: Findings" in log.rpartition("training")[2]
+        assert len(gpuwhy.read(folder / f"8-{task}.gpuwhy").gpus) == 2

@@ -73,6 +73,12 @@ def test_cron_learns_what_is_stalled_now(now, cli):
     assert [job["stalled_s"] for job in jobs] == [3 * 3600, 2 * 3600]
 
 
+def test_a_job_that_slurm_suspended_is_not_stalled(now, tmp_path):
+    (sacct := tmp_path / "sacct.txt").write_text(now[1].read_text().replace("ben|lab|batch|RUNNING", "ben|||SUSPENDED"))
+    fleet = gpuwhy.diagnose_fleet(now[0], sacct, stalled_for="1h", until=moment(4), serving="serve")
+    assert [job.id for job in fleet.stalled_jobs] == ["1"]
+
+
 def test_nothing_stalled_is_exit_0(now, cli):
     done = cli("fleet", *now, "--stalled-for", "5h", "--until", moment(4))
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "No job is idle or hung now.")

@@ -23,6 +23,7 @@ def stalled_jobs(jobs: JobTable, gpus: pl.DataFrame, least_s: float, now_s: floa
         pl.col("seen_s") >= now_s - FRESH_S,
         pl.col("last_s") >= pl.col("seen_s") - _SAME_POLL_S,  # it has its GPUs in their latest samples
         (pl.col("until_s") > now_s).fill_null(True),
+        pl.col("state").ne_missing("SUSPENDED"),  # Slurm stopped it, and it keeps its GPUs
         pl.col("asked_count").fill_null(0) <= pl.col("gpus").list.len(),
     )
     rows = rows.sort(-pl.col("stalled_s") * pl.col("gpus").list.len(), "job_value", "job_namespace")
