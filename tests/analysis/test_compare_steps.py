@@ -118,6 +118,31 @@ def test_numbered_marks_are_one_name_and_warming_up_is_left_out():
     assert gpuwhy.compare(marked(1), marked(1, name="epoch")).basis is None
 
 
+def test_traces_still_name_the_operator_and_the_batch_where_speed_comes_from_elsewhere(trace):
+    plain, faster, halved = trace(layers()), trace(layers(500, TF32_GEMM)), trace(layers(1200, rows=256))
+    given = gpuwhy.compare(plain, faster, throughput=(70, 220))
+    assert (given.cause, [each.name for each in given.operators]) == ("work_per_cycle", ["aten::mm"])
+    assert given.step_split_ms.work_per_cycle == pytest.approx(given.step_ms.change, rel=0.02)
+    by_marks = gpuwhy.compare([marked(1), plain], [marked(0.6), halved])
+    assert (by_marks.basis, warnings(by_marks), gate(by_marks)) == ("marks", ["different_batch"], "unjudged")
+
+
+def test_a_stall_that_only_the_samples_show_keeps_equal_traces_from_passing(trace):
+    steps, t4 = trace(layers()), {"name": "Tesla T4"}
+    steady, saving = telemetry([Stretch(600)], **t4), telemetry([Stretch(20), idle(10)] * 20, **t4)
+    slower, faster, same = (
+        gpuwhy.compare([before, steps], [after, steps])
+        for before, after in ((steady, saving), (saving, steady), (saving, saving))
+    )
+    assert (slower.basis, warnings(slower), gate(slower)) == ("trace", ["more_idle_outside_trace"], "unjudged")
+    assert (warnings(faster), gate(faster)) == (["less_idle_outside_trace"], "passed")
+    assert (warnings(same), gate(same)) == ([], "passed")
+
+
+def test_a_trace_opens_with_the_time_of_a_step(trace):
+    assert "A step takes about 11 ms, and the GPU is busy for 99.9% of it." in gpuwhy.diagnose(trace(layers())).verdict
+
+
 def test_a_run_that_failed_cannot_pass_by_its_steps():
     comparison = gpuwhy.compare(marked(1), replace(marked(1), exit_status=3))
     assert (warnings(comparison), gate(comparison)) == (["failed_run"], "unjudged")

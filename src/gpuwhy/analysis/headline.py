@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import isclose
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
@@ -14,6 +15,7 @@ from gpuwhy.analysis.what_to_record import is_profiled
 from gpuwhy.model.words import counted, duration, gpus_called, listed, percent
 
 _MOST_CLAUSES = 3
+_STEPS_COVER_WITHIN = 0.05
 _IF_ONE_JOB = "If they run one job, the others wait for {gpus}."
 _IN_A_TRACE = {**BOTTLENECKS, "waiting": "waiting on communication", "busy": "working, bottleneck unclear"}
 _ALSO = {
@@ -28,9 +30,7 @@ def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
     verdict = _clauses(gpus, len(run.every_gpu))
     idle_share = everything.budget_s.idle / everything.budget_s.total()
     if not any(gpu.is_sampled for gpu in gpus):
-        length = duration(everything.budget_s.total() / len(gpus)) + " on average" * (len(gpus) > 1)
-        busy = percent(1 - everything.share("starved") - everything.share("unknown"))
-        verdict += f". Busy for {'at least ' * bool(everything.budget_s.unknown)}{busy} of {length}"
+        verdict += f". {_time_in_trace(everything)}"
     elif everything.is_snapshot:
         verdict += ". This is only a snapshot"
     elif idle_share > th.MOSTLY and any(gpu.bottleneck not in ("idle", "unknown") for gpu in gpus):
@@ -41,6 +41,18 @@ def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
     if theirs := [gpu.label for gpu in run.every_gpu if gpu.label not in judged]:
         also.append(f"{_subject(theirs)} ran only other work.")
     return " ".join([_sentence_case(verdict) + ".", *list(dict.fromkeys(also))[:_MOST_CLAUSES]])
+
+
+def _time_in_trace(traced: Group) -> str:
+    """By the step, where steps make up what was judged."""
+    count, budget_s = len(traced.gpus), traced.budget_s
+    busy = "at least " * bool(budget_s.unknown) + percent(1 - traced.share("starved") - traced.share("unknown"))
+    is_busy = f"{'the GPU is' if count == 1 else 'the GPUs are'} busy for {busy}"
+    steps = [(each.steps.count, each.steps.untraced_ms or 0) for each in traced.kernels if each.steps]
+    in_steps_s = sum(number * step_ms for number, step_ms in steps) / 1e3
+    if len(steps) == count and isclose(in_steps_s, budget_s.total(), rel_tol=_STEPS_COVER_WITHIN):
+        return f"A step takes about {duration(in_steps_s / sum(number for number, _ in steps))}, and {is_busy} of it"
+    return f"{_sentence_case(is_busy)} of {duration(budget_s.total() / count)}{' on average' * (count > 1)}"
 
 
 def _also(finding: Finding) -> str:

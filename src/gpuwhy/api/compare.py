@@ -12,7 +12,7 @@ from gpuwhy.argument_types import checks_types
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
 
-Input = File | Sequence[File] | Telemetry | Diagnosis
+Input = File | Sequence[File | Telemetry] | Telemetry | Diagnosis
 THROUGHPUT_TAKES = (
     "--throughput takes the work that each run did in a second, as two numbers above 0, such as 1200,1350."
 )

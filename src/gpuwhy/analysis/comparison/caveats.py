@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 from gpuwhy.analysis.comparison.result import Comparison, Side, sides_of
-from gpuwhy.analysis.comparison.traced_work import StepWork, have_other_grids, work_ratio
 from gpuwhy.analysis.comparison.whole_jobs import has_failed, is_of_a_command, why_partial
 from gpuwhy.analysis.notes import HIDDEN_CLOCK, hides_clock
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import figure, listed
 
 _SAME_LIMIT_RATIO = 0.99  # formats round a limit differently
-_STEPS_TO_SEE_A_LOADER = 8  # with as many workers, one step in so many waits
 _SAID_OTHERWISE = ("assumed_interval", "profiler_cost")
 _CALLED = {"before": "earlier", "after": "later"}
 _CLOCK_WORTH_A_NOTE_PCT = 3.0  # heat and voltage always move it by a step or two
@@ -50,28 +48,8 @@ def warnings_on(comparison: Comparison) -> Iterator[Note]:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
             yield Note("failed_run", f"The command of the {_CALLED[name.lower()]} run {how}.")
     if not comparison.basis and not idle:
-        yield Note("fixed_windows" if _are_windows(comparison) else "unknown_speed", how_to_tell_speed(comparison))
-
-
-def warnings_on_steps(comparison: Comparison, before: StepWork | None, after: StepWork | None) -> Iterator[Note]:
-    if not (before and after):
-        return
-    ratio, advice = work_ratio(before, after), "Give --throughput to compare work a second."
-    if ratio is None and have_other_grids(before, after):
-        yield Note("different_batch", f"The batch size seems to differ: the kernels' sizes have changed. {advice}")
-    elif ratio not in (None, 1):
-        speedup = ratio / (comparison.step_ratio or 1)
-        yield Note(
-            "different_batch",
-            f"The batch size, the input's length or the model differs: a step has {figure(ratio)} times the matmul "
-            f"FLOPs, and they run at {figure(speedup)} times the rate. {advice}",
-        )
-    if any(work.has_loader_workers and work.count < _STEPS_TO_SEE_A_LOADER for work in (before, after)):
-        yield Note(
-            "few_steps",
-            "A DataLoader's workers deliver batches in bursts, so a short trace may miss the steps that wait for them. "
-            f"Trace {_STEPS_TO_SEE_A_LOADER} steps or more, or mark each step in a recording.",
-        )
+        message = f"Nothing shows that both runs did the same work. {how_to_tell_speed(comparison)}"
+        yield Note("fixed_windows" if _are_windows(comparison) else "unknown_speed", message)
 
 
 def how_to_tell_speed(comparison: Comparison) -> str:
@@ -81,8 +59,8 @@ def how_to_tell_speed(comparison: Comparison) -> str:
             "Or give --throughput."
         )
     return (
-        'Record both jobs from start to end with `gpuwhy run -o FILE -- COMMAND`, call gpuwhy.mark("step") in each '
-        "step, compare two traces, or give --throughput."
+        "Record both jobs from start to end with `gpuwhy run -o FILE -- COMMAND`, "
+        'call gpuwhy.mark("step") in each step, compare two traces, or give --throughput.'
     )
 
 
@@ -111,7 +89,8 @@ def notes_on(comparison: Comparison) -> Iterator[Note]:
         yield Note("hidden_clock", f"{HIDDEN_CLOCK} A change in that gap shows in work per cycle, not in the clock.")
     before = list(_notes_on_one(comparison.before, comparison.after))
     after = list(_notes_on_one(comparison.after, comparison.before))
-    if not comparison.basis or (comparison.basis == "trace" and comparison.cause != "unknown"):  # no clock is needed
+    is_by_kernels = comparison.basis == "trace" or bool(comparison.operators)
+    if not comparison.basis or (is_by_kernels and comparison.cause != "unknown"):  # no clock is needed
         before, after = ([note for note in notes if note.code != "missing_fields"] for notes in (before, after))
     for note in dict.fromkeys((*before, *after)):
         whose = "Before" if note not in after else "After" if note not in before else "Both runs"

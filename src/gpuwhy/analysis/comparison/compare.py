@@ -3,13 +3,14 @@
 import math
 from dataclasses import replace
 
-from gpuwhy.analysis.comparison.caveats import notes_on, side_without_work, warnings_on, warnings_on_steps
+from gpuwhy.analysis.comparison.caveats import notes_on, side_without_work, warnings_on
 from gpuwhy.analysis.comparison.measure import SCORES, Measures, measure
 from gpuwhy.analysis.comparison.noise import Estimate
-from gpuwhy.analysis.comparison.result import Basis, Change, Comparison, OperatorChange, Split, known_parts
+from gpuwhy.analysis.comparison.result import Basis, Change, Comparison, Split, known_parts
 from gpuwhy.analysis.comparison.source_lines import line_changes
-from gpuwhy.analysis.comparison.steps import Step, steps_of
-from gpuwhy.analysis.comparison.traced_work import in_same_kernels_s, operator_changes
+from gpuwhy.analysis.comparison.steps import steps_of, traced_steps
+from gpuwhy.analysis.comparison.trace_caveats import warnings_on_traces
+from gpuwhy.analysis.comparison.traced_work import TracedSteps, have_other_sizes, in_same_kernels_s, operator_changes
 from gpuwhy.analysis.comparison.verdict import cause_of, verdict_on
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.model.result import Named, Note
@@ -25,9 +26,10 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis, throughput: tuple[flo
     if not is_whole:  # nothing says that the two lengths hold the same work
         comparison = replace(comparison, split_s=Split(None, None, None, comparison.run_time_s.change or 0.0))
     both_worked = not side_without_work(comparison)
-    if both_worked and (steps := steps_of(before, after, throughput)):
-        comparison = _by_steps(comparison, *steps, is_one_log)
-        more_warnings += warnings_on_steps(comparison, steps[1].work, steps[2].work)
+    traced = traced_steps(first, second) if both_worked else None
+    if both_worked and (steps := steps_of(before, after, throughput, traced)):
+        comparison = _by_steps(comparison, *steps, traced, is_one_log)
+        more_warnings += warnings_on_traces(comparison, (before, after), traced) if traced else ()
     elif both_worked and is_whole:
         comparison = replace(comparison, basis="run_time")
     comparison = replace(
@@ -37,26 +39,36 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis, throughput: tuple[flo
     return replace(comparison, verdict=verdict_on(comparison), notes=tuple(notes_on(comparison)))
 
 
-def _by_steps(runs: Comparison, basis: Basis, before: Step, after: Step, is_one_log: bool) -> Comparison:
-    is_same = is_one_log and before.measures.run_time_s == after.measures.run_time_s
-    step = _side_by_side(replace(before.measures, missing_s=0.0), replace(after.measures, missing_s=0.0), is_same)
-    time, parts, operators = step.run_time_s, step.split_s, tuple[OperatorChange, ...]()
-    if before.work and after.work:
-        operators = operator_changes(before.work, after.work)
-        if parts.clock is None:  # only kernels that stayed the same can owe their change to the clock alone
-            same_s = in_same_kernels_s(before.work, after.work)
-            is_all = math.isclose(same_s, parts.unknown, abs_tol=_ROUNDING * before.measures.run_time_s.value)
-            parts = parts if is_all else replace(parts, work_per_cycle=parts.unknown - same_s, unknown=same_s)
+def _by_steps(
+    runs: Comparison, basis: Basis, before: Measures, after: Measures, traced: TracedSteps | None, is_one_log: bool
+) -> Comparison:
+    is_same = is_one_log and before.run_time_s == after.run_time_s
+    step = _side_by_side(replace(before, missing_s=0.0), replace(after, missing_s=0.0), is_same)
+    time, parts = step.run_time_s, step.split_s
+    if traced and parts.clock is None and parts.idle is not None:
+        parts = _with_changed_kernels(parts, basis, before.run_time_s.value, traced)
     in_ms = {name: 1e3 * getattr(time, name) for name in ("before", "after", "change", "noise")}
     return replace(
         runs,
         basis=basis,
-        step_ratio=after.measures.run_time_s.value / before.measures.run_time_s.value,
+        step_ratio=after.run_time_s.value / before.run_time_s.value,
         step_ms=replace(time, **in_ms),
         step_split_ms=replace(parts, **{name: 1e3 * seconds for name, seconds in known_parts(parts).items()}),
-        operators=operators,
+        operators=operator_changes(*traced) if traced else (),
         of_a_step=replace(step, basis=basis, split_s=parts),
     )
+
+
+def _with_changed_kernels(parts: Split, basis: Basis, step_s: float, traced: TracedSteps) -> Split:
+    """With no clock logged: only kernels that stayed the same can owe their change to the clock alone."""
+    old, new = traced
+    changed_s = parts.unknown - in_same_kernels_s(old, new)
+    if basis != "trace":  # what was timed is some multiple of the trace's step, unless the batch size has changed
+        in_traces_s = new.busy_s - old.busy_s - in_same_kernels_s(old, new)
+        changed_s = parts.unknown if have_other_sizes(old, new) else in_traces_s * step_s / old.step_s
+    if abs(changed_s) <= _ROUNDING * step_s:
+        return parts
+    return replace(parts, work_per_cycle=changed_s, unknown=parts.unknown - changed_s)
 
 
 def _side_by_side(before: Measures, after: Measures, is_one_log: bool) -> Comparison:

@@ -1,7 +1,7 @@
 """A step of each run: from a throughput that the user gives, from marks that repeat, or from a trace."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from gpuwhy.analysis.arrays import Floats
 from gpuwhy.analysis.comparison.measure import Measures, at_work
 from gpuwhy.analysis.comparison.noise import Estimate
 from gpuwhy.analysis.comparison.result import Basis
-from gpuwhy.analysis.comparison.traced_work import StepWork, are_one_unit
+from gpuwhy.analysis.comparison.traced_work import StepWork, TracedSteps, are_one_unit
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import mean_of
 
@@ -20,16 +20,10 @@ _HOST_WANDER = 0.15  # of the time in which a traced GPU waits for its host, who
 _GPU_WANDER = 0.005  # of a traced step
 
 
-@dataclass(frozen=True)
-class Step:
-    measures: Measures  # whose times are those of one step
-    work: StepWork | None = None  # from a trace
-
-
 def steps_of(
-    before: Measures, after: Measures, throughput: tuple[float, float] | None
-) -> tuple[Basis, Step, Step] | None:
-    """Both steps come from the same kind of source, since a mark's step need not be a trace's."""
+    before: Measures, after: Measures, throughput: tuple[float, float] | None, traced: TracedSteps | None
+) -> tuple[Basis, Measures, Measures] | None:
+    """With the times of one step. Both come from the same kind of source, since a mark's step need not be a trace's."""
     runs = before.side.diagnosis, after.side.diagnosis
     old, new = throughput or map(_given_tflops, runs)
     if old and new:
@@ -38,10 +32,16 @@ def steps_of(
     if shared := [name for name in old_marks if name in new_marks]:
         name = max(shared, key=lambda name: len(old_marks[name]) + len(new_marks[name]))
         return "marks", _marked(before, old_marks[name]), _marked(after, new_marks[name])
-    old_gpu, new_gpu = map(busiest_traced, runs)
-    if old_gpu and new_gpu and are_one_unit(old_work := StepWork(old_gpu), new_work := StepWork(new_gpu)):
-        return "trace", _traced(before, old_work), _traced(after, new_work)
-    return None
+    return ("trace", _traced(before, traced[0]), _traced(after, traced[1])) if traced else None
+
+
+def traced_steps(before: Diagnosis, after: Diagnosis) -> TracedSteps | None:
+    """If both runs have a trace, and a step means the same in them."""
+    old_gpu, new_gpu = busiest_traced(before), busiest_traced(after)
+    if not (old_gpu and new_gpu):
+        return None
+    old, new = StepWork(old_gpu), StepWork(new_gpu)
+    return (old, new) if are_one_unit(old, new) else None
 
 
 def busiest_traced(diagnosis: Diagnosis) -> GpuDiagnosis | None:
@@ -64,7 +64,7 @@ def _repeated_marks(diagnosis: Diagnosis) -> dict[str, Floats]:
     return {name: np.array(at_s) for name, at_s in by_name.iter_rows() if len(set(at_s)) >= _FEWEST_MARKS}
 
 
-def _marked(run: Measures, times_s: Floats) -> Step:
+def _marked(run: Measures, times_s: Floats) -> Measures:
     lengths_s = np.diff(times_s)
     is_steady = lengths_s[1:] <= _WARMING_RATIO * np.median(lengths_s[1:])
     first = 1 + int(is_steady.argmax())
@@ -78,18 +78,17 @@ def _mean_step(lengths_s: Floats) -> Estimate:
     return Estimate(float(lengths_s.mean()), sigmas * float(lengths_s.std(ddof=1)) / math.sqrt(len(lengths_s)))
 
 
-def _sampled(run: Measures, step_s: Estimate, span_s: tuple[float, float] | None = None) -> Step:
+def _sampled(run: Measures, step_s: Estimate, span_s: tuple[float, float] | None = None) -> Measures:
     busy, clock_mhz = at_work(run, span_s)
     if busy is None:
-        return Step(replace(run, run_time_s=step_s, idle_s=None, busy_s=None, clock_mhz=clock_mhz))
+        return replace(run, run_time_s=step_s, idle_s=None, busy_s=None, clock_mhz=clock_mhz)
     busy_s = Estimate(busy.value * step_s.value, math.hypot(busy.noise * step_s.value, busy.value * step_s.noise))
-    return Step(replace(run, run_time_s=step_s, idle_s=step_s.value - busy_s.value, busy_s=busy_s, clock_mhz=clock_mhz))
+    return replace(run, run_time_s=step_s, idle_s=step_s.value - busy_s.value, busy_s=busy_s, clock_mhz=clock_mhz)
 
 
-def _traced(run: Measures, work: StepWork) -> Step:
+def _traced(run: Measures, work: StepWork) -> Measures:
     step = _mean_step(work.lengths_s)
-    busy_s = min(work.busy_s, step.value)
     on_host_s = step.value - min(work.on_gpu_s, step.value)
     step_s = Estimate(step.value, math.hypot(step.noise, _HOST_WANDER * on_host_s, _GPU_WANDER * step.value))
-    own = {"idle_s": step.value - busy_s, "busy_s": Estimate(busy_s, _GPU_WANDER * busy_s)}
-    return Step(replace(run, run_time_s=step_s, **own), work)  # type: ignore[arg-type]
+    busy_s = min(work.busy_s, step_s.value)
+    return replace(run, run_time_s=step_s, idle_s=step_s.value - busy_s, busy_s=Estimate(busy_s, _GPU_WANDER * busy_s))

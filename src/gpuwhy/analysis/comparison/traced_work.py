@@ -31,6 +31,7 @@ class StepWork:
         untraced = gpu.timeline.untraced
         self.basis = untraced.steps.basis if untraced.steps else None
         self.lengths_s = np.array(untraced.steps.each_ms) / 1e3 if untraced.steps else np.array([gpu.duration_s])
+        self.step_s = float(self.lengths_s.mean())
         self.count, self.events = len(self.lengths_s), untraced.in_steps
         self.busy_s = self._covered_s(pl.col("role") != "communication")  # an exposed collective is a wait
         is_by_host = pl.col("name").cast(pl.String).str.contains("Pageable")
@@ -51,6 +52,9 @@ class StepWork:
         """The FLOPs of each layer. Attention is left out, since each of its kernels counts them in its own way."""
         is_layer = (pl.col("op") == "conv") | ((pl.col("op") == "matmul") & (pl.col("batch").fill_null(1) == 1))
         return self.events.filter(is_layer, pl.col("flops") > 0)["flops"]
+
+
+TracedSteps = tuple[StepWork, StepWork]  # before and after
 
 
 def are_one_unit(before: StepWork, after: StepWork) -> bool:
@@ -92,6 +96,11 @@ def have_other_grids(before: StepWork, after: StepWork) -> bool:
     ratio, runs = (both["blocks_right"] / both["blocks"]).to_numpy(), both["len"].to_numpy()
     moved = (ratio >= _OTHER_GRIDS_RATIO, ratio <= 1 / _OTHER_GRIDS_RATIO)
     return any(runs[is_moved].sum() > runs.sum() / 2 for is_moved in moved)
+
+
+def have_other_sizes(before: StepWork, after: StepWork) -> bool:
+    ratio = work_ratio(before, after)
+    return have_other_grids(before, after) if ratio is None else ratio != 1
 
 
 def in_same_kernels_s(before: StepWork, after: StepWork) -> float:

@@ -83,11 +83,10 @@ def _on_a_step(step: Comparison) -> str:
     lead, way = ("Slower", "up") if _is_slower(step) else ("Faster", "down")
     verdict = f"{lead}: {unit} takes {new}, {way} from {old} ({_times(time, 'time', 'less')}). {_why(step)}"
     most = next((each for each in step.operators if (each.change_ms > 0) == _is_slower(step)), None)
-    if most and step.cause != "idle":
-        verdict += (
-            f" {most.name} {'added' if most.change_ms > 0 else 'saved'} the most, {duration_ms(abs(most.change_ms))}."
-        )
-    return verdict
+    if not most or step.cause == "idle" or step.basis == "throughput":  # whose batch size may differ
+        return verdict
+    amount = f", {duration_ms(abs(most.change_ms))}" * (step.basis == "trace")  # it is of the trace's step
+    return f"{verdict} {most.name} {'added' if most.change_ms > 0 else 'saved'} the most{amount}."
 
 
 def _is_slower(comparison: Comparison) -> bool:

@@ -5,6 +5,7 @@ from gpuwhy.analysis.comparison.result import Change, Comparison
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.words import duration, figure
 
+_DOUBTS = ("failed_run", "more_idle_outside_trace", "few_steps")  # warnings with which the gate cannot pass
 _RECORD_THE_JOB = "Record just the job, with `gpuwhy run`."
 
 
@@ -18,7 +19,7 @@ def judge_slowdown(comparison: Comparison, most_pct: float) -> Outcome:
     outcome = (
         _by_the_step(gate, comparison, most_pct) if comparison.of_a_step else _by_the_times(gate, comparison, most_pct)
     )
-    doubt = warnings.get("failed_run") or warnings.get("few_steps") or _on_timestamps(comparison)
+    doubt = next((warnings[code] for code in _DOUBTS if code in warnings), None) or _on_timestamps(comparison)
     if doubt and outcome.status != "failed":
         return Outcome(gate, "unjudged", f"{outcome.reason} {doubt}")
     return outcome

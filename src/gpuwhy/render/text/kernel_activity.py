@@ -80,7 +80,7 @@ def _write_losses(page: Page, activity: KernelActivity) -> None:
             page.paragraph("; ".join(parts), lead=f"  {label:<10}")
 
     if steps := activity.steps:
-        traced = f"{steps.count:,} of {duration_ms(steps.traced_ms)} as traced{_STEPS_FOUND[steps.basis]}"
+        traced = f"{steps.count:,}, taking {duration_ms(steps.traced_ms)} each as traced{_STEPS_FOUND[steps.basis]}"
         write(
             "steps",
             [traced, *([f"about {duration_ms(steps.untraced_ms)} without the profiler"] if steps.untraced_ms else [])],
