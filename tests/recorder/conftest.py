@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -18,7 +19,7 @@ def machine(tmp_path_factory):
         pytest.skip("needs Linux and a C compiler for the NVML stand-in")
     folder, numbers = tmp_path_factory.mktemp("standin"), itertools.count()
     libraries = {old: standin.build_library(folder / f"old-{old}", old_driver=old) for old in (False, True)}
-    hidden = ("CUDA_", "SLURM_", "GPUWHY_MARKS", "GPUWHY_PROBE")
+    hidden = ("CUDA_", "SLURM_", "RANK", "GPUWHY_MARKS", "GPUWHY_PROBE")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
 
     def environment(*gpus, old_driver=False, **more):
@@ -50,6 +51,12 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < give_up_s, "it never happened"
         time.sleep(0.02)
+
+
+def heeding():
+    """For `preexec_fn`, since a CI runner may have these ignored."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def rows_in(path, table):

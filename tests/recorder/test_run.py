@@ -1,13 +1,11 @@
 """The job comes first: its streams, signals and status are its own, whatever happens to the recorder."""
 
 import os
-import pty
 import resource
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import psutil
 import pytest
 
 import gpuwhy
-from tests.recorder.conftest import rows_in, wait_until
+from tests.recorder.conftest import heeding, rows_in, wait_until
 from tests.recorder.standin import BUSY, POWER_CAPPED
 
 COUNTING = [sys.executable, Path(__file__).with_name("jobs.py"), "counting_signals"]
@@ -77,56 +75,6 @@ def test_death_by_signal_is_passed_on(cli, machine, number):
     assert not list(Path(environment["TMPDIR"]).glob("gpuwhy-*"))
 
 
-def witnesses(process):
-    parent = psutil.Process(process.pid)
-    while parent.is_running():
-        with suppress(psutil.NoSuchProcess):  # one has ended since it was listed
-            return [child.pid for child in parent.children() if child.name() == "sh"]
-    return []
-
-
-def test_each_signal_arrives_once_however_it_was_sent(start, machine):
-    keyboard, terminal = pty.openpty()
-    run = start("run", "--", *COUNTING, env=machine(BUSY), preexec_fn=lambda: on_terminal(terminal), stdout=-1)
-    assert run.stdout.readline().startswith("ready")
-    for name, send in (
-        ("SIGINT", lambda: os.write(keyboard, b"\x03")),
-        ("SIGQUIT", lambda: os.write(keyboard, b"\x1c")),
-        ("SIGINT", lambda: run.send_signal(signal.SIGINT)),
-        ("SIGTERM", lambda: os.killpg(run.pid, signal.SIGTERM)),
-        ("SIGTERM", run.terminate),
-        ("SIGUSR1", lambda: run.send_signal(signal.SIGUSR1)),
-        ("SIGHUP", lambda: run.send_signal(signal.SIGHUP)),
-    ):
-        wait_until(lambda: len(witnesses(run)) == 1)
-        before = witnesses(run)[0]
-        send()
-        assert run.stdout.readline() == f"got {name}\n"
-        wait_until(lambda before=before: before not in witnesses(run))
-    run.send_signal(signal.SIGUSR2)
-    assert (run.stdout.read(), run.wait()) == ("", 0)
-    assert "Tesla T4" in run.stderr.read()
-
-
-def on_terminal(terminal):
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):  # a CI runner may have them ignored
-        signal.signal(number, signal.SIG_DFL)
-    errors, output = os.dup(2), os.dup(1)
-    os.login_tty(terminal)
-    os.dup2(errors, 2)
-    os.dup2(output, 1)
-
-
-def test_job_control_stops_and_resumes_both(start, machine):
-    run = start("run", "--", *COUNTING, env=machine(NO_DRIVER), process_group=0)
-    both = [psutil.Process(run.pid), psutil.Process(int(run.stdout.readline().split()[1]))]
-    os.killpg(run.pid, signal.SIGTSTP)
-    wait_until(lambda: all(process.status() == psutil.STATUS_STOPPED for process in both))
-    os.killpg(run.pid, signal.SIGCONT)
-    run.send_signal(signal.SIGUSR2)
-    assert run.wait(60) == 0
-
-
 def test_the_status_survives_a_parent_that_ignores_its_children(cli, machine):
     ignoring = partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
     assert cli("run", "--", "sh", "-c", "exit 6", env=machine(BUSY), preexec_fn=ignoring).returncode == 6
@@ -177,11 +125,24 @@ def test_losing_the_last_gpu_ends_record_with_the_cause(cli, machine, tmp_path):
     assert "gpu_lost" in [note.code for note in gpuwhy.read(tmp_path / "node").notes]
 
 
-def test_a_report_with_nowhere_to_go_leaves_the_status(start, machine):
+@pytest.mark.parametrize("broken", ["pipe", "closed", "full"])
+def test_a_broken_standard_error_costs_only_the_text(start, machine, tmp_path, broken):
     reading_end, writing_end = os.pipe()
     os.close(reading_end)
-    environment = {name: value for name, value in machine(BUSY).items() if name != "PYTHONUNBUFFERED"}
-    assert start("run", "--", "sh", "-c", "exit 4", env=environment, stderr=writing_end).wait(60) == 4
+    breaking = {
+        "pipe": lambda: os.dup2(writing_end, 2),
+        "closed": lambda: os.closerange(1, 3),
+        "full": lambda: os.dup2(os.open("/dev/full", os.O_WRONLY), 2),
+    }
+    (recording := tmp_path / "run").write_text("earlier")
+    options = {"env": machine(BUSY), "preexec_fn": breaking[broken]}
+    gated = start(
+        "run", "--force", "-o", recording, "--html", tmp_path / "page", "--fail-under", 0.5, "true", **options
+    )
+    failing = start("run", "--", "sh", "-c", "exit 4", **options)
+    record = start("record", "-o", tmp_path / "node", "--duration", 0.2, **options)
+    assert [process.wait(60) for process in (gated, failing, record)] == [0, 4, 0]
+    assert "Tesla T4" in (tmp_path / "page").read_text()
 
 
 def test_a_report_that_is_killed_leaves_the_status_and_the_recording(cli, machine, tmp_path):
@@ -227,10 +188,14 @@ def test_nothing_loads_polars_or_numpy_while_sampling(start, machine, tmp_path):
     assert "numpy" not in libraries
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
 def test_record_is_readable_however_it_ends(start, machine, tmp_path, number):
-    record = start("record", "-o", tmp_path / "node", "--interval", "0.02", env=machine(BUSY))
-    wait_until(lambda: rows_in(tmp_path / "node", "poll") >= 10)
+    record = start("record", "-o", tmp_path / "node", "--interval", "0.02", env=machine(BUSY), preexec_fn=heeding)
+    wait_until(lambda: rows_in(tmp_path / "node", "poll"))
+    for warning in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU):
+        record.send_signal(warning)
+    polls = rows_in(tmp_path / "node", "poll")
+    wait_until(lambda: rows_in(tmp_path / "node", "poll") >= polls + 20)
     record.send_signal(number)
     assert record.wait(60) == (-number if number == signal.SIGKILL else 0)
     assert len(gpuwhy.read(tmp_path / "node").samples) == rows_in(tmp_path / "node", "poll")

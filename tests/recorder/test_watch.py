@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+import gpuwhy
 from gpuwhy.readers.logs import follow as following
 from gpuwhy.readers.logs.options import ReadOptions
 from tests.recorder.conftest import wait_until
@@ -132,3 +133,12 @@ def test_a_long_log_keeps_its_header_and_forgets_its_past(tmp_path, monkeypatch,
             assert [gpu.id for gpu in telemetry.gpus] == ["1"]
             assert telemetry.samples_of(0)["gpu_util_pct"].to_list() == [90] * 60
         assert telemetry.samples["time_s"].max() < 2000
+
+
+def test_a_named_pipe_is_awaited_only_for_the_duration(cli, start, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for once in ((), ("--once",)):
+        assert "Nothing was written" in cli.refusal("watch", pipe, "--duration", 0.2, *once, timeout=60)
+    watch = start("watch", pipe)
+    pipe.write_bytes(gpuwhy.example("starved-training").read_bytes())
+    assert "starved" in watch.communicate(timeout=60)[0]

@@ -59,7 +59,7 @@ class Run:
 
     def _diagnose(self) -> "Diagnosis":
         from gpuwhy.api.diagnose import diagnose
-        from gpuwhy.recorder.session import trace_beside
+        from gpuwhy.recorder.recording_file import trace_beside
 
         telemetry, trace = self.telemetry, self._session.trace
         if trace is None:
@@ -101,10 +101,12 @@ def record(
 ) -> Iterator[Run]:
     """Record the GPUs while the block runs: `with gpuwhy.record() as run: ...`, then `print(run.diagnosis)`.
 
-    With a `path` the recording is kept there. With no driver the block still runs, after a warning.
+    With a `path` the recording is kept there; it may hold {host}, {job} and {rank}.
+    With no driver the block still runs, after a warning.
     `profiling=False` leaves the performance counters to a profiler such as Nsight. `probe=False` samples no Python
     stacks, so the diagnosis names no source lines.
     """
+    from gpuwhy.recorder.recording_file import filled_in
     from gpuwhy.recorder.session import Session
 
     program = Path(sys.executable).name
@@ -112,6 +114,6 @@ def record(
         interval_s, profiling=profiling, program=program, job_pid=os.getpid(), probe=probe, overwrite=overwrite
     )
     warn = partial(warnings.warn, category=RuntimeWarning, stacklevel=5)  # at the user's `with`
-    session = Session(None if path is None else Path(path), warn)
+    session = Session(None if path is None else filled_in(Path(path)), warn)
     with session.recording(settings, inputs=sys.argv[:1]):
         yield Run(session)

@@ -51,7 +51,7 @@ def frames(watch: Watch) -> Generator[Frame, None, None]:
     with _this_machine(interval_s) if watch.source is None else closing(follower_of(watch.source)) as follower:
         follower.caught_up.wait(REFRESH_S)
         if watch.once:
-            follower.caught_up.wait()
+            follower.caught_up.wait(watch.duration_s)
             time.sleep(0 if watch.source else ONE_LOOK_S)
         end_s = time.monotonic() + (0 if watch.once else watch.duration_s or math.inf)
         diagnosis, seen = None, None

@@ -12,7 +12,7 @@ import typer
 
 from gpuwhy import __version__
 from gpuwhy.cli import commands
-from gpuwhy.cli.output import EXIT_BAD_INPUT, tell, write_utf8
+from gpuwhy.cli.output import EXIT_BAD_INPUT, forgive_stderr, tell, write_utf8
 from gpuwhy.model.errors import GpuwhyError
 
 _OBJECTS_BETWEEN_SWEEPS = 200_000
@@ -24,6 +24,7 @@ def main() -> None:
     # small diagnosis.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
+    forgive_stderr()
     write_utf8()
     try:
         build_app(sys.argv[1:])(prog_name="gpuwhy")

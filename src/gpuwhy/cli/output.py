@@ -1,11 +1,14 @@
 """Puts results, messages and progress where they belong."""
 
 import json
+import os
+import select
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from io import TextIOWrapper
+from io import BufferedWriter, FileIO, TextIOWrapper
+from typing import Any
 
 from gpuwhy.model.progress import progress_to
 from gpuwhy.model.result import Result
@@ -23,10 +26,25 @@ def write_utf8() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
 
 
-def tell(message: str, *, keep_newlines: bool = False) -> None:
-    if sys.stderr:  # with it closed, print would write to standard output
+def forgive_stderr() -> None:
+    """Messages that nobody can read must cost neither a file nor the exit status."""
+    if sys.stderr is None:  # closed; print would then write to standard output
+        sys.stderr = TextIOWrapper(BufferedWriter(FileIO(os.devnull, "w")))
+    elif sys.stderr is sys.__stderr__ and os.name == "posix":
+        sys.stderr = TextIOWrapper(BufferedWriter(_Forgiving(2, "w", closefd=False)), line_buffering=True)
+
+
+class _Forgiving(FileIO):
+    def write(self, data: Any, /) -> int:
         with suppress(OSError):
-            print(f"gpuwhy: {printable(message, keep_newlines=keep_newlines)}", file=sys.stderr, flush=True)
+            while (written := super().write(data)) is None:  # a job that shares the stream has made it non-blocking
+                select.select([], [self], [])
+            return written
+        return len(data)
+
+
+def tell(message: str, *, keep_newlines: bool = False) -> None:
+    print(f"gpuwhy: {printable(message, keep_newlines=keep_newlines)}", file=sys.stderr, flush=True)
 
 
 def show(result: Result, *, as_json: bool = False, to_stderr: bool = False) -> None:

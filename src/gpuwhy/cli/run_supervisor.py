@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,8 +17,11 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.run_command import CommandError, exit_like
 from gpuwhy.recorder.session import Session
 from gpuwhy.recorder.settings import Settings
+from gpuwhy.recorder.signals import JOB_SIGNALS
 
 _FAILED = 3  # above every gate's status
+_SAME_KEY_PRESS_S = 0.2  # `timeout` sends its signal twice
+_SHOW_CURSOR = "\x1b[?25h"
 
 
 def supervise(words: list[str], output: Path | None, settings: Settings, make_report: Callable[[], Report]) -> NoReturn:
@@ -31,31 +35,41 @@ def supervise(words: list[str], output: Path | None, settings: Settings, make_re
     except GpuwhyError as error:
         tell(str(error))
         exit_like(error.status if isinstance(error, CommandError) else EXIT_BAD_INPUT)
-    except KeyboardInterrupt:  # before the command began, or after it ended
+    except KeyboardInterrupt:  # before the command began
         exit_like(-signal.SIGINT)
-    if session.file and sys.stderr:
-        with suppress(KeyboardInterrupt):
-            outcome = _in_a_fork(partial(_report, Run(session, Path(words[0]).name), make_report, gate_status))
-            if outcome is None:
-                session.keep()
-                tell(f"The report failed. The recording is kept in {session.file}")
-            else:
-                gate_status = outcome
+    if session.file:
+        report = partial(_report, Run(session, Path(words[0]).name), make_report)
+        if (outcome := _in_a_fork(report, shielded=True)) is None:
+            session.keep()
+            tell(f"The report was not finished. The recording is kept in {session.file}")
+        else:
+            gate_status = outcome
     elif gate_status:
         tell("The gates cannot be judged, since nothing was recorded.")
-    session.discard()  # a signal may end this process before it can clean up
+    session.discard()  # to die of the command's signal leaves no time to clean up
     exit_like(status or gate_status)
 
 
-def _in_a_fork(work: Callable[[], int]) -> int | None:
-    """The work's status, or None if it failed. Not even running out of memory there changes the command's status."""
+def _in_a_fork(work: Callable[[], int], *, shielded: bool = False) -> int | None:
+    """The work's status, or None if it failed. Not even running out of memory there changes the command's status.
+
+    Only a second Ctrl-C stops work that is `shielded`.
+    """
     child = None
     if sys.stdout is sys.__stdout__:  # a program that captures the output would not see a fork's
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, the status would be thrown away
         with suppress(OSError):
             child = os.fork()
+    if shielded and child == 0:
+        signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)  # Polars would put its own handler on an ignored INT
     if child:
+        if shielded and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            _kill_on_second_interrupt(child)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if shielded:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if status < 0 and sys.stderr.isatty():
+            print(_SHOW_CURSOR, file=sys.stderr)  # which its progress bar may have hidden
         return status if 0 <= status < _FAILED else None
     status = _FAILED
     try:
@@ -64,20 +78,31 @@ def _in_a_fork(work: Callable[[], int]) -> int | None:
         tell(str(error))
     finally:
         if child == 0:
-            with suppress(OSError, AttributeError):
-                sys.stderr.flush()
+            sys.stderr.flush()
             os._exit(status)
     return status if status < _FAILED else None
 
 
-def _report(run: Run, make_report: Callable[[], Report], status_unread: int) -> int:
+def _kill_on_second_interrupt(child: int) -> None:
+    first_s = None
+
+    def on_interrupt(*_: object) -> None:
+        nonlocal first_s
+        if first_s is None:
+            first_s = time.monotonic()
+            tell("The command has ended, and its report is on the way. Ctrl-C again skips it.")
+        elif time.monotonic() - first_s > _SAME_KEY_PRESS_S:
+            with suppress(ProcessLookupError):
+                os.kill(child, signal.SIGKILL)
+
+    signal.signal(signal.SIGINT, on_interrupt)
+
+
+def _report(run: Run, make_report: Callable[[], Report]) -> int:
     """The gates' status."""
-    try:
-        with terminal_progress():
-            diagnosis = run.diagnosis
-        report = make_report()
-        if not report.as_json:
-            print(file=sys.stderr)
-        return report.status_after(diagnosis, to_stderr=True)
-    except (BrokenPipeError, SystemExit):  # nobody is reading; Rich exits on that
-        return status_unread
+    with terminal_progress():
+        diagnosis = run.diagnosis
+    report = make_report()
+    if not report.as_json:
+        print(file=sys.stderr)
+    return report.status_after(diagnosis, to_stderr=True)

@@ -8,7 +8,6 @@ import json
 import os
 import select
 import shutil
-import signal
 import sys
 import threading
 from contextlib import suppress
@@ -18,15 +17,14 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.process import EXITED, FAILED, STARTED, STOP
 from gpuwhy.recorder.sampler import Sampler
 from gpuwhy.recorder.settings import Settings
+from gpuwhy.recorder.signals import ignore_signals
 
 PARENT_CHECK_S = 1.0
 LONGEST_ENDING_S = 10.0
 
 
 def main() -> None:
-    # Schedulers send these to every process of a job, as a warning that is meant for the job.
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, lambda *_: None)
+    ignore_signals()  # schedulers send them to every process of a job, and mean the job
     parent = os.getppid()
     recording = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what the driver prints must not get into the recording

@@ -6,17 +6,20 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.output_file import RECORDING, TRACE, cannot_write, check_output
+from gpuwhy.output_file import TRACE, check_output
 from gpuwhy.recorder.mailbox import announced
 from gpuwhy.recorder.probe_start import ask_for_trace, probing
 from gpuwhy.recorder.process import RecorderProcess
+from gpuwhy.recorder.recording_file import InUseError, claimed, own_name, trace_beside
 from gpuwhy.recorder.run_command import check_runnable, files_named, run_command
 from gpuwhy.recorder.settings import Settings
+from gpuwhy.recorder.signals import ignore_signals
 
 # These need the GPU's performance counters for themselves.
 _PROFILERS = ("ncu", "nsys", "nvprof", "nv-nsight-cu-cli")
@@ -32,6 +35,7 @@ class Session:
         self.trace: Path | None = None  # once one is taken
         self.finished = False
         self._remove_scratch: weakref.finalize[..., Session] | None = None
+        self._lock = ExitStack()
 
     def record_command(self, command: Sequence[str], settings: Settings) -> int:
         """The command's status, which is negative if a signal ended it."""
@@ -41,7 +45,7 @@ class Session:
         inputs = [*files_named(command), "-"]
         if settings.trace and self.path and os.path.lexists(trace_beside(self.path)):
             check_output(trace_beside(self.path), TRACE, inputs, force=settings.overwrite)
-        with self.recording(settings, inputs) as recorder:
+        with self.recording(settings, inputs, stays_locked=True) as recorder:
             path = trace_beside(self.file) if settings.trace and self.file else None
             earlier = path and _identity(path)
             if path and recorder and recorder.probe_folder:
@@ -53,10 +57,19 @@ class Session:
             return status
 
     @contextmanager
-    def recording(self, settings: Settings, inputs: Sequence[str]) -> Iterator[RecorderProcess | None]:
-        """Only a bad path raises. Whatever else goes wrong is a warning, and the block runs."""
-        owner = os.getpid()
+    def recording(
+        self, settings: Settings, inputs: Sequence[str], *, stays_locked: bool = False
+    ) -> Iterator[RecorderProcess | None]:
+        """Only a bad path raises. Whatever else goes wrong is a warning, and the block runs.
+
+        The file is locked while it is written, or with `stays_locked` until `discard`, so that it can be read first.
+        """
+        owner, asked_for = os.getpid(), self.path
         recorder = self._start(settings, inputs)
+        if not (recorder and stays_locked):
+            self._lock.close()
+        if recorder and asked_for and self.path != asked_for:
+            self._warn(f"{InUseError(asked_for)} This one records to {self.path}")
         if recorder is None:
             self._warn(f"Running without a recording. {self.failure}")
             yield None
@@ -77,7 +90,8 @@ class Session:
             self._remove_scratch.detach()
 
     def discard(self) -> None:
-        """Remove a temporary recording now."""
+        """Remove a temporary recording now, and let go of any other."""
+        self._lock.close()
         if self._remove_scratch:
             self._remove_scratch()
 
@@ -87,8 +101,13 @@ class Session:
         except OSError as error:
             self.failure = f"No temporary file could be made ({error}). Set TMPDIR, or give the recording a path."
             return None
-        with _opened(path, inputs, force=settings.overwrite or self.path is None) as descriptor:
-            recorder = RecorderProcess(descriptor, settings)
+        claim = partial(claimed, inputs=inputs, force=settings.overwrite or self.path is None)
+        try:
+            descriptor = self._lock.enter_context(claim(path))
+        except InUseError:  # by another rank, whose job would wait for this one for ever
+            path = self.path = own_name(path)
+            descriptor = self._lock.enter_context(claim(path))
+        recorder = RecorderProcess(descriptor, settings)
         self.failure, self.file = recorder.failure, path.absolute() if recorder.started else None
         return recorder if recorder.started else None
 
@@ -99,10 +118,6 @@ class Session:
         return Path(name)
 
 
-def trace_beside(recording: Path) -> Path:
-    return Path(f"{str(recording).removesuffix('.gpuwhy')}.trace.json")
-
-
 def record_machine(path: Path | None, settings: Settings, on_start: Callable[[], None]) -> None:
     """Record in this process, to standard output if there is no path, until a signal, the duration or the job's end."""
     import psutil
@@ -111,29 +126,19 @@ def record_machine(path: Path | None, settings: Settings, on_start: Callable[[],
 
     if settings.job_pid is not None and not (0 < settings.job_pid < 2**31 and psutil.pid_exists(settings.job_pid)):
         raise GpuwhyError(f"No process has the id {settings.job_pid}. Look it up with ps or nvidia-smi.")
-    with _opened(path, (), force=settings.overwrite) if path else nullcontext(sys.stdout.fileno()) as descriptor:
+    with claimed(path, (), force=settings.overwrite) if path else nullcontext(sys.stdout.fileno()) as descriptor:
         sampler = Sampler(descriptor, settings)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # scripts stop it with kill -INT
-                signal.signal(number, lambda *_: sampler.stop_soon())
+        _stop_on_signals(sampler.stop_soon)
         sampler.run(on_start)
 
 
-@contextmanager
-def _opened(path: Path, inputs: Sequence[str], *, force: bool) -> Iterator[int]:
-    """Before anything starts, so that a bad path costs nothing. The sampler empties the file, once it can record."""
-    is_new, real = not path.exists(), Path(os.path.realpath(path))
-    check_output(path, RECORDING, () if is_new else inputs, force=force)  # a job may name its recording-to-be
-    try:
-        descriptor = os.open(real, os.O_WRONLY | os.O_APPEND | (os.O_CREAT | os.O_EXCL if is_new else 0), 0o666)
-    except OSError as error:
-        raise cannot_write(path, error) from None
-    try:
-        yield descriptor
-    finally:
-        if is_new and not os.fstat(descriptor).st_size:  # it would only be in the way of the next try
-            real.unlink(missing_ok=True)
-        os.close(descriptor)
+def _stop_on_signals(stop: Callable[[], None]) -> None:
+    """The others, such as USR1, are a scheduler's warnings to a job that goes on."""
+    endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+    heeded = [number for number in endings if signal.getsignal(number) != signal.SIG_IGN]
+    ignore_signals()
+    for number in (*heeded, signal.SIGINT):  # a script's background job starts with INT ignored, yet is stopped by it
+        signal.signal(number, lambda *_: stop())
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -12,7 +12,13 @@ from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
 def command(
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to record; - is standard output.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where to record; - is standard output. Takes {host}, {job} and {rank}.",
+        ),
     ],
     interval_s: options.PollInterval = DEFAULT_INTERVAL_S,
     duration_s: options.Duration = None,
@@ -26,12 +32,13 @@ def command(
 
     Example: `gpuwhy record -o node.gpuwhy --duration 60`
     """
+    from gpuwhy.recorder.recording_file import filled_in
     from gpuwhy.recorder.session import record_machine
 
-    path = None if str(output) == "-" else output
+    path = None if str(output) == "-" else filled_in(output)
     overwrite = force and path is not None
     settings = Settings(interval_s, duration_s, profiling=not no_profiling, job_pid=pid, overwrite=overwrite)
-    name = printable(shlex.quote(str(output)))
+    name = printable(shlex.quote(str(path)))
 
     def announce() -> None:
         if path and sys.stderr.isatty():

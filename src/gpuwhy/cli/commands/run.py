@@ -8,8 +8,8 @@ from gpuwhy.cli import options
 from gpuwhy.cli.report import Report
 from gpuwhy.cli.run_supervisor import supervise
 from gpuwhy.model.errors import GpuwhyError
+from gpuwhy.recorder.recording_file import filled_in, trace_beside
 from gpuwhy.recorder.run_command import files_named
-from gpuwhy.recorder.session import trace_beside
 from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
 # Everything from the command's name on is the command's, with or without "--".
@@ -19,7 +19,8 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 def command(
     words: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The command and its arguments.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Keep the recording in this file.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Keep the recording. Takes {host}, {job} and {rank}."),
     ] = None,
     interval_s: options.PollInterval = DEFAULT_INTERVAL_S,
     force: options.Force = False,
@@ -47,6 +48,7 @@ def command(
     """
     if str(output) == "-":
         raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
+    output, html = output and filled_in(output), html and filled_in(html)
     make_report = partial(
         Report,
         inputs=(output, trace_beside(output) if trace and output else None, *files_named(words)),

@@ -60,6 +60,8 @@ class Follower:
         with self._lock:
             content = self._header + self._lines[: self._lines.rfind(b"\n") + 1]
             lines_per_s = self._lines_per_s()
+        if is_last_look and not (self.arrivals or self.ended):
+            raise GpuwhyError(f"Nothing was written to {self.name}. Start its logger, or watch for longer.")
         try:
             telemetry = read_bytes(content, name=self.name, options=options)
         except GpuwhyError:
@@ -181,4 +183,6 @@ def follower_of(source: str) -> Follower:
     if not path.exists() or path.is_dir():
         cause = "is a folder" if path.is_dir() else "does not exist"
         raise GpuwhyError(f"{path} {cause}. Name a log that is being written, or none to watch this machine.")
-    return Follower(os.open(path, os.O_RDONLY), str(path), path)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # or a named pipe would wait here for its writer
+    os.set_blocking(descriptor, True)
+    return Follower(descriptor, str(path), path)

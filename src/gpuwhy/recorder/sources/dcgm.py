@@ -59,7 +59,7 @@ class DcgmSource:
     def stop(self) -> None:
         self._stopped = True
         if self._process:
-            self._process.terminate()
+            self._process.kill()  # it has inherited the recorder's deafness to TERM
 
     def _lines(self, *arguments: str) -> Iterator[str]:
         if self._stopped:
@@ -69,7 +69,7 @@ class DcgmSource:
         self._process, complaint = process, None
         with process:
             if self._stopped:
-                process.terminate()
+                process.kill()
             for line in process.stdout or ():
                 complaint = complaint or (line.strip()[:200] if line.startswith("Error") else None)
                 yield line
