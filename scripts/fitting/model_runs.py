@@ -7,15 +7,21 @@ import hashlib
 import json
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import gpuwhy
 from fitting.measurements import DATA, H100
 from gpuwhy.model.kernels import Kernels
+from gpuwhy.simulator.cost.demand import Floats
+from gpuwhy.simulator.cost.roofline import demand_of
+from gpuwhy.simulator.cost.shapes import SHAPE_COLUMNS, Shapes
+from gpuwhy.simulator.profiles.profile import Profile
 
 FILES = {"h100": H100 / "models.jsonl"} | {path.stem: path for path in sorted((DATA / "runs").glob("*.jsonl"))}
 _SET_ASIDE = {"h100": {"gpt2", "vit"}, "a100-energaizer": {"gpt2", "qwen2"}, "h100-energaizer": {"opt"}}
@@ -47,6 +53,25 @@ class Run:
 @cache
 def runs_of(file: str, *, set_aside: bool = False) -> tuple[Run, ...]:
     return tuple(Run(line) for line in _lines(file) if _is_set_aside(file, line["family"]) == set_aside)
+
+
+def run_misfit(runs: Sequence[Run], what: str) -> Callable[[Profile], Floats]:
+    """Of `latency_ms` or `power_w`, for runs that keep the GPU busy, whose kernels can simply be added up."""
+    table = pl.concat(run.kernels.table.with_columns(run=pl.lit(number)) for number, run in enumerate(runs))
+    table = table.group_by("run", *SHAPE_COLUMNS, maintain_order=True).agg(pl.col("repeat").fill_null(1).sum())
+    shapes, run_of, repeat = Shapes.of(table), table["run"].to_numpy(), table["repeat"].to_numpy()
+    lock_mhz = np.array([run.measured.get("lock_clock_mhz", np.inf) for run in runs])[run_of]
+    measured = np.array([run.measured[what] for run in runs])
+
+    def misfit(profile: Profile) -> Floats:
+        demand = demand_of(shapes, profile)
+        demand = replace(demand, fixed_ms=demand.fixed_ms + profile.launch_gap_ms)
+        clock_mhz = np.minimum(demand.settled_clock_mhz(profile, profile.power_limit_w), lock_mhz)
+        time_ms = demand.latency_ms(profile, clock_mhz) * repeat
+        latency_ms, energy_mj = (np.bincount(run_of, time_ms * w) for w in (1, demand.power_w(profile, clock_mhz)))
+        return np.log({"latency_ms": latency_ms, "power_w": energy_mj / latency_ms}[what] / measured)
+
+    return misfit
 
 
 def _is_set_aside(file: str, family: str) -> bool:

@@ -8,12 +8,12 @@ from fitting.measurements import DATA, H100, table_of
 
 # AIConfigurator's names for its GPUs. It timed BF16 operators in CUDA graphs, a few runs at a time.
 SERVING_GPUS = {
-    "A100-80GB": "a100_sxm",
-    "H100": "h100_sxm",
-    "H200": "h200_sxm",
-    "B200": "b200_sxm",
-    "L40S": "l40s",
-    "RTX PRO 6000 Server": "rtx_pro_6000_server",
+    "NVIDIA A100-SXM4-80GB": "a100_sxm",
+    "NVIDIA H100 80GB HBM3": "h100_sxm",
+    "NVIDIA H200": "h200_sxm",
+    "NVIDIA B200": "b200_sxm",
+    "NVIDIA L40S": "l40s",
+    "NVIDIA RTX PRO 6000 Blackwell Server Edition": "rtx_pro_6000_server",
 }
 _LARGEST_SIZE = 32768  # past this, libraries fall back on kernels that models seldom meet
 _HEAD_SIZE = 128

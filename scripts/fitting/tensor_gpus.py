@@ -7,26 +7,22 @@ import numpy as np
 import polars as pl
 
 from fitting import measurements, operators
-from fitting.model_runs import runs_of
+from fitting.model_runs import run_misfit, runs_of
 from fitting.pipes import MATMULS, TIMING, follow, of_pipe, with_tensor_timing_of
 from fitting.replays import LONG_MS, locked_clock_predictions
 from gpuwhy.calibration.fit.least_squares import fit_constants
 from gpuwhy.model.devices import device_named
-from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.demand import Floats
-from gpuwhy.simulator.cost.from_kernels import cost_kernels
 from gpuwhy.simulator.cost.roofline import demand_of
 from gpuwhy.simulator.cost.shapes import Shapes
 from gpuwhy.simulator.profiles.profile import Profile, with_constants
 from gpuwhy.simulator.profiles.relatives import profile_from_relative
-from gpuwhy.simulator.simulate import simulate
 
 AICONFIGURATOR = "fitted on AIConfigurator's single BF16 operators"
 VIDUR = "fitted on Vidur's single FP16 matmuls"
 _ROWS_FITTED = 1500
 # A few runs of a short kernel end before the limit bites. Our H100's first milliseconds draw about this much more.
 _BURST_EXCESS, _BURST_MS = 0.25, 1.0
-_ENERGAIZER_LAUNCH_SHARE = 0.5  # their hosts are faster than ours
 
 
 def burst_misfit(kernels: pl.DataFrame, *, weighted: bool = True) -> Callable[[Profile], Floats]:
@@ -48,17 +44,24 @@ def like(device: str, relative: Profile) -> Profile:
 
 def h200(h100: Profile) -> Profile:
     """Only its memory differs."""
-    bounds = {"dram_gb_s": (3000, 4800)}
-    return fit_constants(like("H200", h100), bounds, burst_misfit(_cold_matmuls(h100, "H200")), AICONFIGURATOR)
+    profile = like("H200", h100)
+    return fit_constants(profile, {"dram_gb_s": (3000, 4800)}, burst_misfit(cold_matmuls(profile)), AICONFIGURATOR)
 
 
-def with_serving_operators(profile: Profile, gpu: str, *, with_energy: bool = True) -> Profile:
-    profile = _fit_matmuls(profile, _cold_matmuls(profile, gpu), AICONFIGURATOR, with_energy=with_energy)
-    attention = operators.serving_attention(gpu, "prefill").filter(pl.col("m") >= 512)
+def with_serving_operators(profile: Profile, *, with_energy: bool = True) -> Profile:
+    profile = _fit_matmuls(profile, cold_matmuls(profile), AICONFIGURATOR, with_energy=with_energy)
+    attention = operators.serving_attention(profile.name, "prefill").filter(pl.col("m") >= 512)
     if len(attention):
+        profile = fit_constants(profile, {"library.attention.traffic": (1, 2)}, _decode_misfit(profile), AICONFIGURATOR)
         bounds = {"pipes.bf16.attention_efficiency": (0.3, 1)}
         profile = fit_constants(profile, bounds, burst_misfit(_some(attention)), AICONFIGURATOR)
     return follow(profile, ("attention_efficiency",))
+
+
+def _decode_misfit(profile: Profile) -> Callable[[Profile], Floats]:
+    """Where reading the cache is most of the time, and no more than eight query heads share their keys."""
+    timed = operators.serving_attention(profile.name, "decode").filter(pl.col("latency_ms") > 0.1, pl.col("n") >= 512)
+    return burst_misfit(timed.filter(4 * pl.col("batch") * pl.col("n") * pl.col("k") <= 8 * pl.col("bytes")))
 
 
 def with_layer_matmuls(profile: Profile, gpu: str) -> Profile:
@@ -66,20 +69,23 @@ def with_layer_matmuls(profile: Profile, gpu: str) -> Profile:
     return _fit_matmuls(profile, _some(timed), VIDUR, with_energy=True)
 
 
-def a100s(pcie: Profile) -> tuple[Profile, Profile]:
+def a100_sxm(pcie: Profile) -> Profile:
+    return with_serving_operators(like("A100-80GB", pcie), with_energy=False)
+
+
+def a100_pcie(pcie: Profile) -> Profile:
     """The SXM card has timings, which depend on its power. The PCIe card has power, which depends on its timings."""
     for _ in range(2):
-        sxm = with_serving_operators(like("A100-80GB", pcie), "A100-80GB", with_energy=False)
-        pcie = _fit_locked_clock_power(with_tensor_timing_of(pcie, sxm))
-    return pcie, with_serving_operators(like("A100-80GB", pcie), "A100-80GB", with_energy=False)
+        pcie = _fit_locked_clocks(with_tensor_timing_of(pcie, a100_sxm(pcie)))
+    return pcie
 
 
 def _some(kernels: pl.DataFrame) -> pl.DataFrame:
     return kernels.sample(min(_ROWS_FITTED, len(kernels)), seed=0)
 
 
-def _cold_matmuls(profile: Profile, gpu: str) -> pl.DataFrame:
-    return _some(operators.serving_matmuls(gpu, profile.l2_mb))
+def cold_matmuls(profile: Profile) -> pl.DataFrame:
+    return _some(operators.serving_matmuls(profile.name, profile.l2_mb))
 
 
 def _fit_matmuls(profile: Profile, timed: pl.DataFrame, source: str, *, with_energy: bool) -> Profile:
@@ -90,23 +96,23 @@ def _fit_matmuls(profile: Profile, timed: pl.DataFrame, source: str, *, with_ene
     return follow(profile, (*TIMING, "reuse_rows", "pj_per_flop"))
 
 
-def _fit_locked_clock_power(profile: Profile) -> Profile:
+def _fit_locked_clocks(profile: Profile) -> Profile:
     """No single operator's power is public for the A100, so this takes whole models that keep it busy."""
     swept = measurements.locked_clock_runs(set_aside=False).filter(
         pl.col("measured_time") > 35, pl.col("freq") % 270 == 240
     )
-    runs = [run for run in runs_of("a100-energaizer") if run.measured["latency_ms"] > 60][::3]
-    measured_w = np.array([*swept["measured_power"], *(run.measured["power_w"] for run in runs)])
+    runs = [run for run in runs_of("a100-energaizer") if run.measured["latency_ms"] > 60]
+    source = "fitted on BERT and OPT at locked clocks, from EnergAIzer's artifact"
+    # NeuSight's FP32 matmuls were timed under the power limit, at clocks that nobody noted.
+    fp32 = [run for run in runs if run.measured["model"]["precision"] == "fp32"]
+    profile = fit_constants(profile, {"pipes.fp32.efficiency": (0.7, 0.99)}, run_misfit(fp32, "latency_ms"), source)
+    of_runs, swept_w = run_misfit(runs[::2], "power_w"), swept["measured_power"].to_numpy()
 
     def misfit(trial: Profile) -> Floats:
-        trial = replace(trial, launch_ms=_ENERGAIZER_LAUNCH_SHARE * trial.launch_ms)
-        steps = [simulate(cost_kernels(run.kernels, trial, Settings(**run.settings))) for run in runs]
-        power_w = [*locked_clock_predictions(trial, swept)[:, 1], *(1e3 * s.energy_j / s.latency_ms for s in steps)]
-        return np.log(power_w / measured_w)
+        return np.r_[np.log(locked_clock_predictions(trial, swept)[:, 1] / swept_w), of_runs(trial)]
 
-    bounds = {"busy_w": (10, 60), "dram_pj_per_byte": (20, 100), "core_pj_per_byte": (10, 100)}
+    bounds = {"busy_w": (10, 60), "dram_pj_per_byte": (30, 100), "core_pj_per_byte": (10, 120)}
     bounds |= {f"pipes.{name}.pj_per_flop": (0.2, 20) for name in ("bf16", "fp32")}
-    source = "fitted on the power of BERT, OPT and ResNet at locked clocks, from EnergAIzer's artifact"
     profile = fit_constants(profile, bounds, misfit, source)
     profile = with_constants(profile, {"pipes.fp32_batched.pj_per_flop": profile.pipes["fp32"].pj_per_flop}, source)
     return follow(profile, ("pj_per_flop",))

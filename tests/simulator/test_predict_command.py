@@ -80,18 +80,21 @@ def test_a_case_that_no_validation_covers_says_so(row, what):
     assert ["not validated" in str(one) for one in (checked, unchecked)] == [False, True]
 
 
-@pytest.mark.parametrize("device", ["T4", "L4", "H100", "RTX 4090"])
-def test_the_range_from_shapes_is_that_of_unseen_runs_on_every_gpu(device):
-    prediction = gpuwhy.predict(kernels(*(MATMUL | {"m": 512 * size} for size in range(8, 24))), device=device)
-    stated = prediction.error_range
-    assert stated.relative == 0.3
-    assert (1.3 * stated.low_ms, 0.7 * stated.high_ms) == pytest.approx([prediction.latency_ms] * 2, rel=0.001)
+def test_the_range_from_shapes_is_narrower_on_a_gpu_that_whole_models_were_checked_on():
+    work = kernels(*(MATMUL | {"m": 512 * size} for size in range(8, 24)))
+    checked, unchecked = (gpuwhy.predict(work, device=device) for device in ("H100", "RTX 4080"))
+    assert checked.error_range.high_ms < 1.25 * checked.latency_ms
+    assert 0.1 < checked.error_range.relative < unchecked.error_range.relative
+    stated = unchecked.error_range
+    ends_ms = (1 + stated.relative) * stated.low_ms, (1 - stated.relative) * stated.high_ms
+    assert ends_ms == pytest.approx([unchecked.latency_ms] * 2, rel=0.002)
 
 
-def test_the_range_of_a_run_that_waits_for_the_host_holds_a_host_twice_as_fast():
+def test_the_range_of_a_run_that_waits_for_the_host_holds_a_faster_one_unless_the_host_is_given():
     work = kernels(*(STREAM | {"bytes": 1000 * size} for size in range(1, 99)))
-    slow, fast = (gpuwhy.predict(work, device="H100", launch_us=launch_us) for launch_us in (30, 15))
-    assert slow.error_range.low_ms == pytest.approx(fast.latency_ms / 1.3, rel=0.01)
+    assumed, given = (gpuwhy.predict(work, device="H100", launch_us=launch_us) for launch_us in (None, 30))
+    assert assumed.error_range.low_ms < 0.6 * assumed.latency_ms
+    assert given.error_range.low_ms > 0.8 * given.latency_ms
 
 
 def test_the_range_of_timings_grows_with_what_the_governor_changed():

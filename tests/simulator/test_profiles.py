@@ -31,7 +31,7 @@ def test_every_device_has_a_profile_that_names_its_sources_and_stays_under_its_p
         ("T4", "fitted", "windowed", {"simulated_governor"}),
         ("A100", "related", "immediate", {"related_profile", "device_variant"}),
         ("RTX 3060M", "related", "windowed", {"related_profile", "simulated_governor"}),
-        ("RTX 4090", "related", "immediate", {"related_profile", "assumed_governor"}),
+        ("RTX 4080", "related", "immediate", {"related_profile", "assumed_governor"}),
         ("P100", "specifications", "immediate", {"derived_profile", "assumed_governor"}),
     ],
 )

@@ -115,7 +115,8 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         series=series,
         kernels=by_kernel,
     )
-    prediction = replace(prediction, error_range=error_range(prediction))
+    knows_host = settings.launch_us is not None or profile.was_measured("launch_ms")
+    prediction = replace(prediction, error_range=error_range(prediction, knows_host=knows_host))
     return with_memory(replace(prediction, notes=(*kernels.notes, *notes_on(prediction))), kernels.memory)
 
 

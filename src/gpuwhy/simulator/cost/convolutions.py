@@ -5,7 +5,7 @@ import numpy as np
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.cost.matmuls import or_direct, tiled_product
 from gpuwhy.simulator.cost.shapes import Shapes, given_or
-from gpuwhy.simulator.cost.work import Work, cycles_ms, issuing_mj, past_l2, rounded_up
+from gpuwhy.simulator.cost.work import Work, cycles_ms, issuing_mj, past_l2, rounded_up, tensor_rate
 from gpuwhy.simulator.profiles.profile import Pipe, Profile
 
 _CHANNELS_AT_ONCE = 8  # tensor cores take no fewer, so others are padded
@@ -23,20 +23,22 @@ def convolution_work(shapes: Shapes, pipe: Pipe, profile: Profile) -> Work:
     inputs = np.maximum(taps / window, 1.0)
     image_elements = operand_bytes / shapes.element_bytes / groups - outputs * (pixels + taps)
     is_matmul = (window == 1) & (groups == 1) & (image_elements < _STRIDED_FROM * pixels * inputs)
+    # What the library's constants add is time spent gathering pixels, which slower tensor cores hide.
+    exposed = tensor_rate(profile, pipe, shapes.element_bytes) * pipe.on_tensor_cores
 
     def padded(channels: Floats) -> Floats:
-        least = np.where(is_matmul, 1.0, library["conv.least_channels"])
+        least = np.where(is_matmul, 1.0, library["conv.least_channels"] * np.sqrt(exposed))
         return np.maximum(rounded_up(channels, _CHANNELS_AT_ONCE), least) if pipe.on_tensor_cores else channels
 
     m = np.where(to_weight, window * padded(inputs), pixels)
     n = np.where(to_input, inputs, outputs)
-    n = np.maximum(n, np.where(pipe.on_tensor_cores & ~is_matmul, library["conv.least_outputs"], 1.0))
+    n = np.maximum(n, np.where(is_matmul, 1.0, library["conv.least_outputs"] * np.sqrt(exposed)))
     k = np.select([to_input, to_weight], [window * padded(outputs), pixels], window * padded(inputs))
     tiled = tiled_product((groups, m, n, k), pipe, profile, may_split=is_matmul | to_weight)
     channels_last = shapes.has("layout", "nhwc")
     # Where the channels are first, a small image's rows are seldom aligned.
     slowdown = np.select([~is_matmul, ~channels_last], [library["conv.time"], library["conv.nchw_matmul_time"]], 1.0)
-    slowdown = np.where(pipe.on_tensor_cores, slowdown, 1.0) / pipe.conv_efficiency
+    slowdown = (1 + (slowdown - 1) * exposed) / pipe.conv_efficiency
     slowdown *= np.select([to_input, to_weight], [library["conv.input_time"], library["conv.weight_time"]], 1.0)
     spill = pipe.conv_spill * operand_bytes / (operand_bytes + pipe.conv_spill_mb * 1e6)
     energy_mj = tiled.core_mj * (1 + spill)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuwhy.simulator.cost.demand import OVERLAP_ORDER, Floats
-from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.profiles.profile import Pipe, Profile
+
+_H100_RATE = 8192.0  # its flops in a cycle of one SM, times the bytes of an element
 
 
 class Work(NamedTuple):
@@ -27,6 +29,11 @@ def overlapped(first: Floats, second: Floats) -> Floats:
 def cycles_ms(profile: Profile, cycles: Any) -> Any:
     """The time of SM cycles that are spread over all SMs."""
     return cycles / (profile.sms * profile.top_clock_mhz * 1e3)
+
+
+def tensor_rate(profile: Profile, pipe: Pipe, element_bytes: Floats) -> Floats:
+    """An SM's speed as a share of that on which the library's constants were fitted, where they count work."""
+    return np.asarray(np.minimum(pipe.peak_tflops * 1e9 * cycles_ms(profile, element_bytes) / _H100_RATE, 1.0))
 
 
 def issuing_mj(profile: Profile, busy_ms: Any) -> Any:

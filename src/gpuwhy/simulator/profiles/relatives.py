@@ -22,7 +22,7 @@ def nearest_relative(device: Device, others: Iterable[Device]) -> Device | None:
 
 def profile_from_relative(device: Device, fitted: Profile) -> Profile:
     """Sizes, peaks and the power limit are the card's own. The voltage curve, energies and efficiencies are shared."""
-    own = profile_from_specifications(device)
+    own, its = profile_from_specifications(device), profile_from_specifications(device_named(fitted.name))
     energy = float(voltage_squared(fitted, own.top_clock_mhz))  # energies are stated at each card's own top voltage
     size, speed = own.sms / fitted.sms, own.top_clock_mhz / fitted.top_clock_mhz
     pipes = {
@@ -40,7 +40,7 @@ def profile_from_relative(device: Device, fitted: Profile) -> Profile:
         governor=own.governor,
         top_clock_mhz=own.top_clock_mhz,
         power_limit_w=own.power_limit_w,
-        idle_w=fitted.idle_w * size,
+        idle_w=fitted.idle_w * own.idle_w / its.idle_w,  # cards for a lower limit have chips that leak less
         clock_w=fitted.clock_w * size * speed * energy,
         busy_w=fitted.busy_w * size * speed * energy,
         knee_mhz=min(fitted.knee_mhz, 0.9 * own.top_clock_mhz),
@@ -48,9 +48,7 @@ def profile_from_relative(device: Device, fitted: Profile) -> Profile:
         core_pj_per_byte=fitted.core_pj_per_byte * energy,
         sms=own.sms,
         pipes=pipes,
-        dram_gb_s=round(
-            fitted.dram_gb_s * own.dram_gb_s / profile_from_specifications(device_named(fitted.name)).dram_gb_s
-        ),
+        dram_gb_s=round(fitted.dram_gb_s * own.dram_gb_s / its.dram_gb_s),
         l2_mb=own.l2_mb,
         cycles_per_byte=min(fitted.cycles_per_byte, own.cycles_per_byte),
         sources=own.sources | sources | {"governor": own.sources["governor"]},
