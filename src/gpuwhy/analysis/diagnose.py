@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -39,6 +39,17 @@ _BY_FUNCTION = Note(
 _NO_SAMPLES = Telemetry((), pl.DataFrame(schema=SAMPLE_KEYS))
 
 
+@dataclass(frozen=True)
+class Sampled:
+    """What the samples show, before any rule."""
+
+    log: Telemetry | None  # in which a trace is sought, whatever the user's window
+    telemetry: Telemetry  # within that window
+    spans_s: Spans
+    gpus: dict[int, GpuDiagnosis]  # by their positions in `log`
+    probed: tuple[tuple[SourceLine, ...], list[Note]] | None  # the probe's lines, if there was one
+
+
 def analyse(
     log: Telemetry | None, options: Options, trace: "Trace | None" = None, window: Window | None = None
 ) -> Diagnosis:
@@ -51,12 +62,17 @@ def analyse(
     sampled = dict(
         zip(positions, _diagnose_gpus(telemetry, [labels[at] for at in positions], options, spans_s), strict=True)
     )
-    traced, trace_notes = _look_closer(trace, log, sampled, options, window, spans_s) if trace else ([], [])
+    probed = _probed_lines(log, sampled, spans_s) if log and not log.stacks.is_empty() else None
+    return concluded(Sampled(log, telemetry, spans_s, sampled, probed), options, trace, window)
+
+
+def concluded(found: Sampled, options: Options, trace: "Trace | None", window: Window) -> Diagnosis:
+    log, telemetry, sampled = found.log, found.telemetry, found.gpus
+    traced, trace_notes = _look_closer(trace, log, sampled, options, window, found.spans_s) if trace else ([], [])
 
     longest = {gpu.label: gpu for gpu in sorted(traced, key=lambda gpu: gpu.duration_s)}
     gpus = tuple(_with_trace(gpu, longest.get(gpu.label)) for gpu in sampled.values())
-    is_probed = log is not None and not log.stacks.is_empty()
-    lines, line_notes = _probed_lines(log, sampled, spans_s) if log and is_probed else ((), [])
+    lines, line_notes = found.probed or ((), [])
     whole = RuleInput(telemetry, gpus, options, lines=lines)
     closer = RuleInput(_NO_SAMPLES, tuple(traced), options, {gpu.label: gpu for gpu in gpus})
     findings = costliest_first(apply_rules(whole, closer))
@@ -67,7 +83,7 @@ def analyse(
         telemetry = _with_windows(telemetry, unsampled, trace)
     everything, run = Group(gpus), RuleInput(telemetry, gpus, options)
     findings, trace_notes = in_own_tools(findings, trace_notes, run)
-    if traced and not is_probed:  # the probe saw the whole run, and with no profiler in the way
+    if traced and not found.probed:  # the probe saw the whole run, and with no profiler in the way
         lines = _traced_lines(traced, closer)
         line_notes = [_BY_FUNCTION] if lines else []
     return Diagnosis(
@@ -117,11 +133,9 @@ def _diagnose_gpus(telemetry: Telemetry, labels: list[str], options: Options, sp
         if telemetry.instances.is_empty():
             return result
         parts = telemetry.instances.filter(pl.col("gpu") == at).partition_by("instance", maintain_order=True)
-        instances = tuple(
-            _diagnose_instance(part, Series(part, telemetry.interval_s, resumes_s), options) for part in parts
-        )
-        reason = "split into MIG instances" if instances and result.bottleneck == "unknown" else result.reason
-        return replace(result, instances=instances, reason=reason)
+        own = (Series(part, telemetry.interval_s, resumes_s) for part in parts)
+        analyses = (GpuAnalysis(Gpu(), series, instance_options(options)) for series in own)
+        return with_instances(result, zip(analyses, parts, strict=True))
 
     with ThreadPoolExecutor(min(_MOST_THREADS, pl.thread_pool_size()) if is_long else 1) as pool:
         for done, result in enumerate(pool.map(diagnose, range(len(labels))), start=1):
@@ -129,12 +143,21 @@ def _diagnose_gpus(telemetry: Telemetry, labels: list[str], options: Options, sp
             yield result
 
 
-def _diagnose_instance(samples: pl.DataFrame, series: Series, options: Options) -> InstanceDiagnosis:
-    # The board's limits say nothing of a slice of it.
-    found = GpuAnalysis(Gpu(), series, Options(scoring=options.scoring)).result("")
-    return InstanceDiagnosis(
-        samples["instance"][0], samples["profile"][0], found.means, found.scores, found.bottleneck, found.confidence
-    )
+def instance_options(options: Options) -> Options:
+    """The board's limits say nothing of a slice of it."""
+    return Options(scoring=options.scoring)
+
+
+def with_instances(gpu: GpuDiagnosis, analyses: Iterable[tuple[GpuAnalysis, pl.DataFrame]]) -> GpuDiagnosis:
+    """Each MIG instance's analysis comes with its samples."""
+    instances = []
+    for analysis, samples in analyses:
+        found, (name, profile) = analysis.result(""), samples.select("instance", "profile").row(0)
+        instances.append(
+            InstanceDiagnosis(name, profile, found.means, found.scores, found.bottleneck, found.confidence)
+        )
+    reason = "split into MIG instances" if instances and gpu.bottleneck == "unknown" else gpu.reason
+    return replace(gpu, instances=tuple(instances), reason=reason)
 
 
 def _look_closer(

@@ -49,7 +49,7 @@ def _interval(run: RuleInput) -> Iterator[Note]:
 
 
 def _implied_interval_s(gpu: GpuDiagnosis) -> float | None:
-    steps_j, power_w = np.diff(gpu.series["energy_total_j"]), gpu.series["power_w"][1:]
+    steps_j, power_w = np.diff(gpu.series["energy_total_j"]), (gpu.series["power_w"] * gpu.series.polls)[1:]
     usable = (steps_j >= 0) & (power_w > 0)
     return float(steps_j[usable].sum() / power_w[usable].sum()) if usable.sum() >= th.PINNED_MIN_SAMPLES else None
 

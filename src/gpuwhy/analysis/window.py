@@ -55,22 +55,38 @@ class Window:
 
         return seconds(self.start, -math.inf), seconds(self.end, math.inf)
 
+    @property
+    def counts_from_end(self) -> bool:
+        times = (_parsed(time) for time in (self.start, self.end) if time is not None)
+        return any(isinstance(time, float) and time < 0 for time in times)
+
+    def spans_of(self, marks: pl.DataFrame, length_s: float, start_unix_s: float | None) -> Spans:
+        start_s, end_s = self.bounds_s(length_s, start_unix_s)
+        spans = _marked(marks, self.phase) if self.phase is not None else [(-math.inf, math.inf)]
+        spans = [(max(start, start_s), min(end, end_s)) for start, end in spans if start < end_s and end > start_s]
+        return spans if start_s < end_s else []
+
     def spans_s(self, telemetry: Telemetry) -> Spans:
         """Never empty."""
         if not self:
             return [(-math.inf, math.inf)]
         time_s = telemetry.samples["time_s"].to_numpy()
-        start_s, end_s = self.bounds_s(length_s := float(time_s.max()), telemetry.start_unix_s)
-        spans = _marked(telemetry, self.phase) if self.phase is not None else [(-math.inf, math.inf)]
-        spans = [(max(start, start_s), min(end, end_s)) for start, end in spans if start < end_s and end > start_s]
-        if start_s >= end_s or not inside(time_s, spans).any():
+        if self.phase is not None:
+            _check_marked(telemetry, self.phase)
+        spans = self.spans_of(telemetry.marks, length_s := float(time_s.max()), telemetry.start_unix_s)
+        if not inside(time_s, spans).any():
             began = telemetry.start_unix_s and f", from {datetime.fromtimestamp(telemetry.start_unix_s, UTC):%FT%T}"
             raise GpuwhyError(f"{_name(telemetry)} has no sample {self}. It lasts {duration(length_s)}{began or ''}.")
         return spans
 
 
-def narrowed(telemetry: Telemetry, window: Window, spans_s: Spans) -> tuple[Telemetry, list[int]]:
-    """With its times as they were, and the old positions of the GPUs that still have samples."""
+def narrowed(
+    telemetry: Telemetry, window: Window, spans_s: Spans, counts: tuple[int, int] | None = None
+) -> tuple[Telemetry, list[int]]:
+    """With its times as they were, and the old positions of the GPUs that still have samples.
+
+    `counts` are those of the samples inside and of all, if `telemetry` does not hold them.
+    """
 
     def within(table: pl.DataFrame) -> pl.DataFrame:
         return table.filter(inside(table["time_s"].to_numpy(), spans_s))
@@ -82,7 +98,8 @@ def narrowed(telemetry: Telemetry, window: Window, spans_s: Spans) -> tuple[Tele
         position = pl.col("gpu").replace_strict(kept, range(len(kept)), return_dtype=pl.UInt32)
         return table.filter(pl.col("gpu").is_in(kept)).with_columns(position)
 
-    message = f"Only the samples {window} are diagnosed: {len(samples):,} of {len(telemetry.samples):,}."
+    count, total = counts or (len(samples), len(telemetry.samples))
+    message = f"Only the samples {window} are diagnosed: {count:,} of {total:,}."
     if absent := len(telemetry.gpus) - len(kept):
         message += f" {absent} of the GPUs had none then."
     return replace(
@@ -103,13 +120,17 @@ def inside(time_s: np.ndarray, spans_s: Spans) -> np.ndarray:
     return np.asarray(np.searchsorted(edges_s, time_s, side="right") % 2 == 1)
 
 
-def _marked(telemetry: Telemetry, phase: str) -> Spans:
-    marks = telemetry.marks.sort("time_s", maintain_order=True).with_columns(end_s=pl.col("time_s").shift(-1))
-    if phase not in (names := marks["name"].drop_nulls().unique(maintain_order=True).to_list()):
+def _marked(marks: pl.DataFrame, phase: str) -> Spans:
+    marks = marks.sort("time_s", maintain_order=True).with_columns(end_s=pl.col("time_s").shift(-1))
+    return marks.filter(pl.col("name") == phase).select("time_s", pl.col("end_s").fill_null(math.inf)).rows()
+
+
+def _check_marked(telemetry: Telemetry, phase: str) -> None:
+    marked = telemetry.marks.sort("time_s", maintain_order=True)["name"]
+    if phase not in (names := marked.drop_nulls().unique(maintain_order=True).to_list()):
         known = f"It has {listed([repr(name) for name in names], most=12)}."
         unmarked = "It has no marks: call gpuwhy.mark(NAME) in a recorded job, or use --from and --to."
         raise GpuwhyError(f"{_name(telemetry)} has no phase {phase!r}. {known if names else unmarked}")
-    return marks.filter(pl.col("name") == phase).select("time_s", pl.col("end_s").fill_null(math.inf)).rows()
 
 
 def _name(telemetry: Telemetry) -> str:

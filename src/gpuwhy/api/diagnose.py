@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -14,13 +15,18 @@ from gpuwhy.analysis.options import Options, Scoring
 from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.analysis.samples.scores import score_array
 from gpuwhy.analysis.window import Time, Window
-from gpuwhy.api.read import read
+from gpuwhy.api.read import read, read_options
 from gpuwhy.argument_types import checks_types
 from gpuwhy.model.devices import Device, device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Telemetry
+from gpuwhy.readers.logs.parts import NeedsWhole, files_if_long
+from gpuwhy.readers.logs.read import name_of_all
 from gpuwhy.readers.sniff import trace_files
+
+if TYPE_CHECKING:
+    from gpuwhy.model.trace import Trace
 
 File = str | os.PathLike[str]
 
@@ -93,9 +99,35 @@ def _diagnose(
     logs: list[Any] = [item for item in flat if not any(item is other for other in (*given, *traces))]
     if given and (len(given) > 1 or logs or any(reading.values())):
         raise GpuwhyError("A Telemetry is already read: give it alone, or give files and the options to read them by.")
-    if not traces:
-        return analyse(given[0] if given else read(*logs, **reading), options, window=window)
+    if given or (traces and not logs):
+        return analyse(given[0] if given else None, options, _read_traces(traces), window)
+    return diagnose_logs(logs, reading, options, traces, window)
+
+
+def diagnose_logs(
+    paths: Sequence[File],
+    reading: dict[str, Any],
+    options: Options,
+    traces: Sequence[File] = (),
+    window: Window | None = None,
+    source: str | None = None,
+) -> Diagnosis:
+    """Long logs are read and diagnosed in parts, where they allow it. `source` is a name for them."""
+    trace = _read_traces(traces)
+    if files := files_if_long(paths):
+        from gpuwhy.analysis.long_runs.diagnose import analyse_parts
+        from gpuwhy.readers.logs.parts.read import LongLogs
+
+        logs = LongLogs(files, source or name_of_all(paths), read_options(**reading))
+        with suppress(NeedsWhole):
+            return analyse_parts(logs.parts, options, trace, window or Window())
+    log = read(*paths, **reading)
+    return analyse(replace(log, source=source) if source else log, options, trace, window)
+
+
+def _read_traces(paths: Sequence[File]) -> "Trace | None":
+    if not paths:
+        return None
     from gpuwhy.readers.traces.read import read_traces
 
-    log = given[0] if given else read(*logs, **reading) if logs else None
-    return analyse(log, options, read_traces(map(Path, traces)), window)
+    return read_traces(map(Path, paths))

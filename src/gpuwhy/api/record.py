@@ -28,7 +28,7 @@ class Run:
 
     def __init__(self, session: "Session", title: str = "this run") -> None:
         self.path = session.path
-        self._session, self._title = session, title
+        self._session, self._source = session, str(session.path or title)
         self._telemetry: Telemetry | None = None
         self._diagnosis: Diagnosis | None = None
 
@@ -45,9 +45,7 @@ class Run:
     def telemetry(self) -> "Telemetry":
         from gpuwhy.api.read import read
 
-        if self._session.file is None:
-            raise GpuwhyError(f"Nothing was recorded. {self.failure}")
-        telemetry = self._telemetry or replace(read(self._session.file), source=str(self.path or self._title))
+        telemetry = self._telemetry or replace(read(self._file), source=self._source)
         self._telemetry = telemetry if self._session.finished else None
         return telemetry
 
@@ -58,24 +56,31 @@ class Run:
         return diagnosis
 
     def _diagnose(self) -> "Diagnosis":
-        from gpuwhy.api.diagnose import diagnose
+        from gpuwhy.analysis.options import Options
+        from gpuwhy.api.diagnose import diagnose_logs
         from gpuwhy.recorder.recording_file import trace_beside
 
-        telemetry, trace = self.telemetry, self._session.trace
-        if trace is None:
-            return diagnose(telemetry)
+        diagnose = partial(diagnose_logs, [self._file], {}, Options(), source=self._source)
+        if (trace := self._session.trace) is None:
+            return diagnose()
         try:
-            diagnosis = diagnose(telemetry, trace)
+            diagnosis = diagnose([trace])
         except GpuwhyError as error:
-            diagnosis = diagnose(telemetry)
+            diagnosis = diagnose()
             why = str(error) if self.path else str(error).replace(str(trace), "It")
             note = Note("trace_unavailable", f"The trace could not be used. {why}")
         else:
             if not self.path:
-                return replace(diagnosis, source=f"{telemetry.source}, its trace")
+                return replace(diagnosis, source=f"{self._source}, its trace")
             both = shlex.join([str(self.path), str(trace_beside(self.path))])
             note = Note("trace_kept", f"The trace is kept. `gpuwhy diagnose {both}` gives this report again.")
         return replace(diagnosis, notes=(*diagnosis.notes, note))
+
+    @property
+    def _file(self) -> Path:
+        if self._session.file is None:
+            raise GpuwhyError(f"Nothing was recorded. {self.failure}")
+        return self._session.file
 
     def __repr__(self) -> str:
         return str(self.diagnosis) if self.recorded else f"Nothing was recorded. {self.failure}"

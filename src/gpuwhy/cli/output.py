@@ -5,18 +5,20 @@ import os
 import select
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedWriter, FileIO, TextIOWrapper
 from typing import Any
 
-from gpuwhy.model.progress import progress_to
+from gpuwhy.model.progress import Listener, progress_to
 from gpuwhy.model.result import Result
 from gpuwhy.model.words import printable
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 PROGRESS_DELAY_S = 0.7  # quicker work should not flicker
+PROGRESS_LINE_S = 60.0
 
 
 def write_utf8() -> None:
@@ -58,11 +60,25 @@ def show(result: Result, *, as_json: bool = False, to_stderr: bool = False) -> N
     print_result(result, Console(stderr=to_stderr, markup=False, highlight=False, emoji=False))
 
 
+def _in_lines() -> Listener:
+    """For a job's log, where a long silence looks like a hang."""
+    due_s = time.monotonic() + PROGRESS_LINE_S
+
+    def update(stage: str, done: float | None, total: float | None) -> None:
+        nonlocal due_s
+        if done and total and time.monotonic() >= due_s:
+            due_s = time.monotonic() + PROGRESS_LINE_S
+            tell(f"{stage}: {done / total:.0%}")
+
+    return update
+
+
 @contextmanager
 def terminal_progress() -> Iterator[None]:
-    """Show what the block reports on standard error, if that is a terminal and the work takes a while."""
+    """Show what the block reports on standard error, if the work takes a while."""
     if not sys.stderr.isatty():
-        yield
+        with progress_to(_in_lines()):
+            yield
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn

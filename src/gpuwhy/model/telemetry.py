@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -95,3 +95,10 @@ class Telemetry:
     def _row_bounds(self) -> list[int]:
         positions = pl.Series(range(len(self.gpus) + 1), dtype=pl.UInt32)
         return self.samples["gpu"].search_sorted(positions, side="left").to_list()
+
+
+class Part(NamedTuple):
+    """A stretch of a long log, with the whole log's GPUs and clock. Each GPU's samples follow those before."""
+
+    telemetry: Telemetry
+    share_read: float  # of the log, with this part

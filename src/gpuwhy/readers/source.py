@@ -31,6 +31,7 @@ HEAD_BYTES = 1 << 17  # what an input is recognised by
 BLOCK_BYTES = 8 << 20
 PARQUET = b"PAR1"
 COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ\0")  # gzip, zstd, bzip2 and xz
+_USUAL_MOST_EXPANSION = 50
 _LOOK_AHEAD_BYTES = 1 << 14
 _COLOUR_OR_CLEAR = rb"\x1b(?:\[(?:[0-9;]*m|H|[23]?J|0?K)|\(B)"
 _TAIL_LINES = 20  # enough to know how wide a line's last value usually is
@@ -49,6 +50,8 @@ class Source:
         self.may_break_off = False  # whether a compressed file that was cut short is read as far as it goes
         self.breaks_off = False
         self.torn_lines = 0  # 1 once `blocks` has left out a last line that was cut short
+        self.block_bytes = BLOCK_BYTES
+        self.bytes_read = 0  # of `size_bytes`
         self._content = content
         with self._open() as file:
             self.is_compressed = file.read(max(map(len, COMPRESSED))).startswith(COMPRESSED)
@@ -72,6 +75,11 @@ class Source:
     @property
     def is_large(self) -> bool:
         return self.size_bytes > BLOCK_BYTES
+
+    def is_longer_than(self, size_bytes: int) -> bool:
+        """Once decompressed."""
+        may_expand = self.is_compressed and self.size_bytes * _USUAL_MOST_EXPANSION > size_bytes
+        return self.size_bytes > size_bytes or (may_expand and self._expands_past(size_bytes))
 
     def refusal(self, cause: str) -> GpuwhyError:
         if self.is_compressed:  # damage gives garbage some way before the checksum that shows it
@@ -129,7 +137,7 @@ class Source:
     def blocks(self) -> Iterator[bytes]:
         """The text in pieces of whole lines, so that memory does not depend on the file's size."""
         rest = previous = b""
-        for chunk in self.text_chunks(BLOCK_BYTES):
+        for chunk in self.text_chunks(self.block_bytes):
             end = chunk.rfind(b"\n") + 1
             block = rest + chunk[:end] if end else b""
             rest = chunk[end:] if end else rest + chunk
@@ -172,7 +180,8 @@ class Source:
                 if total_bytes <= usual_bytes < (total_bytes := total_bytes + len(chunk)):
                     self._refuse_if_bomb()  # before much of it is kept
                 if not is_only_a_look:
-                    report_progress(f"Reading {self.name}", file.tell(), self.size_bytes)
+                    self.bytes_read = file.tell()
+                    report_progress(f"Reading {self.name}", self.bytes_read, self.size_bytes)
                 yield chunk
         if self.breaks_off and not (total_bytes and may_break_off):
             raise self._damaged("it ends too early")

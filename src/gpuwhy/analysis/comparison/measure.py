@@ -149,7 +149,7 @@ def _clock_mhz(gpu: GpuDiagnosis, is_counted: Bools | bool = True) -> Estimate |
 def _scores(gpu: GpuDiagnosis) -> dict[str, Estimate]:
     """Each score is, or is close to, the mean of some term of the samples, whose noise is the score's."""
     activity, weight_s, scoring = gpu.series.activity_pct, gpu.series.weight_s, Scoring()
-    scores = score(activity, weight_s, scoring)
+    scores = score(*gpu.series.activity_levels(), scoring)
     if scores is None:
         return {}
     is_high = np.where(np.isnan(activity), np.nan, activity > scoring.theta)
@@ -166,9 +166,15 @@ def _scores(gpu: GpuDiagnosis) -> dict[str, Estimate]:
     }
 
 
+def _power_w(gpu: GpuDiagnosis) -> Estimate | None:
+    draw_w = sample_power_w(gpu.series)
+    found = None if draw_w is None else mean_estimate(draw_w, gpu.series.weight_s)
+    is_thinned = gpu.samples > len(gpu.series)
+    return Estimate(gpu.energy_j / gpu.duration_s, found.noise) if found and is_thinned and gpu.energy_j else found
+
+
 def _power_and_energy(gpus: Sequence[GpuDiagnosis], run_time_s: Estimate) -> tuple[Estimate | None, Estimate | None]:
-    draws_w = ((sample_power_w(gpu.series), gpu.series.weight_s) for gpu in gpus)
-    power_w = summed(mean_estimate(draw_w, weight_s) for draw_w, weight_s in draws_w if draw_w is not None)
+    power_w = summed(map(_power_w, gpus))
     if power_w is None:
         return None, None
     energy_j = sum(gpu.energy_j or 0 for gpu in gpus)

@@ -21,7 +21,7 @@ class Process:
     series: Series  # of its GPU
 
     def __post_init__(self) -> None:
-        self.gpu, self.rank = self.rows["gpu"][0], self.rows["rank"][0]
+        self.gpu, self.pid, self.rank = (self.rows[name][0] for name in ("gpu", "pid", "rank"))
         self.end_s, self.span_s, self.busy_s = (self.rows[name].to_numpy() for name in ("time_s", "span_s", "busy_s"))
         self.start_s = self.end_s - self.span_s
         self.activity = activity_during(self.series, self.start_s, self.end_s)

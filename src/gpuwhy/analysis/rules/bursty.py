@@ -8,7 +8,6 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
 from gpuwhy.analysis.gpu_groups import Group, longest, working_phases
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
-from gpuwhy.analysis.samples.stalls import find_stalls
 from gpuwhy.analysis.what_to_record import finer_recipe
 from gpuwhy.model.words import counted, duration, percent
 
@@ -45,8 +44,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
 
 def _is_irregular(gpu: GpuDiagnosis) -> bool:
     """By quartiles, so that a slow start or an epoch's end does not hide a rhythm."""
-    rows = longest([phase for phase in gpu.phases if phase.bursty]).rows
-    periods_s = np.diff(gpu.series.time_s[rows][find_stalls(gpu.series.activity_pct[rows]).starts])
+    periods_s = gpu.series.stall_periods_s(longest([phase for phase in gpu.phases if phase.bursty]).rows)
     if len(periods_s) < th.RHYTHM_MIN_PAUSES:
         return False
     low_s, middle_s, high_s = np.percentile(periods_s, (25, 50, 75))

@@ -34,7 +34,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
     # The bit that names no cause is also set for a moment when the clock changes state, so it is left out here.
     named = ClockEvent.HW_POWER_BRAKE_SLOWDOWN | ClockEvent.HW_THERMAL_SLOWDOWN
     if group := run.where(lambda gpu: "hw_slowdown" not in gpu.limiters and gpu.series.has_event(named).any()):
-        cause, samples = _cause(group), sum(int(gpu.series.has_event(named).sum()) for gpu in group.gpus)
+        cause, samples = _cause(group), sum(gpu.series.polls_with(named) for gpu in group.gpus)
         summary = f"A hardware slowdown ({cause}) was on in {counted(samples, 'sample')}: little time, but a fault."
         yield group.finding("hw_slowdown", "warning", summary, _ADVICE[cause], samples=samples)
 

@@ -36,12 +36,17 @@ def draw_up(series: Series, indicators: Indicators, phases: JudgedSpans, slowdow
 
 
 def sample_power_w(series: Series) -> Floats | None:
-    """From the energy counter where it has a step, else from power, else the mean of the rest."""
+    """Where nothing was read, the mean of the rest."""
+    mean_w = weighted_mean(power_w := read_power_w(series), series.weight_s)
+    return None if mean_w is None else filled(power_w, mean_w)
+
+
+def read_power_w(series: Series) -> Floats:
+    """From the energy counter where it has a step, else from power."""
     power_w = series["power_w"]
     if "energy_total_j" in series and (counted_w := series.rate_per_s("energy_total_j"))[counted_w > 0].size:
         power_w = filled(counted_w, power_w)
-    mean_w = weighted_mean(power_w, series.weight_s)
-    return None if mean_w is None else filled(power_w, mean_w)
+    return power_w
 
 
 def _shares(series: Series, indicators: Indicators, phases: JudgedSpans, slowdown: Floats) -> dict[str, Floats | Bools]:

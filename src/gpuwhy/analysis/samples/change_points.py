@@ -26,7 +26,7 @@ class ChangeFinder:
 
     def cuts(self, stretch_starts: Ints, is_work: Bools) -> Ints:
         series = self.series
-        block_s = max(th.BLOCK_MIN_S, series.duration_s / th.MAX_BLOCKS)
+        block_s = max(th.BLOCK_MIN_S, series.run_s / th.MAX_BLOCKS)
         block = max(th.PAUSE_MIN_SAMPLES, round(block_s / series.interval_s))
         starts = np.union1d(np.arange(0, len(series), block), stretch_starts)
         lengths = run_lengths(starts, len(series))

@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import known, run_lengths, span_means, weighted_mean
-from gpuwhy.analysis.diagnosis import Confidence, GpuDiagnosis, Phase, Throughput
+from gpuwhy.analysis.arrays import Ints, known, run_lengths, weighted_mean
+from gpuwhy.analysis.diagnosis import Confidence, GpuDiagnosis, Limiter, Phase, Throughput
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.bottlenecks import Verdict
 from gpuwhy.analysis.samples.budget import Ledger, draw_up
 from gpuwhy.analysis.samples.hardware import hardware_of
 from gpuwhy.analysis.samples.indicators import indicators_of
 from gpuwhy.analysis.samples.limiters import LimiterTally, clock_shortfall, find_holds, held_share, loaded_samples
-from gpuwhy.analysis.samples.phases import PhaseFinder
+from gpuwhy.analysis.samples.phases import JudgedSpans, PhaseFinder
 from gpuwhy.analysis.samples.scores import score
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.model.fields import FIELDS, PIPE_FIELDS
@@ -52,18 +52,27 @@ class GpuAnalysis:
             else []
         )
         self._mark_times_s = np.array([time_s for time_s, _ in self._marks], dtype=np.float64)
-        self.spans = PhaseFinder(series, self.indicators, self.hardware, self.holds).find(self._mark_times_s)
+
+    @cached_property
+    def spans(self) -> JudgedSpans:
+        return PhaseFinder(self.series, self.indicators, self.hardware, self.holds).find(self._mark_times_s)
 
     @cached_property
     def ledger(self) -> Ledger:
         slowdown = held_share(self.holds, self.series) * clock_shortfall(self.series, self.hardware) * self.loaded
         return draw_up(self.series, self.indicators, self.spans, slowdown)
 
+    @cached_property
+    def tally(self) -> LimiterTally:
+        throttled_s = self.ledger.seconds.get("throttled", self.series.constant(0.0))
+        return LimiterTally(self.series, self.hardware, self.holds, self.loaded, throttled_s)
+
+    def limiters_over(self, starts: Ints) -> list[Named[Limiter]]:
+        return self.tally.over(starts)
+
     def result(self, label: str) -> GpuDiagnosis:
         series, device = self.series, self.hardware.device
-        throttled_s = self.ledger.seconds.get("throttled", series.constant(0.0))
-        tally = LimiterTally(series, self.hardware, self.holds, self.loaded, throttled_s)
-        phases = self._phases(tally)
+        phases = self._phases()
         overall = overall_verdict(phases)
         budget_j = self.ledger.budget_j()
         return GpuDiagnosis(
@@ -72,15 +81,15 @@ class GpuAnalysis:
             name=self.gpu.name or (device.name if device else None),
             uuid=self.gpu.uuid,
             label=label,
-            samples=len(series),
+            samples=int(series.polls.sum()),
             duration_s=series.duration_s,
             interval_s=series.interval_s,
             means=series.means(),
-            scores=score(series.activity_pct, series.weight_s, self.options.scoring, series.basis),
+            scores=score(*series.activity_levels(), self.options.scoring, series.basis),
             bottleneck=overall.bottleneck,
             confidence=overall.confidence,
             reason=overall.reason,
-            limiters=tally.over(np.array([0]))[0],
+            limiters=self.limiters_over(np.array([0]))[0],
             phases=phases,
             budget_s=self.ledger.budget_s(),
             budget_j=budget_j,
@@ -92,17 +101,17 @@ class GpuAnalysis:
             hardware=self.hardware,
         )
 
-    def _phases(self, tally: LimiterTally) -> tuple[Phase, ...]:
+    def _phases(self) -> tuple[Phase, ...]:
         series, spans = self.series, self.spans
         starts_s, ends_s = (edges.tolist() for edges in series.spans_s(spans.starts))
         gauges = [field for field in series.fields if FIELDS[field].kind == "gauge"]
-        means = {field: span_means(series[field], series.weight_s, spans.starts).tolist() for field in gauges}
+        means = {field: series.span_means(field, spans.starts).tolist() for field in gauges}
         indicators = {name: values.tolist() for name, values in spans.indicators.items()}
-        samples = run_lengths(spans.starts, len(series))
+        rows, samples = run_lengths(spans.starts, len(series)), np.add.reduceat(series.polls, spans.starts)
         names = [None, *(name for _, name in self._marks)]
         last_marks = np.searchsorted(self._mark_times_s, series.time_s[spans.starts], side="right")
         phases = []
-        for at, (verdict, limiters) in enumerate(zip(spans.verdicts, tally.over(spans.starts), strict=True)):
+        for at, (verdict, limiters) in enumerate(zip(spans.verdicts, self.limiters_over(spans.starts), strict=True)):
             phase_means = Named({field: values[at] for field, values in means.items() if not isnan(values[at])})
             words = {name: percent(values[at] / 100) for name, values in indicators.items() if name in verdict.reason}
             pipe_name = _PIPE_NAMES[max(PIPE_FIELDS, key=lambda field: phase_means.get(field, -1))]
@@ -121,7 +130,7 @@ class GpuAnalysis:
                     stalls=int(spans.stalls[at]),
                     stall_share=float(spans.stall_share[at]),
                     means=phase_means,
-                    rows=slice(int(spans.starts[at]), int(spans.starts[at] + samples[at])),
+                    rows=slice(int(spans.starts[at]), int(spans.starts[at] + rows[at])),
                 )
             )
         return tuple(phases)

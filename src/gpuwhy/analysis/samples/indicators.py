@@ -40,6 +40,10 @@ class Indicators:
     def items(self) -> list[tuple[str, Floats]]:
         return [(field.name, getattr(self, field.name)) for field in fields(self) if field.name != "is_only_gpu"]
 
+    def tracks(self) -> list[Floats]:
+        """Those in which a change of work shows."""
+        return [values for name, values in self.items() if "power" not in name and name != "clock"]
+
     def active(self) -> Bools:
         """Whether anything runs. Memory traffic counts only when high: a display alone causes some."""
         lines = (

@@ -1,6 +1,7 @@
 """What held the clock down, at each sample and over a span."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,17 @@ class Hold:
     share: Floats  # of each sample
     readable: Bools  # the samples that could have shown it
     basis: Literal["reported", "inferred"]
+
+
+@dataclass(frozen=True)
+class HoldMeans:
+    """One limiter over spans."""
+
+    basis: Literal["reported", "inferred"]
+    share: Floats
+    clock_mhz: Floats  # while it held, as is the limit
+    power_limit_w: Floats
+    lost_s: Floats
 
 
 Holds = dict[LimiterKind, Hold]
@@ -99,29 +111,54 @@ class LimiterTally:
     throttled_s: Floats  # of each sample, by all limiters together
 
     def over(self, starts: Ints) -> list[Named[Limiter]]:
-        spans: list[Named[Limiter]] = [Named() for _ in starts]
-        series, default_w = self.series, self.hardware.default_power_limit_w or np.nan
-        # Limiters that hold at once share the loss. The power wall is no waste, so it takes none from the others.
-        is_lowered = self.hardware.power_limit_w < th.LIMIT_LOWERED_RATIO * default_w if self.holds else False
-        wasteful = sum(hold.share * (is_lowered if kind == "power" else 1) for kind, hold in self.holds.items())
-        all_shares = np.maximum(held_share(self.holds, series), wasteful)
-        can_price = "sm_clock_mhz" in series and self.hardware.top_clock_mhz is not None
+        means = {}
         for kind, hold in self.holds.items():
-            weight_s = series.weight_s * (hold.readable if kind == "hw_slowdown" else hold.readable & self.loaded)
-            shares = span_means(hold.share, weight_s, starts)
-            clocks_mhz = span_means(series["sm_clock_mhz"], weight_s * hold.share, starts)
-            lost_s = np.add.reduceat(self.throttled_s * ratio(hold.share, all_shares), starts)
-            limits_w = span_means(self.hardware.power_limit_w, weight_s * hold.share, starts)
-            lowered = limits_w < th.LIMIT_LOWERED_RATIO * default_w
-            for span in np.flatnonzero(shares >= th.LIMITER_MIN_SHARE):
-                spans[span][kind] = Limiter(
-                    share=min(1.0, float(shares[span])),
-                    basis=hold.basis,
-                    clock_mhz=known(clocks_mhz[span]),
-                    lost_s=float(lost_s[span]) if can_price else None,
-                    power_wall=kind == "power" and not lowered[span],
-                )
-        return spans
+            weight_s = self.series.weight_s * self.counted(kind)
+            means[kind] = HoldMeans(
+                hold.basis,
+                span_means(hold.share, weight_s, starts),
+                span_means(self.series["sm_clock_mhz"], weight_s * hold.share, starts),
+                span_means(self.hardware.power_limit_w, weight_s * hold.share, starts),
+                np.add.reduceat(self.lost_s(kind), starts),
+            )
+        return limiters_of(means, len(starts), self.series, self.hardware)
+
+    def counted(self, kind: LimiterKind) -> Bools:
+        """The samples of which a limiter has its share."""
+        readable = self.holds[kind].readable
+        return readable if kind == "hw_slowdown" else readable & self.loaded
+
+    def lost_s(self, kind: LimiterKind) -> Floats:
+        return self.throttled_s * ratio(self.holds[kind].share, self._all_shares)
+
+    @cached_property
+    def _all_shares(self) -> Floats:
+        """Limiters that hold at once share the loss. The power wall is no waste, so it takes none from the others."""
+        is_lowered = _is_lowered(self.hardware.power_limit_w, self.hardware)
+        wasteful = sum(hold.share * (is_lowered if kind == "power" else 1) for kind, hold in self.holds.items())
+        return np.maximum(held_share(self.holds, self.series), wasteful)
+
+
+def limiters_of(
+    means: dict[LimiterKind, HoldMeans], span_count: int, series: Series, hardware: Hardware
+) -> list[Named[Limiter]]:
+    spans: list[Named[Limiter]] = [Named() for _ in range(span_count)]
+    can_price = "sm_clock_mhz" in series and hardware.top_clock_mhz is not None
+    for kind, hold in means.items():
+        lowered = _is_lowered(hold.power_limit_w, hardware)
+        for span in np.flatnonzero(hold.share >= th.LIMITER_MIN_SHARE):
+            spans[span][kind] = Limiter(
+                share=min(1.0, float(hold.share[span])),
+                basis=hold.basis,
+                clock_mhz=known(hold.clock_mhz[span]),
+                lost_s=float(hold.lost_s[span]) if can_price else None,
+                power_wall=kind == "power" and not lowered[span],
+            )
+    return spans
+
+
+def _is_lowered(limit_w: Floats, hardware: Hardware) -> Bools:
+    return limit_w < th.LIMIT_LOWERED_RATIO * (hardware.default_power_limit_w or np.nan)
 
 
 def _reported(series: Series, kind: LimiterKind) -> Hold | None:

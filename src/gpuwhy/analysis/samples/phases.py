@@ -41,6 +41,11 @@ class JudgedSpans:
         return np.array([names.index(name) for name in names])[self.choices]
 
 
+def bursty_share(stalls: Ints, stall_share: Floats, has_work: Bools) -> Floats:
+    """0 for a span with too few stalls."""
+    return stall_share * (has_work & (stalls >= th.BURSTY_MIN_STALLS) & (stall_share >= th.BURSTY_MIN_STALL_SHARE))
+
+
 @dataclass(frozen=True)
 class PhaseFinder:
     series: Series
@@ -72,8 +77,7 @@ class PhaseFinder:
         indicators.activity[self._states[starts] == State.UNKNOWN] = np.nan
         has_work = self._states[starts] == State.WORK
         stalls, stalled_s = self._stalls.within(starts, weight_s)
-        stall_share = ratio(stalled_s, np.add.reduceat(weight_s, starts))
-        stall_share *= has_work & (stalls >= th.BURSTY_MIN_STALLS) & (stall_share >= th.BURSTY_MIN_STALL_SHARE)
+        stall_share = bursty_share(stalls, ratio(stalled_s, np.add.reduceat(weight_s, starts)), has_work)
         spans = Spans(has_work, stall_share, self.series.basis == "sm_active_pct", self.hardware.pcie_is_known)
         return JudgedSpans(starts, indicators, *judge_spans(indicators, spans), stalls, stall_share)
 
@@ -89,8 +93,7 @@ class PhaseFinder:
 
     @cached_property
     def _tracks(self) -> list[Floats]:
-        indicators = (values for name, values in self.indicators.items() if "power" not in name and name != "clock")
-        return [*filter(is_logged, indicators), self._slowed_pct]
+        return [*filter(is_logged, self.indicators.tracks()), self._slowed_pct]
 
     @cached_property
     def _stalls(self) -> Stalls:

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, ratio, weighted_mean
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled, ratio, span_means, weighted_mean
+from gpuwhy.analysis.samples.stalls import find_stalls
 from gpuwhy.analysis.thresholds import BASIS_MIN_COVERAGE, GAP_MEDIANS
 from gpuwhy.model.fields import ACTIVITY_FIELDS, FIELDS, ClockEvent
 from gpuwhy.model.result import Named
@@ -28,6 +29,8 @@ class Series:
         self.weight_s = self.timing.weight_s
         self.interval_s = self.timing.interval_s
         self.duration_s = float(self.weight_s.sum())
+        self.run_s = self.duration_s  # of the run that this may be a part of
+        self.polls: Ints = np.broadcast_to(1, len(self))  # that each row stands for: more where a run is thinned
         self._counts = {name: len(c) - c.null_count() for name, c in self._columns.items() if name in FIELDS}
         self.fields = tuple(name for name in FIELDS if self._counts.get(name))
 
@@ -60,6 +63,16 @@ class Series:
     def mean(self, field: str, weight_s: Floats | None = None) -> float | None:
         return weighted_mean(self[field], self.weight_s if weight_s is None else weight_s) if field in self else None
 
+    def span_means(self, field: str, starts: Ints) -> Floats:
+        return span_means(self[field], self.weight_s, starts)
+
+    def activity_levels(self) -> tuple[Floats, Floats]:
+        """The activity's values and the time at each, in any order."""
+        return self.activity_pct, self.weight_s
+
+    def stall_periods_s(self, rows: slice) -> Floats:
+        return np.diff(self.time_s[rows][find_stalls(self.activity_pct[rows]).starts])
+
     def highest(self, field: str) -> float | None:
         return float(np.fmax.reduce(self[field])) if field in self else None
 
@@ -72,6 +85,9 @@ class Series:
         if "clock_events" not in self:
             return np.zeros(len(self), dtype=bool)
         return (filled(self["clock_events"], 0).astype(np.int64) & int(events)).astype(bool)
+
+    def polls_with(self, events: ClockEvent) -> int:
+        return int(self.has_event(events).sum())
 
     def rate_per_s(self, counter: str) -> Floats:
         """How fast a counter rose up to each sample; NaN at its first reading and across a reset."""
@@ -96,6 +112,7 @@ class Timing:
     interval_s: float  # the median
     gaps: int
     missing_s: float  # in those gaps
+    after_gaps: Ints
 
 
 def timing_of(time_s: Floats, lone_interval_s: float | None = None, resumes_s: Sequence[float] = ()) -> Timing:
@@ -111,4 +128,4 @@ def timing_of(time_s: Floats, lone_interval_s: float | None = None, resumes_s: S
     after_gap = weight_s > GAP_MEDIANS * interval_s
     missing_s = float((weight_s[after_gap] - interval_s).sum())
     weight_s[after_gap] = interval_s
-    return Timing(weight_s, interval_s, int(after_gap.sum()), missing_s)
+    return Timing(weight_s, interval_s, int(after_gap.sum()), missing_s, np.flatnonzero(after_gap))

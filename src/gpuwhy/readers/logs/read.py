@@ -21,6 +21,7 @@ from gpuwhy.readers.logs.parse.time_prefix import without_stamp_prefix
 from gpuwhy.readers.logs.stages import Identity, RawLog, TimedLog
 from gpuwhy.readers.source import STANDARD_INPUT, Source, name_of, naming
 
+BREAKS_OFF = Note("skipped_lines", "The compressed file breaks off; the rest is lost.")
 _MONITORS: tuple[object, ...] = (dcgmi_dmon, nvidia_smi_dmon, nvidia_smi_pmon)
 _SIMULATED = r"\A(?:.*\n){0,10}\"?# ?simulated"
 
@@ -50,7 +51,11 @@ def read_paths(
         message = f"Passed over {counted(len(refusals), 'file')}: {names}. Give one alone to see why."
         notes.append(Note("skipped_files", message))
     report_progress("Checking the readings")
-    return to_telemetry(logs, listed([name_of(path) for path in paths], 3), notes)
+    return to_telemetry(logs, name_of_all(paths), notes)
+
+
+def name_of_all(paths: Sequence[str | os.PathLike[str]]) -> str:
+    return listed([name_of(path) for path in paths], 3)
 
 
 def read_bytes(content: bytes, name: str = "standard input", options: ReadOptions | None = None) -> Telemetry:
@@ -75,10 +80,14 @@ def read_log(log: Source, options: ReadOptions) -> TimedLog:
     is_followed = label is not None and label[:1].isalpha() and format_of(log) in _MONITORS
     raw = _read_by_label(log, options) if label and not is_followed else None
     raw = raw or _read_in_own_format(without_stamp_prefix(log), options)
-    raw.simulated |= log.find(_SIMULATED, holding="simulated") is not None
+    raw.simulated |= is_simulated(log)
     if log.breaks_off:
-        raw.notes.append(Note("skipped_lines", "The compressed file breaks off; the rest is lost."))
+        raw.notes.append(BREAKS_OFF)
     return normalize(raw, log.name, options)
+
+
+def is_simulated(log: Source) -> bool:
+    return log.find(_SIMULATED, holding="simulated") is not None
 
 
 def _read_by_label(log: Source, options: ReadOptions) -> RawLog | None:

@@ -46,6 +46,7 @@ class RawLog:
     month_first: bool = False  # the format always writes 01-02-2026 for January 2
     local_time: bool = False  # `time_s` or `start_unix_s` is wall-clock time counted as if it were UTC
     simulated: bool = False
+    goes_on: bool = False  # this is a part of a long log, and not the last
     format: str | None = None  # if the content tells more than the format's NAME
     frames: dict[int, Stack] = field(default_factory=dict)
     exit_status: int | None = None

@@ -1,5 +1,6 @@
 """One module a format, found by listing this folder. Each has the four names of `Format`.
 
+One that can hand over a long log a stretch at a time also has `parts(log, options, part_rows)`.
 Those named with a leading underscore are shared parts. Every module is imported to recognise any log, so heavy
 imports belong inside `read`.
 """

@@ -1,7 +1,10 @@
 """What `nvidia-smi dmon` and `pmon` share. Columns go by the header, since drivers add them in the middle."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -19,10 +22,14 @@ def header_pattern(first_columns: str) -> str:
     return rf"(?:# ?|^ *)(?:Date[ \t]+)?(?:Time[ \t]+)?gpu[ \t]+(?:{first_columns})\b"
 
 
-def read_monitor(log: Source, pattern: str, own_names: dict[str, Column | None], options: ReadOptions) -> RawLog:
+def monitor_parts(
+    log: Source, pattern: str, own_names: dict[str, Column | None], options: ReadOptions, part_rows: float = math.inf
+) -> Iterator[RawLog]:
     table = MonitorTable()
     first_header = re.search(f"{pattern}.*", log.head, re.IGNORECASE | re.MULTILINE)
     for header, lines in sections(log, pattern, first_header[0].rstrip() if first_header else ""):
+        if table.is_full(part_rows, len(lines)):
+            yield replace(_finished(table, log), goes_on=True)
         names = header.lstrip("# ").lower().split()
         columns = mapped(names, [own_names.get(name, column_named(name)) for name in names], options.column_map)
         widths = lines["line"].head(_EXAMPLE_LINES).str.extract(r"^([\d:]+ [-\d.: ]+)$").str.count_matches(r"\S+")
@@ -31,6 +38,10 @@ def read_monitor(log: Source, pattern: str, own_names: dict[str, Column | None],
         names, columns = names[:count], columns[:count]
         rows, others = _rows(lines, names)
         table.add_lines(rows, {f"cell {at}": column for at, column in table.used(names, columns).items()}, others)
+    yield _finished(table, log)
+
+
+def _finished(table: MonitorTable, log: Source) -> RawLog:
     raw = table.finish_lines(log, _CHATTER)
     if command := re.search(r"nvidia-smi [dp]mon\b.*\s(?:-d|--delay)[ =]?(\d{1,5})\b", log.head):
         raw.interval_s = int(command[1]) or None

@@ -1,7 +1,8 @@
 """Any CSV whose columns the catalogue knows by an alias, as those of `nvidia-smi --query-gpu` and its process list."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from gpuwhy.readers.logs.formats.nvidia_smi_dmon import OWN_NAMES as DMON_NAMES
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header, given_header, split_line
-from gpuwhy.readers.logs.parse.csv_rows import read_table
+from gpuwhy.readers.logs.parse.csv_rows import table_parts
 from gpuwhy.readers.logs.parse.time_prefix import column_of_times, with_times_carried_down
 from gpuwhy.readers.logs.stages import TIMES, RawLog
 from gpuwhy.readers.logs.values.column_names import Column, key_of, mapped, name_columns
@@ -36,6 +37,10 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
+    return next(parts(log, options, math.inf))
+
+
+def parts(log: Source, options: ReadOptions, part_rows: float) -> Iterator[RawLog]:
     header = given_header(log, options.columns) if options.columns else _header(log, options)
     if header is None:
         raise log.refusal("no column is a GPU reading, even with --map. Check the names on its left side.")
@@ -45,7 +50,11 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         if name := column_of_times(log, header, unknown):
             options = replace(options, column_map={name: "time", **options.column_map})
     log, gpu_count = with_times_carried_down(log, header) or (log, 1)
-    raw = read_table(log, header, columns_named, options)
+    tables = table_parts(log, header, columns_named, options, part_rows if gpu_count == 1 else math.inf)
+    return (_completed(raw, header, gpu_count) for raw in tables)
+
+
+def _completed(raw: RawLog, header: Header, gpu_count: int) -> RawLog:
     times = [name for name in TIMES if name in raw.samples]
     if gpu_count > 1 and times and not {"gpu_index", "gpu_uuid", "gpu_bus"} & set(raw.samples.columns):
         raw.samples = raw.samples.with_columns(gpu_index=pl.int_range(pl.len()).over(times) % gpu_count)

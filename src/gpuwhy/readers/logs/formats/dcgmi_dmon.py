@@ -1,6 +1,9 @@
 """`dcgmi dmon`, of DCGM 2 to 4, as printed, pasted, or with a timestamp put before each line."""
 
+import math
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -30,8 +33,14 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
+    return next(parts(log, options, math.inf))
+
+
+def parts(log: Source, options: ReadOptions, part_rows: float) -> Iterator[RawLog]:
     table = MonitorTable()
     for header, lines in sections(log, _HEADER, _first_header(log, options)):
+        if table.is_full(part_rows, len(lines)):
+            yield replace(_finished(table, log), goes_on=True)
         tags = header.lstrip("# ").split()[1:]
         columns = mapped(tags, [column_named(tag) for tag in tags], options.column_map)
         count = _count_of_tags(header, tags, columns, lines)
@@ -40,6 +49,10 @@ def read(log: Source, options: ReadOptions) -> RawLog:
         named = {str(int(at) + 2): column for at, column in table.used(tags, columns).items()}
         keys = {"1": Column("gpu_index", rank=-2), "0": Column("instance")}
         table.add_lines(rows.with_columns(pl.when(pl.col("0") != "").then("1").alias("0")), named | keys, others)
+    yield _finished(table, log)
+
+
+def _finished(table: MonitorTable, log: Source) -> RawLog:
     raw = table.finish_lines(log, _CHATTER)
     if raw.samples.is_empty():
         raise _without_samples(log)

@@ -1,6 +1,9 @@
 """`nvidia-smi dmon`, with any `-s` and `-o` columns."""
 
-from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, read_monitor
+import math
+from collections.abc import Iterator
+
+from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, monitor_parts
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column
@@ -35,4 +38,8 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    return read_monitor(log, _HEADER, OWN_NAMES, options)
+    return next(parts(log, options, math.inf))
+
+
+def parts(log: Source, options: ReadOptions, part_rows: float) -> Iterator[RawLog]:
+    return monitor_parts(log, _HEADER, OWN_NAMES, options, part_rows)

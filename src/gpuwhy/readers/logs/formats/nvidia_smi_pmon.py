@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.fields import FIELDS
-from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, read_monitor
+from gpuwhy.readers.logs.formats._smi_monitor import header_pattern, monitor_parts
 from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, polls_between_repeats, previous_occurrence
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.stages import POLL, TIMES, RawLog
@@ -23,7 +23,7 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
-    raw = read_monitor(log, _HEADER, _OWN_NAMES, options)
+    raw = next(monitor_parts(log, _HEADER, _OWN_NAMES, options))
     if raw.samples.is_empty():
         return raw
     rows = raw.samples.with_columns(pl.Series(POLL, _polls(raw.samples)))

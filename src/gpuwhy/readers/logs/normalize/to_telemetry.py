@@ -1,6 +1,7 @@
 """Makes timed logs into Telemetry that keeps all of its promises."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -15,14 +16,15 @@ from gpuwhy.readers.logs.stages import Identity, TimedLog, with_only_gpus
 _TIME_DIGITS = 6  # Unix time in a double is good to a microsecond
 
 
-def to_telemetry(logs: list[TimedLog], source: str, notes: list[Note]) -> Telemetry:
-    notes = [*_notes_of(logs), *notes]
+def to_telemetry(logs: list[TimedLog], source: str, notes: list[Note], start_s: float | None = None) -> Telemetry:
+    """Time counts from `start_s` on the logs' clock, or from their first sample."""
+    notes = [*notes_of([(log.name, log.notes) for log in logs]), *notes]
     identities, tables = merge_logs(logs, notes)
     for log in logs:
         log.tables = {}
     identities = _with_samples_for_all(tables, identities)
     gpus = tuple(Gpu(gpu.index, gpu.host, gpu.name, gpu.uuid) for gpu in identities)
-    start_s = float(tables["samples"]["time_s"].min())  # type: ignore[arg-type]
+    start_s = float(tables["samples"]["time_s"].min()) if start_s is None else start_s  # type: ignore[arg-type]
     tables = {name: _sorted(name, _shaped(name, table, start_s)) for name, table in tables.items()}
     tables, found = checked(tables, gpus)
     return Telemetry(
@@ -40,12 +42,12 @@ def to_telemetry(logs: list[TimedLog], source: str, notes: list[Note]) -> Teleme
     )
 
 
-def _notes_of(logs: list[TimedLog]) -> list[Note]:
-    """Each note once. Of several logs, it names those that it is about."""
+def notes_of(logs: Sequence[tuple[str, Iterable[Note]]]) -> list[Note]:
+    """Each note once. Of several logs, given by their names and notes, it names those that it is about."""
     names = defaultdict(list)
-    for log in logs:
-        for note in log.notes:
-            names[note].append(log.name)
+    for name, own_notes in logs:
+        for note in own_notes:
+            names[note].append(name)
     notes, codes = [], defaultdict[str, int](int)
     for note, about in names.items():
         is_general = len(about) == len(logs)

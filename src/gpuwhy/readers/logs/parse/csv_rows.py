@@ -1,9 +1,11 @@
 """Reads CSV as people save it: any separator, title lines, repeated or changing headers, torn and spliced lines."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -23,11 +25,17 @@ _MOST_HEADERS = 64  # distinct ones in a block; more are noise
 
 def read_table(log: Source, header: Header, namer: Namer, options: ReadOptions) -> RawLog:
     """A table with a column for each reading, which `namer` and the user's --map name."""
+    return next(table_parts(log, header, namer, options, math.inf))
+
+
+def table_parts(log: Source, header: Header, namer: Namer, options: ReadOptions, part_rows: float) -> Iterator[RawLog]:
     reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
     table = WideTable(reader.spelling)
     for names, columns, cells in _prefetched(reader.blocks()) if log.is_large else reader.blocks():
+        if table.is_full(part_rows, len(cells)):
+            yield replace(table.finish(), goes_on=True)
         table.add(cells, table.used(names, columns))
-    return table.finish(reader.skipped_lines)
+    yield table.finish(reader.skipped_lines)
 
 
 def _prefetched(blocks: Iterator[Block]) -> Iterator[Block]:

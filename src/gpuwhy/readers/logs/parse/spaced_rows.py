@@ -104,10 +104,13 @@ class MonitorTable(WideTable):
         if rows.is_empty():
             return raw
         rows = rows if rows["number"].is_sorted() else rows.sort("number")
-        others = pl.concat(self._others)
+        others, self._others = pl.concat(self._others), []
         others = others.filter(~pl.col("line").str.contains(chatter_pattern) | pl.col("line").str.contains(r"\d:\d\d:"))
         if not {"time_s", "local_s", "time_text"} & set(rows.columns) and others.height:
             polls = rows.height // rows.select(pl.struct("^gpu_index|instance|pid$").n_unique()).item()
+            stamps = others.filter(pl.col("line").str.contains(STAMP)).sort("number")
+            if stamps.height and stamps["number"][0] < rows["number"][0]:
+                self._others.append(stamps.tail(1))  # it also times the first rows of the next part
             rows, others = with_stamp_lines(rows, others, polls)
         is_after_titles = (pl.col("number") > rows["number"][0]) | pl.col("line").str.contains(_NUMBERS)
         is_skipped = is_after_titles & ~pl.col("line").str.contains(chatter_pattern)

@@ -23,6 +23,7 @@ from gpuwhy.readers.logs.values.scales import in_likely_scales
 from gpuwhy.readers.logs.values.times import quick_time
 
 _EXAMPLE_ROWS = 64
+_LEAST_OF_PART = 0.02
 _MOST_MEMOS = 100  # each takes 1 MiB
 _UNUSED = {"", *UNUSED_COLUMNS.replace("_", "").replace(".", "").split()}
 _MIG_ENTITIES = ("GPU-I", "GPU_I", "GPUI", "GI")
@@ -74,11 +75,16 @@ class WideTable:
                 frames.append(frame.filter(pl.any_horizontal(pl.col(readings).is_not_null())))
         return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame(shared)
 
+    def is_full(self, part_rows: float, coming_rows: int) -> bool:
+        """Whether to finish a part of a long log now. The last is never left with just a few rows."""
+        return sum(map(len, self._frames)) >= part_rows and coming_rows >= part_rows * _LEAST_OF_PART
+
     def finish(self, skipped_lines: int = 0, frames: list[pl.DataFrame] | None = None) -> RawLog:
+        """Of the rows since the last call."""
         frames = [frame for frame in (self._frames if frames is None else frames) if frame.width]
         rows = pl.concat(frames, how="diagonal_relaxed", rechunk=False) if frames else pl.DataFrame()
         raw = RawLog(rows, skipped_lines=skipped_lines, ignored_columns=list(self._ignored))
-        raw.unreadable_cells = +self._unreadable
+        raw.unreadable_cells, self._unreadable, self._frames = +self._unreadable, Counter(), []
         units = {name: unit for name, unit in self._units.items() if name in rows.columns}
         if units and not self._has_certain_units:
             raw.samples = in_likely_scales(rows, units, raw.notes)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -59,24 +60,42 @@ class Session:
 
     header: Header
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # those with rows, sorted by time
+    # Where the tables hold only a stretch of the recording: who was on which GPU in all of it, and the rows dropped.
+    users: dict[str, pl.DataFrame] | None = None
+    earlier_polls: int = 0
 
 
 def parse(log: Source) -> tuple[list[Session], int]:
     """The sessions, and the number of lines that were no whole row."""
     parts: list[tuple[Header, dict[str, list[pl.DataFrame]]]] = []
     skipped_lines = 0
+    for block, skipped in block_sessions(log):
+        if not parts or block.header is not parts[-1][0]:
+            parts.append((block.header, defaultdict(list)))
+        for name, table in block.tables.items():
+            parts[-1][1][name].append(table)
+        skipped_lines += skipped
+    sessions = [Session(header, {n: pl.concat(t).sort("time_s") for n, t in rows.items()}) for header, rows in parts]
+    return sessions, skipped_lines
+
+
+def block_sessions(log: Source, only: Collection[str] = ()) -> Iterator[tuple[Session, int]]:
+    """Each block's rows as they were written, and how many of its lines were no whole row of the tables wanted."""
+    header, stray_lines = None, 0
     for block in log.blocks():
         for position, piece in enumerate(_HEADER_LINE.split(block)):
             if position % 2:
-                parts.append((_header(piece, log), defaultdict(list)))
+                header = _header(piece, log)
                 continue
             lines = pl.Series("line", [piece.decode()]).str.split("\n").explode().str.strip_chars()
             lines = lines.filter(lines != "")
-            skipped_lines += len(lines) - (_add_rows(lines, *parts[-1]) if parts else 0)
-    if not parts:
+            stray_lines += len(lines)
+            if header:
+                session = Session(header)
+                yield session, stray_lines - _add_rows(lines, session, only)
+                stray_lines = 0
+    if header is None:
         raise log.refusal("the recording's first line is cut short or damaged, so its rows cannot be read.")
-    sessions = [Session(header, {n: pl.concat(t).sort("time_s") for n, t in rows.items()}) for header, rows in parts]
-    return sessions, skipped_lines
 
 
 def _header(line: bytes, log: Source) -> Header:
@@ -89,10 +108,12 @@ def _header(line: bytes, log: Source) -> Header:
         raise log.refusal(f"the recording's first line is damaged ({error}). Copy the file again.") from error
 
 
-def _add_rows(lines: pl.Series, header: Header, tables: dict[str, list[pl.DataFrame]]) -> int:
-    """Sort the lines into `tables`, and count those that were whole rows."""
-    whole_rows = 0
+def _add_rows(lines: pl.Series, session: Session, only: Collection[str]) -> int:
+    """Sort the lines into the session's tables, and count those that were whole rows."""
+    header, whole_rows = session.header, 0
     for name, columns in header.tables.items():
+        if only and name not in only:
+            continue
         own = lines.filter(lines.str.starts_with(name + SEPARATOR))
         cells = own.str.splitn(SEPARATOR, len(columns) + 2).struct.unnest()
         cells = cells.filter(pl.nth(len(columns) + 1) == ROW_END)
@@ -106,7 +127,7 @@ def _add_rows(lines: pl.Series, header: Header, tables: dict[str, list[pl.DataFr
         if "gpu" in rows.columns:
             rows = rows.filter(pl.col("gpu").is_between(0, len(header.gpus) - 1))
         if len(rows):
-            tables[name].append(rows)
+            session.tables[name] = rows
         whole_rows += len(rows)
     return whole_rows
 

@@ -120,18 +120,19 @@ def _with_readings(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _only_strangers(session: Session) -> bool:
-    processes = session.tables.get("process")
+    processes = (session.users or session.tables).get("process")
     return processes is not None and processes["in_job"].eq_missing(0).all()
 
 
 def _gpus_of_others(session: Session) -> list[int]:
     """In the recording of a command that was seen on some GPU, those on which only other processes were."""
-    if session.header.program is None or (processes := session.tables.get("process")) is None:
+    tables = session.users or session.tables
+    if session.header.program is None or (processes := tables.get("process")) is None:
         return []
     ours = set(processes.filter(pl.col("in_job") == 1)["gpu"])
     unknown = set(processes.filter(pl.col("in_job").is_null())["gpu"])
-    sampled = set(session.tables["stacks"]["gpu"].unique()) if "stacks" in session.tables else set()
-    is_ours_polled = ours and not ours.isdisjoint(session.tables["poll"]["gpu"].unique())
+    sampled = set(tables["stacks"]["gpu"].unique()) if "stacks" in tables else set()
+    is_ours_polled = ours and not ours.isdisjoint(tables["poll"]["gpu"].unique())
     return sorted(set(processes["gpu"]) - ours - unknown - sampled) if is_ours_polled else []
 
 
@@ -140,7 +141,8 @@ def _notes(session: Session) -> Iterator[Note]:
     if theirs := [str(header.gpus[at].index) for at in _gpus_of_others(session)]:
         yield Note("gpus_of_others", f"The report leaves out {gpus_called(theirs)}, which only other processes used.")
     # The recorder may have met a foreign process id before it found that the job's own do match.
-    is_attributed = "process" in tables and (tables["process"]["in_job"] == 1).any()
+    processes = (session.users or tables).get("process")
+    is_attributed = processes is not None and (processes["in_job"] == 1).any()
     for code, message in tables["note"].select("code", "message").drop_nulls().rows() if "note" in tables else ():
         if not (is_attributed and code == "attribution_unavailable"):
             yield Note(code, message)
@@ -152,7 +154,7 @@ def _notes(session: Session) -> Iterator[Note]:
     for fields, indices in lacking.items():
         yield Note("unsupported_fields", f"The driver does not report {fields} for GPU {listed(indices)}.")
     if "late" in tables and (late := int(tables["late"]["polls"].sum())):
-        due = late + len(tables["poll"]) // len(header.gpus)
+        due = late + (session.earlier_polls + len(tables["poll"])) // len(header.gpus)
         yield Note(
             "late_polls",
             f"{late:,} of {counted(due, 'poll')} came too late to keep the interval of {duration(header.interval_s)}. "
