@@ -7,7 +7,7 @@ import gpuwhy
 
 SOURCE = Path(gpuwhy.__file__).parent
 MOST_MODULES = 16
-PLUG_IN_FOLDERS = ("formats", "rules", "commands")  # each module is one more of the same
+PLUG_IN_FOLDERS = ("formats", "rules", "commands", "kinds")  # each module is one more of the same
 
 
 def test_no_folder_has_too_many_modules():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from gpuwhy.model.fix import Fix, Gain
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 from gpuwhy.model.stacks import Stack
 
@@ -270,4 +271,6 @@ class Diagnosis(Result):
     cost: Cost | None = None  # with a price
     lines: tuple[SourceLine, ...] = ()  # the costliest first
     job: JobStory | None = None  # of a cluster, where one was asked for
+    fixes: tuple[Fix, ...] = ()  # the largest gain first
+    fixes_together: Gain | None = None  # with a trace: of the first few, or of none
     telemetry: "Telemetry" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)

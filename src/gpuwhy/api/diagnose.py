@@ -17,6 +17,7 @@ from gpuwhy.analysis.samples.scores import score_array
 from gpuwhy.analysis.window import Time, Window
 from gpuwhy.api.read import read, read_options
 from gpuwhy.argument_types import checks_types
+from gpuwhy.fixes.of_diagnosis import with_fixes
 from gpuwhy.model.devices import Device, device_named, variants_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
@@ -59,7 +60,7 @@ def diagnose(
     known_device = None if device is None else _device(device)
     options = Options(known_device, power_limit_w, tflops, precision.lower(), Scoring(lambda_, alpha, theta))
     prices = Prices(price_per_gpu_hour, price_per_kwh)
-    diagnosis = priced(_diagnose(inputs, options, Window(start, end, phase), reading), prices)
+    diagnosis = with_fixes(priced(_diagnose(inputs, options, Window(start, end, phase), reading), prices))
     is_used = known_device and any(gpu.hardware.device is known_device for gpu in diagnosis.gpus)
     if known_device and is_used and len(variants_of(str(device))) > 1:
         note = Note("assumed_device", f"{device} is taken as {known_device.name}; `gpuwhy devices` lists the others.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, overload
 
 from gpuwhy.argument_types import checks_types
@@ -11,10 +12,12 @@ from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.memory import usable_mib
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
+from gpuwhy.model.trace import TracedGpu
 from gpuwhy.profile_file import DeviceChoice, devices_listed, profiles_given
 from gpuwhy.readers.kernels.language_model.config_file import is_config
 from gpuwhy.readers.kernels.language_model.model_request import ModelRequest
 from gpuwhy.readers.kernels.read import KernelSource, as_kernels
+from gpuwhy.readers.sniff import trace_files
 from gpuwhy.simulator.caveats import variant_notes
 from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.from_kernels import check_timed
@@ -52,6 +55,7 @@ def predict(
     launch_us: float | None = None,
     sweep: bool | Sequence[float] = False,
     timeline: bool = False,
+    fixes: Mapping[str, float | None] | Sequence[str] = (),
 ) -> Prediction | GpuChoice:
     """Simulate `kernels` on `device`: a name or a profile file, by default the GPU that a trace names.
 
@@ -62,18 +66,25 @@ def predict(
     It may also be a language model's config.json, or `hf:NAME`. The work is then `batch` sequences of `prompt` tokens
     in and `generate` out, in "bf16", "fp16" or "fp8", under a "serving" engine or "eager" transformers.
 
+    `fixes` predicts the work after some changes, and their `gain`: ["tf32", "compile"], or {"larger_batch": 4}.
+
     With a list of devices, the result's `predictions` has one for each. `prices` gives what an hour of each costs.
     """
     check_timed(timed)
     devices = _listed(device)
     *targets, timed_on = profiles_given(*devices, measured_on)  # a wrong name should not wait for a large trace
     report_progress("Reading the kernels")
+    values, traced = _fix_values(fixes), None
+    if values and not isinstance(kernels, Kernels) and trace_files(Path(kernels)):
+        kernels, traced = _read_trace(Path(kernels))
     work = _work(kernels, prompt=prompt, generate=generate, batch=batch, dtype=dtype, engine=engine)
     if isinstance(work, ModelRequest):
         if timed or measured_on or None in targets:
             raise GpuwhyError(
                 f"{work.source}: a config has no timings. Give --device, and no --timed or --measured-on."
             )
+        if values:
+            raise GpuwhyError(f"{work.source}: a config takes no --fix. Change --batch, --dtype or --engine instead.")
         chosen: list[Choice] = [(target, None, ()) for target in targets if target]
     else:
         if len(targets) > 1 and timed_on is None:
@@ -95,7 +106,8 @@ def predict(
             sweep=sweep,
         )
         report_progress("Simulating")
-        predictions.append(priced(_predicted(work, question, (*variant_notes(named, profile), *notes)), price))
+        predicted = _predicted(work, question, (*variant_notes(named, profile), *notes), values, traced)
+        predictions.append(priced(predicted, price))
     if len(devices) > 1 or isinstance(device, list | tuple):
         return GpuChoice(tuple(predictions), tuple(map(label_of, devices)))
     return predictions[0]
@@ -118,9 +130,37 @@ def _work(source: KernelSource, **request: Any) -> Kernels | ModelRequest:
     return ModelRequest.read(source, request)
 
 
-def _predicted(work: Kernels | ModelRequest, question: Question, notes: Sequence[Note]) -> Prediction:
+def _fix_values(fixes: Mapping[str, float | None] | Sequence[str]) -> Mapping[str, float | None]:
+    if not fixes:
+        return {}
+    from gpuwhy.fixes.predicted import checked
+
+    return checked(fixes if isinstance(fixes, Mapping) else dict.fromkeys([fixes] if isinstance(fixes, str) else fixes))
+
+
+def _read_trace(path: Path) -> tuple[Kernels, TracedGpu]:
+    """Fixes need the host's side too, which its kernels lack."""
+    from gpuwhy.readers.kernels.from_trace import busiest, kernels_of_trace
+    from gpuwhy.readers.traces.read import read_traces
+
+    trace = read_traces([path])
+    return kernels_of_trace(trace), busiest(trace)
+
+
+def _predicted(
+    work: Kernels | ModelRequest,
+    question: Question,
+    notes: Sequence[Note],
+    fixes: Mapping[str, float | None] | None = None,
+    traced: TracedGpu | None = None,
+) -> Prediction:
     if isinstance(work, Kernels):
-        return predict_kernels(replace(work, notes=(*work.notes, *notes)), question)
+        work = replace(work, notes=(*work.notes, *notes))
+        if not fixes:
+            return predict_kernels(work, question)
+        from gpuwhy.fixes.predicted import predict_fixed
+
+        return predict_fixed(work, traced, question, fixes)
     device = device_in_log(question.profile.name)
     laid_out = work.kernels_for(question.profile.pipes, usable_mib(device) if device else None)
     return with_request(_predicted(laid_out.kernels, question, notes), laid_out)

@@ -26,6 +26,7 @@ EVENT_COLUMNS: dict[str, Any] = {
     "launch_start_ns": pl.Int64,
     "launch_end_ns": pl.Int64,
     "operator": pl.Categorical,
+    "owner_id": pl.Int64,  # the same for all kernels of one call of an operator
     # As in a kernel table. An operator's shape is on its main kernel only.
     "op": pl.String,
     "dtype": pl.String,
@@ -36,6 +37,9 @@ EVENT_COLUMNS: dict[str, Any] = {
     "flops": pl.Float64,
     "bytes": pl.Float64,
     "skipped_share": pl.Float64,
+    "layout": pl.String,
+    "window": pl.Int64,
+    "gradient": pl.String,
 }
 
 HOST_COLUMNS: dict[str, Any] = {

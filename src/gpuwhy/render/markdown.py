@@ -11,6 +11,7 @@ from gpuwhy.model.result import Note, Result
 from gpuwhy.model.words import counted, duration, energy, gpus_called, money, percent, printable
 from gpuwhy.render.chart_data.overview import odd_first
 from gpuwhy.render.wording import comparison as rows
+from gpuwhy.render.wording.fixes import after_fixes, fix_rows, fixes_aside
 from gpuwhy.render.wording.lines import line_rows, lines_title
 from gpuwhy.render.wording.sources import file_names
 
@@ -40,6 +41,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     if job := diagnosis.job:
         yield "\n- ".join(map(_text, (job.summary, *(event.summary for event in job.events))))
     yield from _source_lines(diagnosis)
+    yield from _fixes(diagnosis)
     yield _table(
         ("GPU", "Model", "Bottleneck", "Limiters", "Score", "Energy"),
         (
@@ -74,6 +76,17 @@ def _source_lines(diagnosis: Diagnosis) -> Iterator[str]:
             + (f"  \n  *Try:* {_prose(row.advice)}" if row.advice else "")
             for row in found
         )
+
+
+def _fixes(diagnosis: Diagnosis) -> Iterator[str]:
+    if found := fix_rows(diagnosis):
+        yield f"**Fixes:** {fixes_aside(diagnosis)}"
+        yield "\n".join(
+            f"- **{row.gain}** {_text(' '.join(filter(None, (row.span, row.change, row.caution))))}"
+            + "".join(f"  \n  `{code}`" for code in row.code)
+            for row in found
+        )
+    yield _prose(after_fixes(diagnosis) or "")
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.model.fields import ClockEvent
+from gpuwhy.model.fix import Gain
 from gpuwhy.model.memory import Memory
 from gpuwhy.model.request import LanguageModel, Request
 from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
@@ -124,6 +125,7 @@ class Prediction(Result):
     price_per_hour: float | None = None
     cost_per_step: float | None = None  # of one loop, in the midst of a long job
     cost_per_million_tokens: float | None = None
+    gain: Gain | None = None  # with fixes, after which all other figures are
     time_shares: Named[float]  # shapes, measured, scaled, idle and launch; they add up to 1
     clock_pullers: tuple[ClockPuller, ...]
     sweep: tuple[LimitPoint, ...] | None

@@ -27,6 +27,13 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME=PER_HOUR", help="What an hour of a GPU costs, in any currency. May be repeated."),
     ] = None,
+    fix: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND[=VALUE]",
+            help="Predict the work after a change, such as `autocast` or `larger_batch=4`. May be repeated.",
+        ),
+    ] = None,
     prompt: Annotated[int | None, option("--prompt", "N", "Tokens in each prompt.", _REQUEST)] = None,
     generate: Annotated[int | None, option("--generate", "N", "Tokens to generate for each.", _REQUEST)] = None,
     batch: Annotated[int, option("--batch", "N", "Sequences that arrive together.", _REQUEST)] = 1,
@@ -86,5 +93,7 @@ def command(
             launch_us=launch_us,
             sweep=sweep,
             timeline=timeline,
+            fixes=dict.fromkeys(kind for kind in fix or () if "=" not in kind)
+            | options.named_numbers("--fix", [kind for kind in fix or () if "=" in kind], "larger_batch=4"),
         )
     report.deliver(prediction)

@@ -14,23 +14,28 @@ LONGEST_NAME = 160  # templates make names of several thousand characters
 
 
 def kernels_of_trace(trace: Trace) -> Kernels:
-    """The work of the GPU that has the most of it, since the others wait for that one."""
-    gpu = max(trace.gpus, key=lambda gpu: Intervals.covering(gpu.events.filter(ON_THE_GPU)).total_ns)
-    table = _rows(gpu)
+    gpu = busiest(trace)
+    table = rows_in_sequence(gpu.events)
     notes = (*trace.notes, *_notes(trace, gpu, table))
     return Kernels(table, source=trace.source, measured_on=gpu.catalogue_name or gpu.name, notes=notes)
 
 
-def _rows(gpu: TracedGpu) -> pl.DataFrame:
-    own, links = gpu.events.filter(ON_THE_GPU), gpu.events.filter(~ON_THE_GPU)
+def busiest(trace: Trace) -> TracedGpu:
+    """The GPU that has the most work, since the others wait for that one."""
+    return max(trace.gpus, key=lambda gpu: Intervals.covering(gpu.events.filter(ON_THE_GPU)).total_ns)
+
+
+def rows_in_sequence(events: pl.DataFrame, idle_after_ns: float = 0.0) -> pl.DataFrame:
+    own, links = events.filter(ON_THE_GPU), events.filter(~ON_THE_GPU)
     own = own.with_columns(
         latency_ms=_shared_time_ns(own, Intervals.covering(own.clear())) / 1e6,
         bytes=pl.when(pl.col("role") == "copy").then(2 * pl.col("bytes")).otherwise("bytes"),  # read and written
     )
     # A link sets the pace of these, so to the clock model they are idle, and only where nothing hides them.
     links = links.with_columns(latency_ms=_shared_time_ns(links, Intervals.covering(own)) / 1e6, op=pl.lit("idle"))
-    busy = Intervals.covering(gpu.events)
-    gaps = pl.DataFrame({"start_ns": busy.ends[:-1], "latency_ms": (busy.starts[1:] - busy.ends[:-1]) / 1e6})
+    busy = Intervals.covering(events)
+    gaps_ns = np.r_[busy.starts[1:] - busy.ends[:-1], idle_after_ns]
+    gaps = pl.DataFrame({"start_ns": busy.ends if len(busy.ends) else [0], "latency_ms": gaps_ns / 1e6})
     parts = [own, links.select("start_ns", "name", "op", "latency_ms"), gaps.with_columns(op=pl.lit("idle"))]
     rows = pl.concat(parts, how="diagonal").filter(pl.col("latency_ms") > 0).sort("start_ns", maintain_order=True)
     rows = rows.with_columns(

@@ -36,6 +36,7 @@ class Arguments(Struct, gc=False):
     dims: Raw = field(default=Raw(), name="Input Dims")
     types: Raw = field(default=Raw(), name="Input type")
     values: Raw = field(default=Raw(), name="Concrete Inputs")
+    strides: Raw = field(default=Raw(), name="Input Strides")
     # XLA's
     name: Any = None
     correlation_id: Any = None

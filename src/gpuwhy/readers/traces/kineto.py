@@ -97,7 +97,7 @@ class _Collector:
         elif kind == "operator":
             self.has_shapes = self.has_shapes or any(event.args and event.args.dims for event in events[:50])
             columns["inputs"] = [
-                inputs[bytes(args.dims), bytes(args.types), bytes(args.values)]
+                inputs[bytes(args.dims), bytes(args.types), bytes(args.values), bytes(args.strides)]
                 if is_costed(event.name) and (args := event.args) and args.dims
                 else None
                 for event in events

@@ -22,8 +22,10 @@ from gpuwhy.readers.kernels.flops import (
     matmul_product,
     weight_gradient,
 )
+from gpuwhy.readers.kernels.layouts import Strided, image_layout, matmul_layout, stream_layout
 
-RecordedInputs = tuple[bytes, bytes, bytes]  # the JSON of `Input Dims`, `Input type` and `Concrete Inputs`
+# The JSON of `Input Dims`, `Input type`, `Concrete Inputs` and `Input Strides`.
+RecordedInputs = tuple[bytes, bytes, bytes, bytes]
 
 # Their shapes describe every kernel launched inside them, however deep.
 MULTI_KERNEL_OPERATORS = (
@@ -36,8 +38,6 @@ _ELEMENT_BYTES |= {"short int": 2, "bool": 1, "unsigned char": 1, "signed char":
 _EIGHT_BIT = (
     r"c10::Float8_|signed char"  # the factors of `_scaled_mm` and `_int_mm`, whose float inputs are only scales
 )
-# Where `is_causal` stands among the inputs of each fused attention, forward and backward.
-_IS_CAUSAL = {"flash": (4, 11), "efficient": (6, 11), "cudnn": (6, 14)}
 _LONGEST_SEQUENCE = 10**8
 _POINTWISE = re.compile(
     r"(add|sub|rsub|mul|div|neg|abs|pow|sqrt|rsqrt|exp|log|sin|cos|reciprocal|relu|gelu|silu|sigmoid|tanh|threshold"
@@ -52,7 +52,12 @@ _WORK_COLUMNS: dict[str, Any] = {
     "flops": pl.Float64,
     "bytes": pl.Float64,
     "skipped_share": pl.Float64,
+    "layout": pl.String,
+    "window": pl.Int64,
+    "gradient": pl.String,
 }
+# The place of `dropout_p` and `is_causal` among the inputs of each fused attention, forward and backward.
+_MASKING_PLACES = {"flash": ((3, 4), (10, 11)), "efficient": ((5, 6), (9, 11)), "cudnn": ((5, 6), (13, 14))}
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,17 @@ class _Call:
     dims: list[Any]
     types: list[str]
     values: list[str]
+    strides: list[Any]
+
+    def tensors(self, *positions: int) -> list[Strided]:
+        """None from a profiler that records no strides."""
+        return [Strided(self.dims[at], self.strides[at]) for at in positions] if self.strides else []
+
+    def image(self, *positions: int) -> dict[str, Any]:
+        return {"layout": image_layout(*self.tensors(*positions)) if self.strides else None}
+
+    def is_set(self, position: int) -> bool:
+        return position < len(self.values) and self.values[position] not in ("", "False", "0.", "0")
 
     def value(self, position: int) -> Any:
         return msgspec.json.decode(self.values[position].lower())
@@ -131,31 +147,42 @@ def _work_of(operator: str, recorded: RecordedInputs) -> list[dict[str, Any]]:
 
 def _products(call: _Call) -> list[dict[str, Any]]:
     if call.name.removesuffix("_") in LEFT_FACTORS:
-        left, right = call.dims[LEFT_FACTORS[call.name.removesuffix("_")] :][:2]
-        shape = matmul_product(left, right)
+        at = LEFT_FACTORS[call.name.removesuffix("_")]
+        left, right = call.dims[at:][:2]
+        shape, layout = matmul_product(left, right), matmul_layout(*call.tensors(at, at + 1)) if call.strides else None
         if re.match(_EIGHT_BIT, call.types[0]):
             is_int = call.types[0] == "signed char"
             moved_bytes = prod(left) + prod(right) + shape.batch * shape.m * shape.n * (4 if is_int else 2)
             return [call.work("matmul", moved_bytes, shape) | {"dtype": "int8" if is_int else "fp8"}]
-        return [call.product_work("matmul", shape, left, right, (shape.batch, shape.m, shape.n))]
+        return [call.product_work("matmul", shape, left, right, (shape.batch, shape.m, shape.n)) | {"layout": layout}]
     if call.name == "convolution":
         return [_conv(call)]
     if call.name == "convolution_backward":
         upstream, image, weight = call.dims[:3]
         transposed, groups, wanted = call.value(7), call.value(9), call.value(10)
         shape = conv_product(image if transposed else upstream, weight, groups)
-        gradients = (shape if transposed else input_gradient(shape), weight_gradient(shape))
-        asked = [gradient for gradient, is_wanted in zip(gradients, wanted, strict=False) if is_wanted]
-        return [call.product_work("conv", gradient, upstream, image, weight) for gradient in asked]
+        gradients = {"input": shape if transposed else input_gradient(shape), "weight": weight_gradient(shape)}
+        kind = call.image(1, 2) | {"window": prod(weight[2:])}
+        return [
+            call.product_work("conv", gradient, upstream, image, weight) | kind | {"gradient": name}
+            for (name, gradient), is_wanted in zip(gradients.items(), wanted, strict=False)
+            if is_wanted
+        ]
     if call.name.startswith("_scaled_dot_product_") and not call.name.endswith("math"):
-        backward = call.name.endswith("backward")
-        query, key, value = call.dims[int(backward) :][:3]
-        touched = [query, key, value, query] * (2 if backward else 1)
-        work = call.product_work("attention", attention_product(query, key, value, backward=backward), *touched)
-        is_causal = call.values[_IS_CAUSAL[call.name.split("_")[4]][backward] :][:1] == ["True"]
-        is_plausible = query[-2] < _LONGEST_SEQUENCE
-        return [work | {"skipped_share": causally_skipped(query[-2], key[-2])} if is_causal and is_plausible else work]
+        return [_attention(call)]
     return []
+
+
+def _attention(call: _Call) -> dict[str, Any]:
+    backward = call.name.endswith("backward")
+    query, key, value = call.dims[int(backward) :][:3]
+    touched = [query, key, value, query] * (2 if backward else 1)
+    drops, is_causal = map(call.is_set, _MASKING_PLACES[call.name.split("_")[4]][backward])
+    return call.product_work("attention", attention_product(query, key, value, backward=backward), *touched) | {
+        "skipped_share": causally_skipped(query[-2], key[-2]) if is_causal and query[-2] < _LONGEST_SEQUENCE else None,
+        "layout": "masked" if drops else None,
+        "gradient": "input" if backward else None,
+    }
 
 
 def _conv(call: _Call) -> dict[str, Any]:
@@ -169,16 +196,34 @@ def _conv(call: _Call) -> dict[str, Any]:
     else:
         output = [image[0], weight[0], *((np.array(image[2:]) - reach) // np.maximum(stride, 1) + 1).tolist()]
         shape = conv_product(output, weight, groups)
-    return call.product_work("conv", shape, image, weight, output)
+    return call.product_work("conv", shape, image, weight, output) | call.image(0, 1) | {"window": prod(weight[2:])}
 
 
 def _passes(call: _Call) -> list[dict[str, Any]]:
     """Operators that read each input once and write a result as large as the largest."""
     sizes = [call.size_bytes(position) for position in range(len(call.types))]
-    if call.name in ("copy_", "fill_"):
-        return [call.work("copy" if call.name == "copy_" else "elementwise", sum(sizes))]
     if call.name in ("sum", "mean"):  # the result is small beside the input
         return [call.work("elementwise", sizes[0])]
     if _NORMALIZING.search(call.name):
-        return [call.work("softmax" if "softmax" in call.name else "norm", sum(sizes) + max(sizes))]
-    return [call.work("elementwise", sum(sizes) + max(sizes))] if _POINTWISE.fullmatch(call.name) else []
+        return [call.work("softmax" if "softmax" in call.name else "norm", sum(sizes) + max(sizes)) | _sums(call)]
+    is_written_only = call.name in ("copy_", "fill_")
+    if not (is_written_only or _POINTWISE.fullmatch(call.name)):
+        return []
+    largest = 0 if is_written_only else sizes.index(max(sizes))
+    operands = call.tensors(*(at for at, size in enumerate(sizes) if size))
+    layout = stream_layout(results[0], operands) if (results := call.tensors(largest)) else None
+    moved_bytes = sum(sizes) + (0 if is_written_only else max(sizes))
+    work = call.work("copy" if call.name == "copy_" else "elementwise", moved_bytes)
+    return [work | {"m": prod(call.dims[largest]) or None, "layout": layout}]
+
+
+def _sums(call: _Call) -> dict[str, Any]:
+    """A norm or softmax is taken to run along the last dimension, and a batch norm across all but the second."""
+    shape, backward = call.dims[0], "backward" in call.name
+    columns: dict[str, Any] = {"gradient": "input" if backward and "norm" in call.name else None}
+    if not (elements := prod(shape)) or not shape or "group" in call.name:
+        return columns
+    if "batch" not in call.name:
+        return columns | {"m": elements // shape[-1], "n": shape[-1]}
+    has_own_statistics = backward or call.is_set(5)
+    return columns | call.image(0) | ({"m": shape[1], "n": elements // shape[1]} if has_own_statistics else {})

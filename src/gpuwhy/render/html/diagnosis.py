@@ -17,6 +17,7 @@ from gpuwhy.render.html import definitions, timelines
 from gpuwhy.render.html.charts import Plane, Region
 from gpuwhy.render.html.page import Page
 from gpuwhy.render.wording import job
+from gpuwhy.render.wording.fixes import after_fixes, fix_rows, fixes_aside
 from gpuwhy.render.wording.lines import line_rows, lines_title
 from gpuwhy.render.wording.sources import file_names
 
@@ -42,6 +43,9 @@ def render(diagnosis: Diagnosis) -> Page:
         "diagnosis": diagnosis,
         "job_words": job,
         "subtitle": _subtitle(diagnosis),
+        "fix_rows": fix_rows(diagnosis),
+        "fixes_aside": fixes_aside(diagnosis),
+        "after_fixes": after_fixes(diagnosis),
         "score": mean_of(each.score for each in scores),
         "scores": scores,
         "stats": list(_stats(diagnosis)),

@@ -11,6 +11,7 @@ from gpuwhy.render.chart_data.downsampling import commonest, outline
 from gpuwhy.render.html import definitions
 from gpuwhy.render.html.charts import Band, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import Page, shortened
+from gpuwhy.render.wording.fixes import gain_headline
 from gpuwhy.render.wording.gpu_choice import cost_unit
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
 from gpuwhy.render.wording.request import request_in_words, token_figures
@@ -47,6 +48,8 @@ def render(prediction: Prediction) -> Page:
     aside = f"at {figure(tokens_per_s)} tokens a second" if tokens_per_s else _against_the_sum(prediction)
     title = f"{latency}{start} on {prediction.device}, {aside}."
     title += " It does not fit in memory." if not prediction.runs else ""
+    if prediction.gain:
+        context["subtitle"], title = title, gain_headline(prediction.gain)
     return Page("prediction.html", "Prediction", title, file_names(prediction.source), context, simulated=True)
 
 

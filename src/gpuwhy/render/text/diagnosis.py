@@ -9,6 +9,7 @@ from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, money, percent
 from gpuwhy.render.text.findings import write_findings, write_notes
+from gpuwhy.render.text.fixes import write_fixes
 from gpuwhy.render.text.gpu_groups import write_gpus
 from gpuwhy.render.text.layout.page import Page, write_columns
 from gpuwhy.render.text.layout.plot import bar
@@ -27,6 +28,7 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
     if diagnosis.job:
         _write_job(page, diagnosis.job)
     advised = write_lines(page, diagnosis)
+    write_fixes(page, diagnosis)
     write_findings(page, diagnosis.findings, name_gpus=len(diagnosis.gpus) > 1, advised=advised)
     if all(map(is_snapshot, diagnosis.gpus)):
         notes = tuple(note for note in notes if note.code != "assumed_interval")  # no duration is shown

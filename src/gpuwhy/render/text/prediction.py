@@ -9,6 +9,7 @@ from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size
 from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.text.layout.plot import write_plot
+from gpuwhy.render.wording.fixes import gain_headline
 from gpuwhy.render.wording.gpu_choice import cost_in_words
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit
 from gpuwhy.render.wording.request import request_in_words, token_figures
@@ -26,7 +27,9 @@ _LONGEST_NAME = 40
 
 def render(result: Prediction, width: int) -> RenderableType:
     page, series = Page(width), result.series
-    page.paragraph(_headline(result), style="bold")
+    if result.gain:
+        page.paragraph(gain_headline(result.gain), style="bold")
+    page.paragraph(_headline(result), style="" if result.gain else "bold")
     page.line()
     for label, fact in _facts(result).items():
         if fact:

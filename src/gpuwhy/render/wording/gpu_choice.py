@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import duration_ms, energy, figure, listed, memory_size, money
+from gpuwhy.render.wording.fixes import times
 from gpuwhy.render.wording.memory import what_would_fit
 from gpuwhy.render.wording.request import request_in_words
 from gpuwhy.simulator.caveats import lacking_precisions
@@ -172,6 +173,7 @@ def columns(choice: GpuChoice) -> list[Column]:
         found.insert(-2, likely)
     else:
         found += [Column("a step", time), likely, Column("energy", where_it_runs(lambda p: energy(p.step.energy_j)))]
+    found.append(Column("gain", [f"{times(p.gain.speedup)}x" for p in choice.predictions if p.gain]))
     if any(row.cost for row in rows):
         found.append(Column("cost", [money(row.cost.value) if row.cost else _NOTHING for row in rows]))
     return [column for column in found if any(column.cells)]

@@ -1,0 +1,36 @@
+"""The GPU never waits for loading, logging, saving or other work on the host."""
+
+import numpy as np
+
+from gpuwhy.analysis.replay.program import NOTHING
+from gpuwhy.fixes.bounds import CHANGES, CODE
+from gpuwhy.fixes.job import Job
+from gpuwhy.fixes.kinds import Edit, Kind
+from gpuwhy.fixes.stalls import in_loader_ns, other_work_ns, readings
+from gpuwhy.model.words import counted, duration
+
+_LARGE_DOWNLOAD_BYTES = 5e7  # in a step: a checkpoint, not a few values
+
+
+def apply(job: Job, _: float | None) -> Edit | str:
+    host, pauses_ns = job.program.host, other_work_ns(job)
+    rows, stretches = readings(job)
+    # A wait at the very end only closes the measurement.
+    if not (pauses_ns.any() or host.after_batch_ns.any() or (host.awaits[:-1] != NOTHING).any()):
+        return "the host neither pauses nor waits for the GPU"
+    after = job.without(rows).with_host(np.where(stretches, 0.0, host.own_ns - pauses_ns))
+    after = after.with_program(after.program.without_waits())
+
+    steps = max(len(job.run.step_ns), 1)
+    if host.after_batch_ns.any() or 2 * in_loader_ns(job).sum() > pauses_ns.sum() > 0:
+        return Edit(after, CHANGES["loader"])
+    if job.work.filter(rows, direction="device_to_host")["bytes"].sum() / steps > _LARGE_DOWNLOAD_BYTES:
+        return Edit(after, "Stop copying large tensors to the host in the step: save less often, or in the background")
+    if pauses_ns.sum() > max(host.own_ns[stretches].sum(), (job.run.length_ns - after.run.length_ns) / 2):
+        pause = duration(pauses_ns.sum() / steps / 1e9)
+        return Edit(after, f"Move the host's {pause} of other work out of each step: do it ahead, or in loader workers")
+    waits = counted(max(round((host.awaits != NOTHING).sum() / steps), 1), "time")
+    return Edit(after, CHANGES["synchronization"].replace(":", f" {waits} a step:"), CODE["synchronization"])
+
+
+FIX = Kind(apply, order=0, needs_gpu_model=False)

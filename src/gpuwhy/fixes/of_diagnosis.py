@@ -1,0 +1,44 @@
+"""Adds fixes to a diagnosis: replayed where it has a trace, and bounds for what only the samples show."""
+
+from dataclasses import replace
+
+from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.gpu_groups import has_gaps, working_phases
+from gpuwhy.fixes.bounds import bounds_of, kind_of
+from gpuwhy.fixes.loader import Workers
+from gpuwhy.model.fix import Fix
+
+_CLOSING_GAPS = ("remove_stalls", "loader_workers")
+_LOADER_FIRST = "It gains only once the loader keeps up."
+
+
+def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
+    working = [gpu for gpu in diagnosis.gpus if working_phases([gpu])]
+    workers = Workers.recorded(diagnosis.telemetry.host, max(len(working), 1))
+    bounds = bounds_of(diagnosis, workers)
+    traced = [gpu for gpu in diagnosis.gpus if gpu.kernels]
+    # The others wait for the slowest, so only its gains are the job's.
+    gpu = next((gpu for gpu in traced if gpu.kernels and gpu.kernels.slowest), traced[0] if traced else None)
+    closer = gpu and (gpu.in_trace or gpu)
+    if not (gpu and closer and closer.trace and closer.timeline) or closer.bottleneck == "unknown":
+        return replace(diagnosis, fixes=_largest_first(bounds))
+    from gpuwhy.fixes.listing import fixes_of_trace
+
+    # A few traced steps do not outweigh samples with no gaps.
+    is_gapless = gpu.is_sampled and gpu.scores and not has_gaps(gpu) and not diagnosis.lines
+    left_out = _CLOSING_GAPS if is_gapless else ()
+    fixes, together = fixes_of_trace(closer.trace, closer.timeline, closer.hardware.device, workers, left_out)
+    lines = {kind_of(line.cause): line for line in reversed(diagnosis.lines)}
+    fixes = [replace(fix, file=line.file, line=line.line) if (line := lines.get(fix.kind)) else fix for fix in fixes]
+    # Nor do they show a stall that comes only now and then, or a loader that has had time to fill its queue.
+    replayed = {fix.kind for fix in fixes}
+    is_explained = bool(replayed & {*_CLOSING_GAPS, "cuda_graph", "pin_memory"})
+    bounds = [fix for fix in bounds if fix.kind not in replayed and (fix.file or fix.value or not is_explained)]
+    if any(fix.kind == "loader_workers" for fix in bounds):
+        fixes = [replace(fix, caution=f"{_LOADER_FIRST} {fix.caution or ''}".rstrip()) for fix in fixes]
+        return replace(diagnosis, fixes=_largest_first([*fixes, *bounds]))
+    return replace(diagnosis, fixes=_largest_first([*fixes, *bounds]), fixes_together=together)
+
+
+def _largest_first(fixes: list[Fix]) -> tuple[Fix, ...]:
+    return tuple(sorted(fixes, key=lambda fix: -fix.speedup))

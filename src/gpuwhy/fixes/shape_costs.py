@@ -1,0 +1,53 @@
+"""The cost model, for tables in which a few shapes repeat many times."""
+
+import numpy as np
+import polars as pl
+
+from gpuwhy.analysis.arrays import Floats, Ints
+from gpuwhy.model.kernels import KERNEL_COLUMNS, MULTIPLYING_OPS
+from gpuwhy.model.trace import conformed
+from gpuwhy.simulator.cost.row_demand import Rows, rows_of
+from gpuwhy.simulator.profiles.profile import Profile
+
+SHAPE = ("op", "dtype", "batch", "m", "n", "k", "flops", "bytes", "skipped_share", "layout", "window", "gradient")
+UNALIGNED_NAME = r"align[124]\b|align[124]_"
+_TYPICAL_SIDE = 4096
+_SMALLEST_SIDE = 64
+
+
+def shape_ns(work: pl.DataFrame, profile: Profile) -> Floats:
+    if work.is_empty():
+        return np.zeros(0)
+    rows, places = distinct_rows(work, profile)
+    return np.asarray(np.nan_to_num(rows.from_shape_ms)[places] * 1e6)
+
+
+def distinct_rows(work: pl.DataFrame, profile: Profile) -> tuple[Rows, Ints]:
+    """The distinct shapes, and each row's place among them."""
+    firsts = work.select(pl.int_range(pl.len()).alias("row"), *SHAPE).select(pl.col("row").min().over(SHAPE))
+    distinct, places = np.unique(firsts.to_series().to_numpy(), return_inverse=True)
+    return rows_of(conformed(work[distinct].select(SHAPE), KERNEL_COLUMNS), profile), places
+
+
+def with_stand_ins(work: pl.DataFrame, duration_ns: Floats, profile: Profile) -> pl.DataFrame:
+    """Adds `has_shape` and `is_guess`. A call with no shape gets a square matmul or a stream of about its time."""
+    multiplies = pl.col("op").is_in(MULTIPLYING_OPS)
+    has_work = pl.col("flops").is_not_null() | pl.col("k").is_not_null()
+    is_recorded = pl.when(multiplies).then(has_work).otherwise(pl.col("bytes").is_not_null())
+    is_own = pl.col("role").is_in(["compute", "copy"])
+    work = work.with_columns(is_guess=is_own & ~(is_recorded & is_own).any().over("call"))
+    work = work.with_columns(has_shape=pl.col("is_guess") | (is_recorded & is_own))
+
+    cubes = conformed(work.select("dtype").unique(), KERNEL_COLUMNS)
+    cubes = cubes.with_columns(op=pl.lit("matmul"), **dict.fromkeys("mnk", pl.lit(_TYPICAL_SIDE, pl.Int64)))
+    cubes = cubes.select("dtype", cube_ns=pl.Series(shape_ns(cubes, profile)))
+    cube_ns = work.select("dtype").join(cubes, "dtype", "left", nulls_equal=True, maintain_order="left")["cube_ns"]
+    working_ns = np.maximum(duration_ns - profile.kernel_start_ms * 1e6, 0.1 * duration_ns)
+    side = _TYPICAL_SIDE * np.cbrt(working_ns / cube_ns.to_numpy())
+    side = np.maximum(np.round(side / _SMALLEST_SIDE), 1).astype(np.int64) * _SMALLEST_SIDE
+    sides = pl.Series(side) + work["name"].str.contains(UNALIGNED_NAME).cast(pl.Int64)
+    product, stream = pl.when("is_guess", multiplies), pl.when("is_guess", ~multiplies)
+    return work.with_columns(
+        *(product.then(sides).otherwise(size).alias(size) for size in "mnk"),
+        bytes=stream.then(pl.Series(np.round(working_ns * profile.dram_gb_s, -3))).otherwise("bytes"),
+    )
