@@ -8,9 +8,9 @@ from rich.console import RenderableType
 from gpuwhy.calibration.governors import recogniser_of
 from gpuwhy.calibration.results import Calibration, Response
 from gpuwhy.model.words import counted, figure
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import write_plot
+from gpuwhy.render.text.parts.findings import write_notes
 
 _VERDICTS = {
     "holds": ("holds", "green"),

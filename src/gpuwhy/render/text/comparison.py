@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich.console import RenderableType
 
 from gpuwhy.analysis.comparison.result import Comparison, sides_of
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened
 from gpuwhy.render.text.layout.plot import bar
+from gpuwhy.render.text.parts.findings import write_notes
 from gpuwhy.render.wording import comparison as rows
 
 _BAR_WIDTH = 12

@@ -8,12 +8,12 @@ from gpuwhy.analysis.diagnosis import Diagnosis, JobStory
 from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, money, percent
-from gpuwhy.render.text.findings import write_findings, write_notes
-from gpuwhy.render.text.fixes import write_fixes
-from gpuwhy.render.text.gpu_groups import write_gpus
 from gpuwhy.render.text.layout.page import Page, write_columns
 from gpuwhy.render.text.layout.plot import bar
-from gpuwhy.render.text.lines import write_lines
+from gpuwhy.render.text.parts.findings import write_findings, write_notes
+from gpuwhy.render.text.parts.fixes import write_fixes
+from gpuwhy.render.text.parts.gpu_groups import write_gpus
+from gpuwhy.render.text.parts.lines import write_lines
 from gpuwhy.render.wording import job as job_words
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
@@ -36,7 +36,7 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
         _write_budget(page, diagnosis)
     write_gpus(page, diagnosis)
     if any(gpu.kernels for gpu in diagnosis.gpus):
-        from gpuwhy.render.text.kernel_activity import write_kernel_activity
+        from gpuwhy.render.text.parts.kernel_activity import write_kernel_activity
 
         write_kernel_activity(page, diagnosis.gpus)
     write_notes(page, notes)

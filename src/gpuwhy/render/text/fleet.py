@@ -8,8 +8,8 @@ from gpuwhy.fleet.accounting.uses import WASTE
 from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job, Trend
 from gpuwhy.model.words import counted, percent
-from gpuwhy.render.text.findings import write_findings, write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
+from gpuwhy.render.text.parts.findings import write_findings, write_notes
 from gpuwhy.render.wording.fleet import (
     TREND_HEADERS,
     USES,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.console import RenderableType
 
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
+from gpuwhy.render.text.parts.findings import write_notes
 from gpuwhy.render.wording import gpu_choice as wording
 from gpuwhy.simulator.gpu_choice import GpuChoice
 

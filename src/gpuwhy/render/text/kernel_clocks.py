@@ -6,8 +6,8 @@ from rich.console import RenderableType
 
 from gpuwhy.calibration.results import GpuClocks, Inseparable, KernelClock, KernelClocks
 from gpuwhy.model.words import counted, figure, percent
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page
+from gpuwhy.render.text.parts.findings import write_notes
 from gpuwhy.simulator.governors import governor_of
 
 _MOST_NAMED = 6  # in a group; `--json` has them all

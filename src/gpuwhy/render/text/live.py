@@ -11,7 +11,7 @@ from gpuwhy.model.words import counted, duration, gpus_called, percent
 from gpuwhy.render.chart_data.downsampling import binned_means
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import sparkline
-from gpuwhy.render.text.lines import write_top_line
+from gpuwhy.render.text.parts.lines import write_top_line
 
 _WIDEST = 140
 _LABEL_WIDTH, _ASIDE_WIDTH = 11, 19

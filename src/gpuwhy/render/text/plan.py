@@ -7,8 +7,8 @@ from rich.console import RenderableType
 
 from gpuwhy.model.words import counted, duration_ms, energy, listed
 from gpuwhy.optimize.reordering.plan import Plan, PlannedTask
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
+from gpuwhy.render.text.parts.findings import write_notes
 
 _NO_GAIN = 0.0005  # prints as 0.0%
 _MOST_TASKS, _MOST_BLOCKS_DRAWN, _LONGEST_NAME = 12, 24, 24

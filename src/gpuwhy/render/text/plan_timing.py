@@ -4,8 +4,8 @@ from rich.console import RenderableType
 
 from gpuwhy.model.words import counted, duration
 from gpuwhy.optimize.reordering.run.timing import PlanTiming
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, write_columns
+from gpuwhy.render.text.parts.findings import write_notes
 
 _OUTPUTS = {True: "The outputs are equal.", False: "The outputs differ.", None: "The outputs cannot be compared."}
 

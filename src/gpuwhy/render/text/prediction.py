@@ -6,9 +6,9 @@ from rich.console import RenderableType
 
 from gpuwhy.analysis.traces.top_kernels import short_name
 from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size, percent, printable
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
 from gpuwhy.render.text.layout.plot import write_plot
+from gpuwhy.render.text.parts.findings import write_notes
 from gpuwhy.render.wording.fixes import gain_headline
 from gpuwhy.render.wording.gpu_choice import cost_in_words
 from gpuwhy.render.wording.memory import against_the_gpu, parts_at_peak, what_would_fit

@@ -3,8 +3,8 @@
 from rich.console import RenderableType
 
 from gpuwhy.optimize.search.result import Search
-from gpuwhy.render.text.findings import write_notes
 from gpuwhy.render.text.layout.page import Page, write_columns
+from gpuwhy.render.text.parts.findings import write_notes
 from gpuwhy.render.wording import search as parts
 
 _HEIGHT = 12

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.operators import names
 
 HALF = (torch.float16, torch.bfloat16)

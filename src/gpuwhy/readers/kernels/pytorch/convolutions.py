@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gpuwhy.readers.kernels.flops import Product, conv_product, input_gradient, weight_gradient
 from gpuwhy.readers.kernels.layouts import image_layout, sums_along
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.rows import Launch, factor_dtype, size_bytes, strided
 
 

@@ -15,11 +15,11 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted, listed
-from gpuwhy.readers.kernels.pytorch.allocations import named_tensors, tensors_in
 from gpuwhy.readers.kernels.pytorch.autocast import Autocast
 from gpuwhy.readers.kernels.pytorch.cuda_paths import CudaHabits
 from gpuwhy.readers.kernels.pytorch.fake_module import DEVICE, StandIns
-from gpuwhy.readers.kernels.pytorch.peak_memory import Call, Lifetimes, memory_of, workspaces
+from gpuwhy.readers.kernels.pytorch.memory.allocations import named_tensors, tensors_in
+from gpuwhy.readers.kernels.pytorch.memory.peak_memory import Call, Lifetimes, memory_of, workspaces
 from gpuwhy.readers.kernels.pytorch.rows import Rows
 from gpuwhy.readers.kernels.pytorch.training import OPTIMIZERS, backward, losses_in, optimizer_step
 from gpuwhy.readers.kernels.pytorch.values import Values

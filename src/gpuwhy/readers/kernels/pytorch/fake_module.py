@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.nn.parameter import is_lazy
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.kernels.pytorch.allocations import Allocations, named_tensors
+from gpuwhy.readers.kernels.pytorch.memory.allocations import Allocations, named_tensors
 
 # Fake CUDA tensors need a CUDA build for their backward pass, so every stand-in claims to be on the CPU.
 DEVICE = torch.device("cpu")

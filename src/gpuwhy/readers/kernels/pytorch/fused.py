@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from gpuwhy.readers.kernels.flops import attention_product, causally_skipped
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.autocast import HALF
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.rows import Launch, Rows
 
 _LARGEST_FLASH_HEAD = 256

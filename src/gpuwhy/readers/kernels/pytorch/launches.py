@@ -10,8 +10,8 @@ from torch import Tensor
 from gpuwhy.readers.kernels.flops import GROUPED_MATMULS, LEFT_FACTORS, grouped_product, matmul_product
 from gpuwhy.readers.kernels.layouts import image_layout, matmul_layout, stream_layout, sums_along
 from gpuwhy.readers.kernels.pytorch import convolutions
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.autocast import HALF
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.operators import FILLS, GATHERS, PADDINGS, SCATTERS, by_name, kind_of, mutated
 from gpuwhy.readers.kernels.pytorch.rows import Launch, factor_dtype, size_bytes, strided
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuwhy.readers.kernels.flops import LEFT_FACTORS
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 
 
 def names(text: str) -> frozenset[str]:

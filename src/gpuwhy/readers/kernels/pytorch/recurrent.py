@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuwhy.readers.kernels.flops import product
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.rows import Launch, Rows, factor_dtype, size_bytes
 
 _HOST_CALLS_A_STEP = 0.5  # cuDNN launches from C++, which is quicker than an operator; assumed

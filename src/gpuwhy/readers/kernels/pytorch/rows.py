@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gpuwhy.model.kernels import KERNEL_COLUMNS
 from gpuwhy.readers.kernels.layouts import Strided
-from gpuwhy.readers.kernels.pytorch.allocations import Allocations
+from gpuwhy.readers.kernels.pytorch.memory.allocations import Allocations
 
 _DTYPES = {torch.float64: "fp64", torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 _NOT_IN_NAMES = re.compile(r"[^\w.]")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpuwhy.model.errors import GpuwhyError
-from gpuwhy.readers.kernels.pytorch.allocations import Allocation, tensors_in
+from gpuwhy.readers.kernels.pytorch.memory.allocations import Allocation, tensors_in
 from gpuwhy.readers.kernels.pytorch.rows import Launch, Rows, size_bytes
 
 _HOST_CALLS_A_TENSOR = 0.25  # a multi-tensor operator checks each one

@@ -17,8 +17,8 @@ from torch._subclasses.fake_tensor import (
 )
 from torch.utils._pytree import tree_map_only
 
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.fake_module import MOST_KNOWN_ELEMENTS, fake_like
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.operators import is_view, mutated
 from gpuwhy.readers.kernels.pytorch.rows import Rows
 

@@ -8,9 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from gpuwhy.readers.kernels.pytorch import convolutions
-from gpuwhy.readers.kernels.pytorch.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.fake_module import DEVICE
 from gpuwhy.readers.kernels.pytorch.launches import formats_needed, launches
+from gpuwhy.readers.kernels.pytorch.memory.allocations import tensors_in
 from gpuwhy.readers.kernels.pytorch.operators import is_view, kind_of
 from gpuwhy.readers.kernels.pytorch.rows import Rows
 from gpuwhy.readers.kernels.pytorch.values import Values

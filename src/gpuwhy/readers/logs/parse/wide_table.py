@@ -7,9 +7,9 @@ from functools import partial
 
 import polars as pl
 
-from gpuwhy.model.aliases import UNUSED_COLUMNS
 from gpuwhy.model.fields import FIELDS
 from gpuwhy.readers.logs.stages import POLL, RawLog
+from gpuwhy.readers.logs.values.aliases import UNUSED_COLUMNS
 from gpuwhy.readers.logs.values.column_names import Column, key_of
 from gpuwhy.readers.logs.values.numbers import (
     LEAST_MEMO_CELLS,

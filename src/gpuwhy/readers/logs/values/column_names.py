@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from gpuwhy.model.aliases import FIELD_ALIASES, KEY_ALIASES, OWNER_LABELS, TOTAL_ALIASES
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import FIELDS, ClockEvent
 from gpuwhy.readers.logs.stages import LABEL, REASON, TOTAL
+from gpuwhy.readers.logs.values.aliases import FIELD_ALIASES, KEY_ALIASES, OWNER_LABELS, TOTAL_ALIASES
 from gpuwhy.readers.logs.values.units import ALL_UNITS, factors_for, plain_unit
 
 _LONGEST_NAME = 300

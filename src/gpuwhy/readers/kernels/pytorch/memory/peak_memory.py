@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from gpuwhy.model.devices import all_devices
 from gpuwhy.model.memory import Memory, Variant, usable_mib
-from gpuwhy.readers.kernels.pytorch.allocations import Allocation, Part
 from gpuwhy.readers.kernels.pytorch.autocast import HALF
+from gpuwhy.readers.kernels.pytorch.memory.allocations import Allocation, Part
 
 _MIB = 2**20
 _WORKSPACE_BYTES = 33 * _MIB  # cuBLAS's on an H100, for each thread; the backward pass has a thread of its own
