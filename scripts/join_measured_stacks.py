@@ -42,13 +42,17 @@ def stack_rows(samples: list[dict], start_unix_s: float, programs: Path) -> str:
             return with_source(frame._replace(file=str(programs / frame.file)))._replace(file=frame.file)
         return frame
 
+    def place_of(text: str) -> tuple[str, int, str]:
+        name, line, function = text.rsplit(":", 2)
+        # The prototype dropped the folders of the standard library's packages.
+        return "/lib/python3.12/" * (name == "__init__.py") + name, int(line), function
+
     with tempfile.TemporaryFile("w+") as file:
         rows = StackRows(writer := Writer(file.fileno()))
         for before, sample in pairwise(samples):
             states = (STATES.get(one["status"], UNSURE) for one in (before, sample))
             state = state_since(*states, sample["late_ms"] / 1e3, collected=False)
-            parts = (place.rsplit(":", 2) for place in sample["stack"] if state != BUSY)
-            stack_id = rows.stack_id([(name, int(line), function) for name, line, function in parts], describe)
+            stack_id = rows.stack_id([place_of(text) for text in sample["stack"] if state != BUSY], describe)
             time_s, weight_s = sample["unix_s"] - start_unix_s, sample["unix_s"] - before["unix_s"]
             rows.add(Sender(gpu=0, pid=1, rank=None), time_s, weight_s, state, stack_id)
         rows.close_before(math.inf)

@@ -42,11 +42,19 @@ def test_a_trainer_is_split_by_what_it_does():
     top = own(30, "trainer.train()"), library("transformers/trainer.py", "_inner_training_loop")
     loading = library("transformers/trainer.py", "get_batch_samples", 50), library("queue.py", "get")
     saving = library("transformers/trainer.py", "_save_checkpoint", 90), library("torch/serialization.py", "save")
-    lines = rank_lines([IdleStack((*top, *loading), 3.0), IdleStack((*top, *saving), 1.0)], 10.0)
+    rotating = saving[0], library("transformers/trainer_utils.py", "rotate_checkpoints")
+    parts = {loading: 3.0, saving: 1.0, rotating: 0.5}
+    lines = rank_lines([IdleStack((*top, *part), idle_s) for part, idle_s in parts.items()], 10.0)
     assert [(line.line, line.cause, line.call) for line in lines] == [
-        (30, "loader", "get_batch_samples (transformers/trainer.py:50)"),
-        (30, "checkpoint", "_save_checkpoint (transformers/trainer.py:90)"),
+        (30, "loader", "get_batch_samples at transformers/trainer.py:50"),
+        (30, "checkpoint", "_save_checkpoint at transformers/trainer.py:90"),
     ]
+
+
+def test_a_script_in_a_bin_folder_is_the_users_unless_it_only_starts_a_package():
+    script = Frame("/home/me/bin/train", 4, "<module>", "torch.save(state)")
+    for below, line in [(library("torch/serialization.py", "save"), 4), (library("tool/main.py", "main", 9), 9)]:
+        assert rank_lines([IdleStack((script, below), 3.0)], 10.0)[0].line == line
 
 
 def test_ranks_are_merged_only_where_they_agree():

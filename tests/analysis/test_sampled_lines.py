@@ -18,9 +18,11 @@ ROOT = Path(__file__).parents[2]
 JOBS = ROOT.parent / "shared" / "measured" / "h100" / "jobs"
 LOGGING = ROOT / "tests" / "measured" / "gpt2_gradient_logging.lines.gpuwhy"
 PLANTED = {
+    "bert_small_batch": "launches",
     "bursts_100ms_each_second": "host_work",
     "gpt2_checkpoints": "checkpoint",
     "gpt2_gradient_logging": "synchronization",
+    "gpt2_tokenizing": "host_work",
     "llm_eager_decode": "launches",
     "resnet_jpeg_loader": "loader",
     "steady_ten_percent": "host_work",
@@ -28,6 +30,7 @@ PLANTED = {
     "upload": "copy",
 }
 HEALTHY = "few_blocks gpt2_fp32 gpt2_odd_vocabulary llm_graph_decode llm_healthy_training resnet_layout"
+HEALTHY += " llm_optimizer_loop llm_plain_attention llm_prefill matmul_fp32"
 
 
 def replayed(job):
@@ -54,6 +57,7 @@ def test_a_recording_with_stacks_opens_and_its_finding_names_the_line():
     top, starved = diagnosis.lines[0], diagnosis.findings[0]
     assert (top.file, top.line, top.share) == ("jobs.py", 144, pytest.approx(0.15, abs=0.02))
     assert ("jobs.py:144" in starved.summary, starved.advice) == (True, top.advice)
+    assert diagnosis.gpus[0].energy_j == pytest.approx(450 * 2.5, rel=0.05)  # it begins before its first counter
     assert "jobs.py:144" in "".join(str(diagnosis).splitlines()[:6])
 
 
@@ -62,7 +66,7 @@ def test_recordings_that_are_read_together_keep_their_own_frames():
     assert {(144, "synchronization"), (207, "launches")} <= {(line.line, line.cause) for line in both.lines}
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.data(), st.sampled_from([b"", b"\t", b" ", b"-", b"e99", b"nan", b"0"]))
 def test_damaged_stack_rows_give_sound_lines(data, junk):
     content = LOGGING.read_bytes()

@@ -1,11 +1,7 @@
 """Real workloads on a real GPU that nothing else is using. The expected verdicts have not been seen on one yet."""
 
-import os
-import shutil
-import subprocess
 import sys
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,16 +12,10 @@ WORKLOADS = Path(__file__).with_name("workloads.py")
 
 
 @pytest.fixture(scope="module")
-def diagnosis_of(cli, tmp_path_factory):
-    has_cuda = [sys.executable, "-c", "import torch; raise SystemExit(not torch.cuda.is_available())"]
-    if not shutil.which("nvidia-smi") or not find_spec("torch") or subprocess.run(has_cuda).returncode:
-        pytest.skip("needs an NVIDIA GPU and a CUDA build of PyTorch")
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-
+def diagnosis_of(cli, first_gpu, tmp_path_factory):
     def run(name):
         path = tmp_path_factory.mktemp(name) / f"{name}.gpuwhy"
-        environment = {"CUDA_VISIBLE_DEVICES": first, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-        done = cli("run", "-o", path, "--", sys.executable, WORKLOADS, name, env=environment)
+        done = cli("run", "-o", path, "--", sys.executable, WORKLOADS, name, env=first_gpu)
         print(done.stderr)
         assert done.returncode == 0
         diagnosis = gpuwhy.diagnose(path)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gpuwhy
+from tests.recorder.conftest import rows_in, wait_until
 from tests.recorder.standin import BUSY, FOLLOWING
 
 JOBS = Path(__file__).with_name("gpu_jobs.py")
@@ -18,8 +19,9 @@ JOBS = Path(__file__).with_name("gpu_jobs.py")
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    """One that lacks gpuwhy. GPUWHY_JOB_PYTHON may name another version."""
-    venv.create(folder := tmp_path_factory.mktemp("venv"), symlinks=True)
+    """One that lacks gpuwhy: GPUWHY_JOB_PYTHON, the 3.9 of .ci/install-old-python, or else this version."""
+    if not (folder := Path(__file__).parents[2] / ".venv-3.9").exists():
+        venv.create(folder := tmp_path_factory.mktemp("venv"), symlinks=True)
     return os.environ.get("GPUWHY_JOB_PYTHON", folder / "bin" / "python")
 
 
@@ -68,6 +70,24 @@ def test_under_a_shell_script_the_line_is_named_and_the_job_is_as_it_was(run, py
 @pytest.mark.parametrize("job", ["in_a_child fork", "in_a_child spawn", "with_a_worker", "in_a_thread"])
 def test_it_follows_the_work_and_leaves_a_forked_worker_alone(run, python, job):
     assert_names_the_stall(run(python, "-W", "error", JOBS, *job.split()))
+
+
+def test_libraries_outside_site_packages_are_not_the_users_but_a_folder_named_like_one_is(run, python, tmp_path):
+    files = {
+        "transformers/__init__.py": "",
+        "transformers/trainer.py": "import waits\ndef get_batch_samples(): waits.wait()",
+        "waits/__init__.py": "import time\ndef wait(): time.sleep(0.1)",
+        "waits-1.0.dist-info/RECORD": "",
+        "datasets/__init__.py": "import transformers.trainer as trainer\ndef fetch(): trainer.get_batch_samples()",
+        "train.py": "import datasets, gpu_jobs\nfor _ in range(12): gpu_jobs.Gpu().launch(20); datasets.fetch()",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    script = f'cd "{tmp_path}" && PYTHONPATH="$PYTHONPATH:{JOBS.parent}" "{python}" -m train'
+    top = run("sh", "-c", script).lines[0]
+    assert (top.file, top.line, top.cause) == (str(tmp_path / "datasets" / "__init__.py"), 2, "loader")
+    assert top.call == "get_batch_samples at transformers/trainer.py:2"
 
 
 def test_ranks_that_agree_are_merged_and_their_launcher_is_not_blamed(run, python):
@@ -138,11 +158,21 @@ def test_no_probe_leaves_the_environment_alone(run):
     assert "probe_unavailable" not in notes(diagnosis)
 
 
-def test_a_recorded_block_names_its_line_and_watch_shows_it(cli, machine, tmp_path):
+def test_watch_shows_the_line_while_the_job_runs(cli, start, machine, python, tmp_path):
+    job = start("run", "-o", tmp_path / "run", python, JOBS, "stalling", 0, 1000, env=machine(FOLLOWING))
+    wait_until(lambda: rows_in(tmp_path / "run", "stacks") > 15)
+    view = cli("watch", tmp_path / "run", "--once").stdout
+    is_running = job.poll() is None
+    job.terminate()
+    job.communicate()
+    assert is_running
+    assert "time.sleep(0.06)" in view
+
+
+def test_a_recorded_block_names_its_line(machine, tmp_path):
     command = [sys.executable, JOBS, "recording_a_block", tmp_path / "block"]
     assert subprocess.check_output(command, env=machine(FOLLOWING), stderr=subprocess.STDOUT) == b""
     assert_names_the_stall(gpuwhy.diagnose(tmp_path / "block"))
-    assert "time.sleep(0.06)" in cli("watch", tmp_path / "block", "--once").stdout
 
 
 @pytest.fixture

@@ -60,4 +60,7 @@ def own_positions(stack: Stack) -> list[int]:
     packages = [path.partition("/")[0] if path and "/" in path else None for path in paths]
     others = [at for at, name in enumerate(packages) if name and name not in sys.stdlib_module_names]
     lesser_known = [at for at in others if packages[at] not in WELL_KNOWN_PACKAGES]
-    return lesser_known or [at for at in others if packages[at] not in ("torch", "numpy", "triton", "tqdm")]
+    frameworks = [at for at in others if packages[at] not in ("torch", "numpy", "triton", "tqdm")]
+    return (
+        lesser_known or frameworks or [at for at, frame in enumerate(stack) if frame.file.endswith(f"/bin/{paths[at]}")]
+    )

@@ -87,8 +87,9 @@ def _innermost(stack: IdleStack) -> Charge | None:
     users, below = tuple(frames[at] for at in own), frames[own[-1] + 1 :]
     if trainer := [frame for frame in below if _TRAINER.match(library_path(frame.file) or "")]:
         part = trainer[-1]
-        call = f"{part.function} ({library_path(part.file)}:{part.line})"
-        return Charge(stack, users, cause, call, cause if cause == "launches" else (cause, part.function))
+        call = f"{part.function} at {library_path(part.file)}:{part.line}"
+        has_many_remedies = cause in ("synchronization", "io", "host_work")
+        return Charge(stack, users, cause, call, (cause, part.function) if has_many_remedies else cause)
     called = next((f for f in below if f.file != GARBAGE_COLLECTION and not is_wrapper(f)), None)
     return Charge(stack, users, cause, _dotted(called) if called else call)
 

@@ -38,7 +38,8 @@ def with_counters(polls: pl.DataFrame, readings: pl.DataFrame) -> pl.DataFrame:
         before = np.clip(np.searchsorted(read_s, polled_s, side="right") - 1, 0, None)
         values = totals[before] if name.startswith("ecc_") else np.interp(polled_s, read_s, totals)
         was_reset = totals[np.minimum(before + 1, len(totals) - 1)] < totals[before]
-        values = np.where(polled_s > read_s[-1], np.nan, np.where(was_reset, totals[before], values))
+        is_unread = (polled_s < read_s[0]) | (polled_s > read_s[-1])
+        values = np.where(is_unread, np.nan, np.where(was_reset, totals[before], values))
         columns.append(pl.Series(name, values, nan_to_null=True))
     return polls.with_columns(columns)
 

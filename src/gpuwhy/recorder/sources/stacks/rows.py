@@ -10,7 +10,7 @@ from gpuwhy.model.stacks import Frame, library_path
 from gpuwhy.recorder.probe.gpuwhy_probe import BUSY, EMPTY
 from gpuwhy.recorder.writer import Writer
 
-# A stretch is as short as a poll at first, and grows so that a week takes some 120,000 rows a process.
+# A stretch is as short as a poll at first, and grows so that a week takes under 150,000 rows a process.
 STRETCH_S, LONGEST_STRETCH_S, STRETCHES_PER_AGE = 0.1, 5.0, 6000
 MOST_LIBRARY_FRAMES = MOST_FRAMES * 2 // 3  # the rest is kept for the user's
 _MACHINERY = ("<frozen importlib", "torch/_dynamo/convert_frame", "torch/_inductor/compile_fx")

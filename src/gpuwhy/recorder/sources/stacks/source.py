@@ -17,6 +17,7 @@ from gpuwhy.recorder.probe.gpuwhy_probe import MESSAGE_SUFFIX
 from gpuwhy.recorder.settings import Settings
 from gpuwhy.recorder.sources.job_processes import Job
 from gpuwhy.recorder.sources.nvml.devices import Device
+from gpuwhy.recorder.sources.stacks.installed import recorded_name
 from gpuwhy.recorder.sources.stacks.obstacles import Obstacles
 from gpuwhy.recorder.sources.stacks.rows import Sender, StackRows
 from gpuwhy.recorder.sources.stacks.source_text import with_source
@@ -71,14 +72,20 @@ class StackSource:
         if gpu is None or not self._keeps_samples:
             return
 
+        paths = {
+            file: _path(file, message["cwd"]) for file in {f for *_, flat in message["samples"] for f in flat[::3]}
+        }
+        names = {file: recorded_name(path) for file, path in paths.items()}
+        files = {name: file for file, name in names.items()}
+
         def describe(frame: Frame) -> Frame:
-            if not frame.file.startswith(("/", "<")):
-                frame = frame._replace(file=os.path.normpath(Path(message["cwd"], frame.file)))
-            return with_source(frame, message["texts"].get(frame.file))
+            file = files.get(frame.file, frame.file)
+            found = with_source(frame._replace(file=paths.get(file, file)), message["texts"].get(file))
+            return found._replace(file=frame.file)
 
         sender, origin_s = Sender(gpu, message["pid"], message["rank"]), time.monotonic() - self._writer.now_s()
         for sampled_s, weight_s, state, collected, flat in message["samples"]:
-            places = list(zip(flat[-3::-3], flat[-2::-3], flat[-1::-3], strict=True))
+            places = list(zip(map(names.__getitem__, flat[-3::-3]), flat[-2::-3], flat[-1::-3], strict=True))
             places += [(GARBAGE_COLLECTION, 0, "collect")] * bool(collected and places)
             self._rows.add(sender, sampled_s - origin_s, weight_s, state, self._rows.stack_id(places, describe))
 
@@ -97,6 +104,10 @@ def gpu_of(devices: Sequence[Device], ordinal: int, uuid: str | None, visible: s
     entry = str(ordinal) if visible is None else "".join(visible.split(",")[ordinal : ordinal + 1]).strip()
     by_index = [at for at, device in enumerate(devices) if entry == str(device.index)]
     return next(iter(by_index or [at for at, name in names if entry and name.startswith(entry)]), None)
+
+
+def _path(file: str, folder: str) -> str:
+    return file if file.startswith("<") else os.path.normpath(os.path.join(folder, file))  # noqa: PTH118
 
 
 def _sent_s(message: Message) -> float:
