@@ -31,7 +31,7 @@ Tool = Literal[
 # By words in the format's name; the first that fits wins.
 _TOOLS: dict[Tool, tuple[str, ...]] = {
     "simulator": ("prediction",),
-    "amd-smi": ("amd",),
+    "amd-smi": ("amd", "radeontop"),
     "rocm-smi": ("rocm",),
     "nvitop": ("nvitop",),
     "jetson": ("tegra",),
@@ -39,6 +39,7 @@ _TOOLS: dict[Tool, tuple[str, ...]] = {
     "exporter": ("exporter", "prometheus", "grafana"),
     "dcgmi": ("dcgm",),
 }
+_NVITOP_FIELDS = (*PAIR, "power_w", "temp_c")  # its collector has no clocks or limits
 _AMD_NAMES = ("amd", "radeon", "instinct")
 _PLAIN_NAMES = {
     "gpu_util_pct": "utilization",
@@ -112,6 +113,8 @@ def basic_recipe(run: RuleInput, missing: Sequence[str]) -> Recipe:
     offered = [field for field in missing if field not in ("max_sm_clock_mhz", "clock_events")]
     if tool in AMD_COMMANDS and offered:
         return Recipe(f"record {_called(offered)}", AMD_COMMANDS[tool])
+    if tool == "nvitop" and set(missing) <= {*_NVITOP_FIELDS}:
+        return Recipe(f"record {_called(missing)} with nvitop's ResourceMetricCollector, and keep all its GPU columns")
     if not has_nvidia_tools(run):
         return Recipe(f"record {_called(missing)} if the logger offers that, or take {TAKE_A_TRACE}")
     if tool == "exporter":

@@ -143,7 +143,13 @@ def refuse_if_no_log(source: Source) -> None:
 
 def record_advice(about: str) -> str:
     """With the tool that `about`, a format or the start of a log, shows the user to have."""
-    tool = "rocm-smi" if re.search(r"(?i)rocm.s", about) else "amd-smi" if re.search(r"(?i)amd.?smi", about) else None
+    tool = (
+        "rocm-smi"
+        if re.search(r"(?i)rocm.s", about)
+        else "amd-smi"
+        if re.search(r"(?i)amd.?smi|radeon", about)
+        else None
+    )
     return f"To record a good log, run:\n  {AMD_COMMANDS[tool]}" if tool else RECORD_ADVICE
 
 

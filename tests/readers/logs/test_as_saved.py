@@ -207,3 +207,26 @@ def test_a_row_of_units_that_the_names_have_already(read):
 
 def test_an_index_in_exponent_notation(read):
     assert [gpu.id for gpu in read("gpu,util\n0E+00,1\n1.00E+00,2\n").gpus] == ["0", "1"]
+
+
+@pytest.mark.parametrize("margin", ["> ", "> > ", "    ", "monitor-1  | "])
+def test_every_format_quoted_indented_or_from_docker_compose(read, margin):
+    for name, content in WHOLE_RUN.items():
+        if name not in ("Parquet", "Prometheus JSON"):
+            assert_is_the_run(read("".join(margin + line for line in content.decode().splitlines(True))))
+
+
+@pytest.mark.parametrize("name", ["Weights & Biases", "nvitop collector", "Grafana CSV"])
+def test_a_logs_own_times_come_before_those_of_kubectl(read, name):
+    rows = WHOLE_RUN[name].decode().splitlines(True)
+    assert_is_the_run(read("".join(f"2026-03-14T09:00:00.{at:09}Z {row}" for at, row in enumerate(rows))))
+
+
+def test_full_width_signs(read):
+    telemetry = read("gpu_util\uff08\uff05\uff09,power\uff08mW\uff09,temp\n\uff19\uff10,61500,70\u2103\n")
+    assert telemetry.samples.row(0)[2:] == (90, 61.5, 70)
+
+
+def test_a_table_apart_by_bars_has_no_labels(read):
+    telemetry = read("host | util | power\nnode-1 | 90 | 200\nnode-1 | 91 | 201\nnode-1 | 92 | 202\n")
+    assert (telemetry.gpus[0].host, values(telemetry, "gpu_util_pct")) == ("node-1", [90, 91, 92])

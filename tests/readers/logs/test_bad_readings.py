@@ -249,6 +249,8 @@ def test_a_spike_over_the_limit_at_rest_goes(read):
         ("pcie_tx_bytes_s", 30e9, 60e9, {"pcie_gen": [4, 1]}),
         ("pcie_tx_bytes_s", 30e9, 209e9, {"pcie_gen": [1, 1]}),
         ("pcie_rx_bytes_s", 12e9, 100e9, {"util": [0, 0], "mem_util": [0, 0]}),
+        ("pcie_rx_bytes_s", 12e9, 52e9, {"util": [1, 1], "mem_util": [1, 1]}),
+        ("pcie_rx_bytes_s", 55e9, 131e9, {"power": [70, 300]}),
         ("nvlink_rx_bytes_s", 290e9, 4e12, {"name": ["NVIDIA A100-SXM4-40GB"] * 2}),
         ("sm_clock_mhz", 1590, 4095, {"name": ["Tesla T4"] * 2}),
         ("sm_clock_mhz", 3100, 16384, {}),
@@ -362,3 +364,39 @@ def test_rounded_timestamps_give_way_to_the_interval(read, rounded):
     text = "timestamp;index;util\n" + "".join(f"{rounded};{row % 2};{row}\n" for row in range(10))
     assert values(read(text, interval_s=10), "time_s", 1) == [0, 10, 20, 30, 40]
     assert "rounded" in notes(read(text))["assumed_interval"]
+
+
+@pytest.mark.parametrize(
+    ("evidence", "is_stuck"),
+    [
+        ({"mem_used": [0] * 8, "mem_total": [81920] * 8}, True),
+        ({"mem_used": [4] * 8}, True),
+        ({"mem_used": [520] * 8}, False),
+        ({"mem_used": [0] * 8}, False),
+        ({"mem_used": [0] * 8, "mem_total": [122_000] * 8, "name": ["NVIDIA GB10"] * 8}, False),
+    ],
+)
+def test_a_utilization_stuck_at_100_with_no_memory_in_use(read, evidence, is_stuck):
+    telemetry = read(table(util=[100] * 8, mem_util=[0] * 8, power=[55] * 8, **evidence))
+    assert ("gpu_util_pct" not in telemetry.samples) == is_stuck
+
+
+@pytest.mark.parametrize(("sm_active", "left"), [(0, "gpu_util_pct"), (0.3, "gr_active_pct")])
+def test_two_activity_fields_outvote_the_third(read, sm_active, left):
+    telemetry = read(table(GPUTL=[0] * 8, GRACT=[1] * 8, SMACT=[sm_active] * 8))
+    assert telemetry.samples.columns[2:] == [left, "sm_active_pct"]
+
+
+def test_a_laptop_cannot_draw_300_watts(read):
+    telemetry = read(table(name=["NVIDIA GeForce RTX 3050 Ti Laptop GPU"] * 3, power=[6, 312.13, 95]))
+    assert values(telemetry, "power_w") == [6, None, 95]
+
+
+def test_timestamps_rounded_to_100_seconds_give_the_interval(read):
+    telemetry = read("time,util\n" + "".join(f"{1_773_400_000_000 + poll * 5000:.7E},90\n" for poll in range(60)))
+    assert values(telemetry, "time_s") == list(range(0, 300, 5))
+
+
+def test_a_row_of_totals_does_not_hide_the_scale(read):
+    telemetry = read("time,util,power\n10:00:00,0.9,290\n10:00:01,0.8,280\nTotal,1.7,570\n")
+    assert (values(telemetry, "gpu_util_pct"), set(notes(telemetry))) == ([90, 80], {"assumed_scale", "skipped_lines"})

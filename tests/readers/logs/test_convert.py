@@ -78,6 +78,27 @@ def test_a_table_saved_again_by_a_spreadsheet(read, row):
     assert (telemetry.gpus[0].id, found, telemetry.notes) == ("0", [(1980, 61.5)], ())
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda at, cells: [str(at - 1) * (at > 0), *cells],
+        lambda at, cells: cells[::-1],
+        lambda at, cells: cells if at else [name.replace("_", " ").title() for name in cells],
+    ],
+    ids=["pandas' index", "reversed", "names as words"],
+)
+def test_a_table_whose_columns_were_moved_or_renamed(read, edit):
+    text = (Path(__file__).parent / "saved" / "table-1.csv").read_text()
+    rows = (",".join(edit(at, line.split(","))) for at, line in enumerate(text.splitlines()))
+    edited, whole = read("\n".join(rows) + "\n"), read(text)
+    for table in ("samples", "instances", "owners"):
+        assert getattr(edited, table).to_dicts() == getattr(whole, table).to_dicts() != []
+
+
+def test_a_scripts_record_number_is_no_table_of_gpuwhys(read):
+    assert read("record,time_s,gpu_util\n1,0,90\n2,1,91\n").samples["gpu_util_pct"].to_list() == [90, 91]
+
+
 def test_a_cell_that_is_no_number_is_noted(read):
     telemetry = read("record,time_s,gpu,power_w\nsample,0,0,61\nsample,1,0,6 or 7\n")
     assert [note.code for note in telemetry.notes] == ["dropped_values"]

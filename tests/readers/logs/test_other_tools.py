@@ -233,3 +233,19 @@ def test_hwinfo_sensor_names_with_commas(read):
 def test_a_power_column_that_is_not_known_is_named_in_a_note(read):
     telemetry = read(HWINFO.format("GPU Whole Card Power [W]") + "13.3.2026,11:6:40.5,3,90,150,5,\n")
     assert "GPU Whole Card Power" in notes(telemetry)["ignored_columns"]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_radeontop(saved, mark):
+    cells = "gpu {}.50%, ee 0.00%, ta 9.00%, vram 10.00% 800.00mb, mclk inf% 1.750ghz, sclk 50.00% 1.300ghz"
+    rows = (f"177340000{poll}.25: bus 03, {cells.format(90 + poll).replace('.', mark)}\n" for poll in POLLS)
+    path = saved("Dumping to -, until termination.\n" + "".join(rows))
+    samples = gpuwhy.read(path).samples.select("time_s", "gpu_util_pct", "sm_clock_mhz", "mem_used_mib")
+    assert samples.rows() == [(poll, 90.5 + poll, 1300, 800) for poll in POLLS]
+    assert {found.command.split()[0] for found in gpuwhy.diagnose(path).findings if found.command} == {"amd-smi"}
+
+
+def test_nvitop_users_are_advised_its_collector(saved):
+    rows = "".join(f"{1_773_400_000 + second},99\n" for second in range(30))
+    findings = gpuwhy.diagnose(saved(f"run/timestamp,run/gpu:0/gpu_utilization (%)/mean\n{rows}")).findings
+    assert "ResourceMetricCollector" in " ".join(found.advice for found in findings)

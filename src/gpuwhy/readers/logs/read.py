@@ -77,7 +77,7 @@ def read_log(log: Source, options: ReadOptions) -> TimedLog:
     sniff.refuse_if_no_log(log)
     label = task_prefix.usual_label(log)
     # The monitors' readers follow host names themselves, without holding the whole text.
-    is_followed = label is not None and label[:1].isalpha() and format_of(log) in _MONITORS
+    is_followed = label is not None and label[:1].isalpha() and ":" in label and format_of(log) in _MONITORS
     raw = _read_by_label(log, options) if label and not is_followed else None
     raw = raw or _read_in_own_format(without_stamp_prefix(log), options)
     raw.simulated |= is_simulated(log)
@@ -95,7 +95,7 @@ def _read_by_label(log: Source, options: ReadOptions) -> RawLog | None:
     raws, skipped_lines = [], 0
     for host, own in task_prefix.logs_by_label(log):
         try:
-            raw = _read_in_own_format(own, options)
+            raw = _read_in_own_format(without_stamp_prefix(own), options)
         except GpuwhyError:
             raw = RawLog()
         if raw.samples.height and not raw.gpus:

@@ -1,5 +1,6 @@
 """The `cuda_gpu_trace` report of `nsys stats`, as CSV."""
 
+import math
 import re
 import unicodedata
 from pathlib import Path
@@ -35,7 +36,7 @@ def read_nsys_csv(source: Source) -> Trace:
         kind=pl.when(is_fill).then(pl.lit("fill")).when(is_copy).then(pl.lit("copy")).otherwise(pl.lit("kernel")),
         device=pl.col("device").str.extract(r"(?:^|\()(\d+)\)?$").fill_null("0"),
         stream=_number("strm"),
-        blocks=_number("grdx") * _number("grdy") * _number("grdz"),
+        blocks=math.prod(_number(f"grd{axis}", points_group=True) for axis in "xyz"),
         bytes=_number("bytes") * _scale(source, "bytes", units, _BYTES_IN),
         gpu_name=pl.col("device").str.extract(r"^(.*\S)\s*\(\d+\)$"),
     ).cast(pl.Schema(WORK_RECORDS), strict=False)

@@ -1,4 +1,4 @@
-"""Counters that read 0, or the wrong thing, while others show that the GPU works. Each check returns what it found."""
+"""Counters that others contradict: most read 0 while the GPU works. Each check returns what it found."""
 
 import re
 from collections.abc import Iterable
@@ -22,6 +22,7 @@ _WORKING_POWER_OF_REST, _MOST_WAKING_W = 3, 150  # a context alone doubles the d
 _POWER_BESIDE_TRAFFIC = 0.5  # of that: a display alone keeps a slow memory busy, but draws little
 _LEAST_POLLS = 3  # fields are averaged over different windows, so they can disagree for a poll or two
 _MOSTLY = 0.75
+_MOST_EMPTY_MIB = 5  # what the driver itself shows
 _LEAST_STUCK_S = 5.0
 _FIRST_POLLS = slice(0, 2000)  # enough to see what a column is
 _SHARED_MEMORY_GPUS = r"\b(GB10|Orin|Thor|Xavier|Tegra)\b"
@@ -63,6 +64,31 @@ def dead_engine_activity(readings: Readings) -> str | None:
         return None
     readings.distrust(["gr_active_pct"], stuck)
     return "gr_active_pct reads 0 while the SMs work, so it was not used there"
+
+
+def engine_stuck_busy(readings: Readings) -> str | None:
+    """Even a kernel of one block shows in the SMs' activity, and in the utilization where there is one."""
+    if not all(map(readings.has, ("gr_active_pct", "sm_active_pct", "gpu_util_pct"))):
+        return None
+    is_alone = (readings["sm_active_pct"] == 0) & (readings["gpu_util_pct"] == 0)
+    if not (stuck := _lasting(readings, is_alone & (readings["gr_active_pct"] >= _FEW_GAPS_PCT))).any():
+        return None
+    readings.distrust(["gr_active_pct"], stuck)
+    return "gr_active_pct shows work while sm_active_pct and gpu_util_pct read 0, so it was not used there"
+
+
+def busy_without_memory(readings: Readings) -> str | None:
+    """The utilization can stick at 100 with no process. A kernel needs a context, and that takes memory."""
+    # A script may write 0 for the memory of a GPU that reports none.
+    reports_memory = readings.device or readings.has("mem_total_mib") or readings.highest("mem_used_mib") > 0
+    if not reports_memory or not readings.has("mem_util_pct") or re.search(_SHARED_MEMORY_GPUS, readings.name):
+        return None
+    is_empty = (readings["mem_used_mib"] <= _MOST_EMPTY_MIB) & (readings["mem_util_pct"] == 0)
+    is_doubtful = is_empty & (readings["gpu_util_pct"] >= _FEW_GAPS_PCT) & ~_draws_heavily(readings)
+    if not is_doubtful.any() or not (stuck := _lasting(readings, is_doubtful)).any():
+        return None
+    readings.distrust(["gpu_util_pct"], stuck)
+    return "gpu_util_pct shows work while no memory is in use, as no kernel can, so it was not used there"
 
 
 def dead_utilization(readings: Readings) -> str | None:
@@ -230,6 +256,8 @@ CHECKS = (
     dead_profiling,
     dead_sm_activity,
     dead_engine_activity,
+    engine_stuck_busy,
+    busy_without_memory,
     dead_utilization,
     idle_at_working_power,
     dead_memory_utilization,

@@ -22,11 +22,14 @@ _ZERO_MEANS_UNSUPPORTED = (
 )
 # Real overshoot is about 1.25 times the limit, as the T4's 86 W on 70 W; a laptop's wake-up glitch is ten times.
 MOST_POWER_OF_LIMIT = 3
-_MOST_LAPTOP_POWER_W = 400
+_MOST_LAPTOP_POWER_W = 260  # half as much again as the highest limit, 175 W
+_LEAST_GLITCH_W = 400  # on a card of which nothing is known
 _SPIKE_RATIO = 10  # no GPU draws ten times its usual power without running a kernel
 _MOST_RESTING_POWER_OF_LIMIT = 1.5
 _MOST_OF_RATED = 1.25  # of a link's rate or the top clock: readings are taken over uneven spans, and cards overclocked
 _MOST_CLOCK_MHZ = 4000
+_AT_REST_PCT = 3
+_LEAST_PCIE_6_POWER_W = 100  # only the largest cards have it, and they draw more at rest
 _SLOWEST_WORKING_PCIE_GEN = 3  # a link at rest drops below this, and says nothing of what it can carry
 
 
@@ -75,11 +78,11 @@ def _impossible_power(readings: Readings) -> Flags | None:
             return None
         is_spike = _is_spike_at_rest(readings, _MOST_RESTING_POWER_OF_LIMIT * limit_w)
         return is_spike | (power_w > MOST_POWER_OF_LIMIT * limit_w)
-    if highest_w <= _MOST_LAPTOP_POWER_W:
-        return None
     if any(word in readings.name for word in ("Laptop", "Max-Q Design", "Mobile")):
         return power_w > _MOST_LAPTOP_POWER_W
-    return power_w == highest_w if _peaks_at_a_marker(readings) else _is_spike_at_rest(readings, _MOST_LAPTOP_POWER_W)
+    if highest_w <= _LEAST_GLITCH_W:
+        return None
+    return power_w == highest_w if _peaks_at_a_marker(readings) else _is_spike_at_rest(readings, _LEAST_GLITCH_W)
 
 
 def _peaks_at_a_marker(readings: Readings) -> bool:
@@ -110,14 +113,16 @@ def _above(field: str, rated: Callable[[Readings], float]) -> Callable[[Readings
 
 
 def _impossible_pcie(field: str, readings: Readings) -> Flags | None:
-    """Over the card's link. Where that is unknown: over the fastest made, or a common one with memory at rest."""
+    """Over the card's link. Where that is unknown: over the fastest it can have, or a common one while it rests."""
     slowest_bytes_s = _MOST_OF_RATED * PCIE_LANES * PCIE_LANE_BYTES_S[_SLOWEST_WORKING_PCIE_GEN]
     if not readings.highest(field) > slowest_bytes_s:
         return None
     gen = np.fmax(readings.highest("pcie_gen"), readings.device.pcie_gen if readings.device else np.nan)
     known = PCIE_LANE_BYTES_S.get(int(gen)) if gen >= _SLOWEST_WORKING_PCIE_GEN else None
-    most_bytes_s = _MOST_OF_RATED * PCIE_LANES * (known or max(PCIE_LANE_BYTES_S.values()))
-    goes_nowhere = (readings["gpu_util_pct"] == 0) & (readings["mem_util_pct"] == 0) & (known is None)
+    is_small = np.fmin.reduce(readings["power_w"]) < _LEAST_PCIE_6_POWER_W
+    most_bytes_s = _MOST_OF_RATED * PCIE_LANES * (known or PCIE_LANE_BYTES_S[5 if is_small else 6])
+    is_at_rest = np.maximum(readings["gpu_util_pct"], readings["mem_util_pct"]) < _AT_REST_PCT
+    goes_nowhere = is_at_rest & (known is None)
     return readings[field] > np.where(goes_nowhere, slowest_bytes_s, most_bytes_s)
 
 

@@ -35,7 +35,7 @@ _OWN_NAMES = {
 
 
 def amd_columns(names: Sequence[str]) -> list[Column | None]:
-    paths = [name.lower().split(".") for name in names]
+    paths = [name.lower().replace(" ", "_").split(".") for name in names]
     # `mem` is a utilization in `monitor`, beside `gfx` or its own clock, and a temperature in `metric`.
     is_monitor = ["gfx"] in paths or ["mem_clock"] in paths
     own = _OWN_NAMES | {"mem": Column("mem_util_pct", "%") if is_monitor else Column("mem_temp_c")}

@@ -1,8 +1,11 @@
 """The flat table that `gpuwhy convert` writes, as CSV."""
 
+import re
+from collections.abc import Sequence
+
 import polars as pl
 
-from gpuwhy.readers.logs.flat_table import from_flat_table, has_flat_columns
+from gpuwhy.readers.logs.flat_table import from_flat_table
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
 from gpuwhy.readers.logs.parse.csv_rows import CellReader
@@ -13,22 +16,24 @@ from gpuwhy.readers.source import Source
 NAME = "gpuwhy table"
 PRIORITY = 90
 
+_RECORD = r'(^|[,;\t|])[ "]*(sample|instance|process)[ "]*($|[,;\t|])'
+
 
 def locate(log: Source) -> Header | None:
-    return find_header(log, has_flat_columns)
+    """Its columns may have been moved, or led by pandas' index. A script's own `record` column holds numbers."""
+    header = find_header(log, lambda names: _has_records(names) and "time_s" in map(_own_name, names))
+    return header if header and log.find(_RECORD) is not None else None
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
     header = locate(log)
     assert header is not None
-    if len({name.lower() for name in header.names if name}) < sum(map(bool, header.names)):
+    if len({_own_name(name) for name in header.names if name}) < sum(map(bool, header.names)):
         raise log.refusal("its header names a column twice. Convert the log again.")
-    reader = CellReader(
-        log, header, lambda names: [Column("text") if names[0].lower() == "record" else None] * len(names)
-    )
+    reader = CellReader(log, header, _columns)
     reader.needs_numbers = False
     frames = [
-        cells.rename({str(position): name for position, name in enumerate(names)})
+        cells.rename({str(position): _own_name(name) for position, name in enumerate(names) if name})
         for names, _, cells in reader.blocks()
     ]
     if not frames:
@@ -37,3 +42,18 @@ def read(log: Source, options: ReadOptions) -> RawLog:
     raw = from_flat_table(pl.concat(frames, how="diagonal").with_columns(unguarded), reader.spelling)
     raw.skipped_lines += reader.skipped_lines
     return raw
+
+
+def _has_records(names: Sequence[str]) -> bool:
+    return any(name.lower() == "record" for name in names)
+
+
+def _columns(names: Sequence[str]) -> list[Column | None]:
+    is_header = _has_records(names)
+    return [Column("text") if is_header and name else None for name in names]
+
+
+def _own_name(name: str) -> str:
+    """Without a unit from a row below the header. A label's name is the user's, and stays as it is."""
+    name = re.sub(r" \[[^]]*]$", "", name)
+    return name if name.startswith("label_") else name.lower().replace(" ", "_")

@@ -1,11 +1,13 @@
 """`nvidia-smi -q`, whole or with `-d` sections, once or in a loop."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
 
 from gpuwhy.readers.logs.formats._smi_report import known_values, rows_of_report
 from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parse.time_prefix import rewritten
 from gpuwhy.readers.logs.stages import POLL, RawLog
 from gpuwhy.readers.source import Source
 
@@ -23,6 +25,8 @@ def locate(log: Source) -> int | None:
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:
+    if margin := re.search(rf"(?m)^([ \t]+){_GPU_LINE[1:]}", log.head):  # pasted as a block of code
+        log = rewritten(log, pl.col("line").str.strip_prefix(margin[1]))
     values = pl.concat(known_values(_values(lines)) for lines in _lines_by_report(log))
     path = pl.col("path")
     is_gpu, is_time = path == "bus", path == "timestamp"

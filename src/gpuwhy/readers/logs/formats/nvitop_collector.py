@@ -18,14 +18,14 @@ from gpuwhy.readers.source import Source
 NAME = "nvitop collector"
 PRIORITY = 40
 
-_SERIES = r"(?i)(?:(.*)/)?(?:cuda:\d+ \()?gpu:(\d+)\)?/(\w+ ?\([^()]*\))/(mean|min|max|last)"
+_SERIES = r"(?i)(?:(.*)/)?(?:cuda:\d+ \()?gpu:(\d+)\)?/([^/]+\W)/(mean|min|max|last)"
 _DURATION = r"(?i)(.*/)?duration \(s\)"
 _ELAPSED = "elapsed"  # since the tag was started or cleared
 _SLACK = 0.1  # of a reading's range: a mean ends at the last snapshot, a little before its row's time
 
 
 def locate(log: Source) -> int | Header | None:
-    if log.find(r"gpu:\d+\)?/\w+ ?\([^()]*\)/mean", holding="/mean") is None:
+    if log.find(r"gpu:\d+\)?/[^/]{1,60}\W/mean", holding="/mean") is None:
         return None
     return find_header(log, lambda names: "{" not in names[0] and any(map(_series, names))) or log.find(JSON_START)
 

@@ -14,7 +14,7 @@ from gpuwhy.readers.source import Source
 NAME = "Weights & Biases"
 PRIORITY = 40
 
-_SERIES = r"(?i)(?:(.*) - )?system[./]gpu[./](process[./])?(\d+)[./]([a-z0-9]+)(?:/l:(.+))?"
+_SERIES = r"(?i)(?:(.*) [- ] )?system[./]gpu[./](process[./])?(\d+)[./]([a-z0-9 ]+)(?:/l:(.+))?"
 _TIMES = ("timestamp", "walltime", "relativetimewall", "relativetimeprocess", "runtime", "time")
 _OWN_NAMES = {
     "gpu": Column("gpu_util_pct"),
@@ -51,7 +51,7 @@ def _columns(names: Sequence[str]) -> list[Column | None]:
             columns.append(Column("time", rank=_TIMES.index(key_of(name))) if key_of(name) in _TIMES else None)
             continue
         run, process, gpu, metric, node = found.groups()
-        column = _OWN_NAMES.get(metric.lower(), column_named(metric))
+        column = _OWN_NAMES.get(metric.lower().replace(" ", ""), column_named(metric))
         if column and column.is_reading:
             host = "/".join(filter(None, (run, node))) if has_several else None
             # W&B logs the profiling fields as percentages too.

@@ -68,7 +68,7 @@ def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]
 
 def _has_dates(time_s: pl.Series) -> bool:
     """On more than a stray row. A shell loop may have stamped only the first of a host's GPUs."""
-    return int((time_s > UNIX_FROM_S).sum()) >= max(2, len(time_s) / 10)
+    return int(time_s.is_between(UNIX_FROM_S, _LATEST_TIME_S).sum()) >= max(2, len(time_s) / 10)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def too_rounded(rows: pl.DataFrame) -> Rounded | None:
     if "time_s" not in rows.columns or (first_s := rows["time_s"][0]) < UNIX_FROM_S or first_s % 20:
         return None
     times_s = rows["time_s"].unique().sort().to_numpy()
-    is_round = not (times_s % 1000).any() or not (times_s % _HOUR_S).any() or (len(times_s) == 1 and not first_s % 60)
+    is_round = not (times_s % 100).any() or (len(times_s) == 1 and not first_s % 60)
     if not is_round:
         return None
     counts = rows.group_by("time_s", "gpu", *row_keys(rows)).len().group_by("time_s").agg(pl.col("len").max())

@@ -1,4 +1,7 @@
-"""Output of several tasks or hosts in one file, each line led by whose it is, as by `srun --label`, pdsh and mpirun."""
+"""Output of several tasks or hosts in one file, each line led by whose it is, as by `srun --label`, pdsh and mpirun.
+
+Docker Compose's names, and the marks of a quoted message, are labels too.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,8 +12,11 @@ from gpuwhy.model.result import Note
 from gpuwhy.readers.logs.stages import IDENTITY, RawLog
 from gpuwhy.readers.source import Source
 
-_LABEL = r"^(?: *(\d{1,5}):(?: |$)|\[\d+,(\d{1,5})\]<stdout>:|([A-Za-z][\w.-]{0,80}):(?: |$))"
-_LEVELS = ("INFO", "DEBUG", "WARNING")
+_LABEL = (
+    r"^(?: *(\d{1,5}):(?: |$)|\[\d+,(\d{1,5})\]<stdout>:|([A-Za-z][\w.-]{0,80}):(?: |$)"
+    r"|([A-Za-z][\w.-]{0,80}[-_]\d+) +\|(?: |$)|(>)(?: ?>)* ?)"
+)
+_NO_HOSTS = ("INFO", "DEBUG", "WARNING", ">")
 _EXAMPLE_LINES = 200
 _LABELLED_SHARE = 0.6  # a job's script writes a few lines of its own
 _TASK = "task "
@@ -19,7 +25,7 @@ _TASK = "task "
 def usual_label(log: Source) -> str | None:
     """One of the labels, if most lines have one."""
     lines = [line for line in log.head[:20_000].split("\n", _EXAMPLE_LINES)[:_EXAMPLE_LINES] if line]
-    if sum(": " in f"{line[:82]} " or "<stdout>:" in line for line in lines) < _LABELLED_SHARE * len(lines):
+    if sum(any(sign in line[:100] for sign in ":|>") for line in lines) < _LABELLED_SHARE * len(lines):
         return None
     labels = [found[0] for line in lines if (found := re.match(_LABEL, line))]
     is_usual = len(labels) >= max(_LABELLED_SHARE * len(lines), 2 * len(set(labels)), 2)
@@ -30,14 +36,14 @@ def logs_by_label(log: Source) -> Iterator[tuple[str | None, Source]]:
     """Each label's lines as a log of their own, with the host that it stands for."""
     line = pl.col("line")
     task = pl.coalesce(line.str.extract(_LABEL, 1), line.str.extract(_LABEL, 2))
-    label = pl.coalesce(pl.lit(_TASK) + task, line.str.extract(_LABEL, 3))
+    label = pl.coalesce(pl.lit(_TASK) + task, *(line.str.extract(_LABEL, group) for group in (3, 4, 5)))
     texts: dict[str, list[bytes]] = {}
     for block in log.blocks():
         lines = pl.read_lines(block).select(line.str.replace(_LABEL, ""), label=label).drop_nulls()
         for name, text in lines.group_by("label", maintain_order=True).agg(line.str.join("\n")).iter_rows():
             texts.setdefault(name, []).append(text.encode() + b"\n")
     for name in list(texts):
-        yield None if name in _LEVELS else name, Source(b"".join(texts.pop(name)), log.name)
+        yield None if name in _NO_HOSTS else name, Source(b"".join(texts.pop(name)), log.name)
 
 
 def joined(raws: Sequence[tuple[str | None, RawLog]]) -> RawLog:

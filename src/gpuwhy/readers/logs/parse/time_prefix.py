@@ -20,6 +20,7 @@ _STAMP_STARTS_WITHIN = 12
 _TITLE_LINES = 10
 _FIRST_LINES = 60
 _JSON = r'^(\[\s*)?\{\s*("|$)|^\[\s*$'
+_HAS_OWN_TIME = r"=NVSMI LOG=|<nvidia_smi_log|^\d\d-\d\d-\d{4} \S+ RAM |Relative Time \(|/timestamp[,;]"
 _FIRST_CHARACTERS = 8000
 
 
@@ -36,7 +37,7 @@ def without_stamp_prefix(log: Source) -> Source:
         return log
     line = pl.col("line")
     text = line.str.replace(STAMP_PREFIX, "")
-    if any("=NVSMI LOG=" in text or "<nvidia_smi_log" in text for text in texts):  # which have times of their own
+    if any(re.search(_HAS_OWN_TIME, text) for text in texts):
         return rewritten(log, text)
     if any(re.match(_JSON, text) for text in texts[:_TITLE_LINES]):  # a stamp on the line before times a document
         return rewritten(

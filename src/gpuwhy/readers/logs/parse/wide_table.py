@@ -26,6 +26,7 @@ _EXAMPLE_ROWS = 64
 _LEAST_OF_PART = 0.02
 _MOST_MEMOS = 100  # each takes 1 MiB
 _UNUSED = {"", *UNUSED_COLUMNS.replace("_", "").replace(".", "").split()}
+_TOTALS = r"^\s*\p{L}[\p{L} :]*$"  # a word in place of the time, in a spreadsheet's last row
 _MIG_ENTITIES = ("GPU-I", "GPU_I", "GPUI", "GI")
 
 Sources = dict[str, list[tuple[str, Column]]]  # for each target, the table's columns that hold it, best first
@@ -87,6 +88,8 @@ class WideTable:
         raw.unreadable_cells, self._unreadable, self._frames = +self._unreadable, Counter(), []
         units = {name: unit for name, unit in self._units.items() if name in rows.columns}
         if units and not self._has_certain_units:
+            if "time_text" in rows.columns and rows["time_text"].tail(1).str.contains(_TOTALS).any():
+                rows, raw.skipped_lines = rows.head(-1), skipped_lines + 1  # they would hide the scale
             raw.samples = in_likely_scales(rows, units, raw.notes)
         return raw
 

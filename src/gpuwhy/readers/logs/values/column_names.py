@@ -1,6 +1,7 @@
 """Finds what a column holds from its name."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -153,6 +154,7 @@ def _column_of_numbered_gpu(name: str) -> Column | None:
 
 
 def _words_and_unit(name: str) -> tuple[list[str], str | None]:
+    name = unicodedata.normalize("NFKC", name)  # an East Asian keyboard's brackets and signs
     unit = "%" if "%" in name else None
     bracket = re.search(r"[\[(]([^\[\]()]{0,16})[\])]\W*$", name)
     if bracket and (plain_unit(bracket[1]) in ALL_UNITS or bracket[0].startswith("[")):

@@ -108,7 +108,8 @@ def careful_numbers(cells: pl.Series, column: Column, spelling: Spelling) -> tup
     elif column.target == "clock_events":
         number = _mask(cell.str.strip_chars().str.to_lowercase())
     else:
-        distinct = distinct.with_columns(parts=cell.str.extract_groups(_NUMBER_AND_UNIT)).unnest("parts")
+        distinct = distinct.with_columns(parts=cell.str.normalize("NFKC").str.extract_groups(_NUMBER_AND_UNIT))
+        distinct = distinct.unnest("parts")
         number = _number_with_unit(column, spelling)
     distinct = distinct.select(cell, number=number)
     numbers = cells.replace_strict(distinct["cell"], distinct["number"], default=None, return_dtype=pl.Float64)
@@ -120,9 +121,11 @@ def _number_with_unit(column: Column, spelling: Spelling) -> pl.Expr:
     is_whole = column.target in FIELDS and (FIELDS[column.target].unit or "s") in _WHOLE_NUMBER_UNITS
     is_whole = (is_whole or column.unit in ("mw", "uw")) and factors_for(column.target).get(column.unit or "", 1) <= 1
     number = plain_number(pl.col("number"), spelling, is_whole=is_whole)
-    unit = pl.col("unit").str.to_lowercase().str.replace_all("µ", "u").str.replace_all(r"[^!-~]", "")
+    unit = pl.col("unit").str.to_lowercase().str.replace_all("\u03bc", "u").str.replace_all(r"[^!-~]", "")
     factors = factors_for(column.target) or {"x": 1}
     factor = unit.replace_strict({key: float(value) for key, value in factors.items()}, default=None)
+    if is_whole:  # "1,590 MHz" is whole, but "1,590 GHz" is not
+        number = pl.when(factor > 1).then(plain_number(pl.col("number"), spelling, is_whole=False)).otherwise(number)
     with_unit = number * factor + pl.when(unit.is_in(_FAHRENHEIT)).then(FAHRENHEIT_OFFSET_C).otherwise(0)
     shortened = {word: size for word, size in _SHORTENED.items() if word != "k" or not column.target.endswith("_c")}
     size = unit.replace_strict(shortened, default=None, return_dtype=pl.Float64)
