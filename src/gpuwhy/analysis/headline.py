@@ -12,6 +12,7 @@ from gpuwhy.analysis.rules._gaps import GAP_CAUSES, gaps_ms_of
 from gpuwhy.analysis.rules._limiters import is_slowed_by_power_wall
 from gpuwhy.analysis.vocabulary import BOTTLENECKS, limiter_called
 from gpuwhy.analysis.what_to_record import is_profiled
+from gpuwhy.model.recording import DRIVER_HUNG
 from gpuwhy.model.words import counted, duration, gpus_called, listed, percent
 
 _MOST_CLAUSES = 3
@@ -40,6 +41,8 @@ def headline(run: RuleInput, findings: Sequence[Finding]) -> str:
     judged = {gpu.label for gpu in gpus}
     if theirs := [gpu.label for gpu in run.every_gpu if gpu.label not in judged]:
         also.append(f"{_subject(theirs)} ran only other work.")
+    if any(finding.code == DRIVER_HUNG for finding in findings):
+        also.insert(0, "The driver hung, so this is only part of the run.")
     return " ".join([_sentence_case(verdict) + ".", *list(dict.fromkeys(also))[:_MOST_CLAUSES]])
 
 

@@ -13,6 +13,10 @@ ROW_END = ";"  # tells a whole row from one that was cut inside its last cell
 SLOW_INTERVAL_S = 1.0
 MOST_FRAMES = 30_000
 
+# Notes that say that much of a run may be missing from its recording.
+DRIVER_HUNG, UNFINISHED = "driver_hung", "unfinished_recording"
+READINGS_END = "its readings end there"  # in a `gpu_lost` note, unless the GPU was lost before the recording began
+
 POLL_FIELDS = ("gpu_util_pct", "mem_util_pct", "sm_clock_mhz", "power_w", "clock_events")
 STATUS_FIELDS = (
     "mem_clock_mhz",
@@ -83,6 +87,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "exit": ("status",),
     "mark": ("name",),
     "late": ("polls",),
+    "hang": ("gpu", "length_s"),
     "note": ("code", "message"),
     "end": (),
 }

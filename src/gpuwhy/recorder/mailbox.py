@@ -10,17 +10,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gpuwhy.recorder.schedule import monotonic_s_of
+
 VARIABLE = "GPUWHY_MARKS"
 LONGEST_NAME = 200
+LONGEST_WAY_S = 2.0  # from a mark's stamp to its line in the file
 
 
 def send_mark(name: str) -> None:
     """Tell every recorder that this process runs under. It never raises and never creates a file."""
+    mark = [time.time(), name[:LONGEST_NAME]]
+    # The job and its recorder may be of different releases. Older ones read only the second line.
+    lines = f"{json.dumps([*mark, time.monotonic()])}\n{json.dumps(mark)}\n".encode()
     for path in mailboxes(os.environ):
         with suppress(OSError):
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
             try:
-                os.write(descriptor, json.dumps([time.time(), name[:LONGEST_NAME]]).encode() + b"\n")
+                os.write(descriptor, lines)
             finally:
                 os.close(descriptor)
 
@@ -52,10 +58,12 @@ class Mailbox:
     def __init__(self, path: str) -> None:
         self._path = Path(path)
         self._read_bytes = 0
+        self._read_s = time.monotonic()
         self._last_name: str | None = None
 
     def collect(self) -> list[tuple[float, str]]:
-        """New marks as (Unix time, name). Every rank of a job sends the same name, and only the first counts."""
+        """New marks as (monotonic time, name). Every rank of a job sends the same name, and only the first counts."""
+        before_s, self._read_s = self._read_s, time.monotonic()
         try:
             with self._path.open("rb") as file:
                 file.seek(self._read_bytes)
@@ -66,8 +74,14 @@ class Mailbox:
         marks = []
         for line in whole_lines.splitlines():
             with suppress(ValueError, TypeError):
-                unix_s, name = json.loads(line)
+                unix_s, name, *more = json.loads(line)
                 if name != self._last_name:
-                    marks.append((float(unix_s), str(name)))
+                    marks.append((_sent_s([*more, monotonic_s_of(unix_s)], before_s), str(name)))
                     self._last_name = name
         return marks
+
+
+def _sent_s(stamps_s: list[float], looked_s: float) -> float:
+    """The first stamp that can be true. Another host's monotonic clock is not ours, and a system's clock may be set."""
+    now_s = time.monotonic()
+    return next((stamp_s for stamp_s in stamps_s if looked_s - LONGEST_WAY_S <= stamp_s <= now_s), now_s)

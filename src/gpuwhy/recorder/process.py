@@ -11,11 +11,11 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from gpuwhy.recorder.settings import Settings
+from gpuwhy.recorder.settings import START_TIMEOUT_S, Settings
 
 STARTED, FAILED, EXITED, STOP = "gpuwhy started", "gpuwhy failed: ", "exited ", "stop"
-START_TIMEOUT_S = 20.0  # without persistence mode the driver takes a second or two for each GPU
-STOP_TIMEOUT_S = 5.0
+STOP_TIMEOUT_S = 10.0  # long enough to find that the driver hangs, and to write that down
+NO_ANSWER = f"The NVIDIA driver did not answer within {START_TIMEOUT_S:g} s. Check nvidia-smi."
 
 # This copy of gpuwhy, which with -P no file of the job's can shadow.
 _MAIN = "import sys; sys.path.append(sys.argv.pop(1)); from gpuwhy.recorder.process_main import main; main()"
@@ -36,7 +36,7 @@ class RecorderProcess:
         try:
             self._launch(descriptor, settings)
             if not self._settled.wait(START_TIMEOUT_S):
-                self.failure = f"The NVIDIA driver did not answer within {START_TIMEOUT_S:g} s. Check nvidia-smi."
+                self.failure = NO_ANSWER
         except (OSError, RuntimeError) as error:
             self.failure = f"The recorder could not be started ({error})."
         finally:

@@ -16,11 +16,10 @@ from pathlib import Path
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.process import EXITED, FAILED, STARTED, STOP
 from gpuwhy.recorder.sampler import Sampler
-from gpuwhy.recorder.settings import Settings
+from gpuwhy.recorder.settings import LONGEST_ENDING_S, Settings
 from gpuwhy.recorder.signals import ignore_signals
 
 PARENT_CHECK_S = 1.0
-LONGEST_ENDING_S = 10.0
 
 
 def main() -> None:
@@ -42,6 +41,7 @@ def main() -> None:
             Path(settings.mailbox).unlink(missing_ok=True)
         if settings.probe_folder:
             shutil.rmtree(settings.probe_folder, ignore_errors=True)
+    os._exit(0)  # the driver's own exit handlers may wait for a call that hangs
 
 
 def _obey(sampler: Sampler, parent: int) -> None:

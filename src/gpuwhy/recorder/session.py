@@ -18,7 +18,7 @@ from gpuwhy.recorder.probe_start import ask_for_trace, probing
 from gpuwhy.recorder.process import RecorderProcess
 from gpuwhy.recorder.recording_file import InUseError, claimed, own_name, trace_beside
 from gpuwhy.recorder.run_command import check_runnable, files_named, run_command
-from gpuwhy.recorder.settings import Settings
+from gpuwhy.recorder.settings import LONGEST_ENDING_S, Settings
 from gpuwhy.recorder.signals import ignore_signals
 
 # These need the GPU's performance counters for themselves.
@@ -129,7 +129,11 @@ def record_machine(path: Path | None, settings: Settings, on_start: Callable[[],
     with claimed(path, (), force=settings.overwrite) if path else nullcontext(sys.stdout.fileno()) as descriptor:
         sampler = Sampler(descriptor, settings)
         _stop_on_signals(sampler.stop_soon)
-        sampler.run(on_start)
+        try:
+            sampler.run(on_start)
+        finally:
+            if sampler.is_stuck:
+                _end_by_force_later()
 
 
 def _stop_on_signals(stop: Callable[[], None]) -> None:
@@ -137,8 +141,19 @@ def _stop_on_signals(stop: Callable[[], None]) -> None:
     endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
     heeded = [number for number in endings if signal.getsignal(number) != signal.SIG_IGN]
     ignore_signals()
+
+    def on_signal(*_: object) -> None:
+        stop()
+        _end_by_force_later()
+
     for number in (*heeded, signal.SIGINT):  # a script's background job starts with INT ignored, yet is stopped by it
-        signal.signal(number, lambda *_: stop())
+        signal.signal(number, on_signal)
+
+
+def _end_by_force_later() -> None:
+    """The kernel's alarm works even if the last write blocks, or the driver's exit handlers do."""
+    if signal.signal(signal.SIGALRM, signal.SIG_DFL) != signal.SIG_DFL:
+        signal.alarm(LONGEST_ENDING_S)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -7,6 +7,8 @@ from gpuwhy.model.errors import GpuwhyError
 DEFAULT_INTERVAL_S = 0.1
 SHORTEST_INTERVAL_S = 0.01
 LONGEST_INTERVAL_S = 3600.0
+START_TIMEOUT_S = 20.0  # without persistence mode the driver takes a second or two for each GPU
+LONGEST_ENDING_S = 12  # after which a recorder that was told to stop is stuck
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,8 @@ class Writer:
         """The recording's time, which no change of the system's clock moves."""
         return time.monotonic() - self._origin_s
 
-    def time_of(self, unix_s: float) -> float:
-        """The recording's time of a recent moment that the system's clock stamped."""
-        return self.now_s() - (time.time() - unix_s)
+    def time_of(self, monotonic_s: float) -> float:
+        return monotonic_s - self._origin_s
 
     def begin(self, facts: Mapping[str, Any]) -> None:
         """Write the header, and count time from now."""

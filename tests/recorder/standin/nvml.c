@@ -22,7 +22,8 @@ enum { MOST_GPUS = 8, MOST_STEPS = 8, MOST_INSTANCES = 7, MOST_PROCESSES = 32, B
 
 #define KEYS(X) X(model) X(util) X(mem_util) X(clock) X(max_clock) X(power) X(idle_power) X(limit) X(temp) X(used) \
   X(total) X(events) X(period) X(duty) X(gpm) X(sm) X(tensor) X(dram) X(mig) X(pcie) X(buffered_power) X(energy) \
-  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(delay) X(xid) X(driver) X(gpm_refresh) X(margin) X(window)
+  X(process_util) X(open_error) X(init_error) X(lost) X(crash) X(hang) X(delay) X(xid) X(driver) X(gpm_refresh) \
+  X(margin) X(window)
 #define AS_ENUM(name) K_##name,
 #define AS_TEXT(name) #name,
 enum key { KEYS(AS_ENUM) KEY_COUNT };
@@ -88,6 +89,7 @@ static double value_now(Device *device, enum key key) { return value_at(device->
 
 static int health(Device *device) {
   if (value_now(device, K_crash) > 0) raise(SIGKILL);
+  while (value_now(device, K_hang) > 0) usleep(10000);
   return value_now(device, K_lost) > 0 ? LOST : OK;
 }
 #define ALIVE(device) if (health(device)) return LOST

@@ -36,14 +36,19 @@ class Gates:
 
     def judge(self, result: "Diagnosis | Comparison") -> list[Outcome]:
         """Of a comparison, the score and the codes are those of the later run."""
-        from gpuwhy.analysis.gates.diagnosis import judge_code, judge_score
+        from gpuwhy.analysis.gates.diagnosis import judge_code, judge_score, unless_incomplete
 
         diagnosis = result if isinstance(result, Diagnosis) else result.after.diagnosis
         outcomes = []
         if self.fail_if_slower_pct is not None and not isinstance(result, Diagnosis):
             from gpuwhy.analysis.gates.slower import judge_slowdown
 
-            outcomes.append(judge_slowdown(result, self.fail_if_slower_pct))
+            slowdown = judge_slowdown(result, self.fail_if_slower_pct)
+            outcomes.append(unless_incomplete(slowdown, result.before.diagnosis, diagnosis))
         if self.fail_under is not None:
-            outcomes.append(judge_score(diagnosis, self.fail_under))
-        return [*outcomes, *(judge_code(diagnosis, code) for code in dict.fromkeys(self.fail_on))]
+            outcomes.append(unless_incomplete(judge_score(diagnosis, self.fail_under), diagnosis))
+        faults = {finding.code for finding in diagnosis.findings if finding.severity == "critical"}
+        for code in dict.fromkeys(self.fail_on):
+            outcome = judge_code(diagnosis, code)
+            outcomes.append(outcome if code in faults else unless_incomplete(outcome, diagnosis))
+        return outcomes

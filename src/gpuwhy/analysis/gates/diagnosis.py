@@ -7,6 +7,7 @@ from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.rule import NO_ACTIVITY, Rule, RuleInput, has_activity
 from gpuwhy.analysis.rules import rules_by_code
+from gpuwhy.model.recording import DRIVER_HUNG, READINGS_END, UNFINISHED
 from gpuwhy.model.words import gpus_called, percent
 
 _ONLY_IN_SAMPLES = "a kernel trace does not show this. Record the job with `gpuwhy run`."
@@ -15,6 +16,14 @@ _ONLY_IN_A_TRACE = "only a kernel trace shows this. Give one from the PyTorch pr
 
 def known_codes() -> list[str]:
     return sorted(rules_by_code())
+
+
+def unless_incomplete(outcome: Outcome, *diagnoses: Diagnosis) -> Outcome:
+    """The start of a job says little of the rest, for better or worse."""
+    for note in (note for diagnosis in diagnoses for note in diagnosis.notes):
+        if note.code in (DRIVER_HUNG, UNFINISHED) or (note.code == "gpu_lost" and READINGS_END in note.message):
+            return Outcome(outcome.gate, "unjudged", note.message)
+    return outcome
 
 
 def judge_code(diagnosis: Diagnosis, code: str) -> Outcome:

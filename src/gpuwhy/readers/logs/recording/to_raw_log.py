@@ -11,6 +11,7 @@ from gpuwhy.model.result import Note
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.words import counted, duration, gpus_called, listed
 from gpuwhy.readers.logs.recording import onto_polls
+from gpuwhy.readers.logs.recording.missing_time import notes_on_missing_time
 from gpuwhy.readers.logs.recording.stacks import frames_of, stretches
 from gpuwhy.readers.logs.recording.tables import GpuEntry, Session
 from gpuwhy.readers.logs.stages import RawLog
@@ -138,6 +139,7 @@ def _gpus_of_others(session: Session) -> list[int]:
 
 def _notes(session: Session) -> Iterator[Note]:
     header, tables = session.header, session.tables
+    yield from notes_on_missing_time(session)
     if theirs := [str(header.gpus[at].index) for at in _gpus_of_others(session)]:
         yield Note("gpus_of_others", f"The report leaves out {gpus_called(theirs)}, which only other processes used.")
     # The recorder may have met a foreign process id before it found that the job's own do match.

@@ -7,6 +7,7 @@ from typing import Any
 
 import pynvml as nv
 
+from gpuwhy.recorder.schedule import ClockSteps
 from gpuwhy.recorder.sources.nvml.queries import MIB, Handle
 from gpuwhy.recorder.sources.nvml.supported import ask
 
@@ -21,11 +22,17 @@ class GpuProcess:
     gpu_util_pct: float | None
 
 
+def latest_stamp_us() -> float:
+    """A sample with a later stamp was taken before the system's clock was set back."""
+    return (time.time() + 1) * 1e6
+
+
 class ProcessList:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._lists = [function for name in _LISTS if (function := self._newest_version(name))]
         self._seen_us = int(time.time() * 1e6)
+        self._steps = ClockSteps()
         self._has_utilization = True
 
     @property
@@ -56,6 +63,9 @@ class ProcessList:
         return None
 
     def _utilization(self) -> dict[int, float] | None:
+        if self._steps.since_last_s():  # set back, it would make every process look idle until it had caught up
+            self._seen_us = int(time.time() * 1e6)
+            return None
         try:
             samples = nv.nvmlDeviceGetProcessUtilization(self._handle, self._seen_us)
         except nv.NVMLError as error:
@@ -66,7 +76,9 @@ class ProcessList:
             return None
         by_pid: dict[int, list[int]] = {}
         for sample in samples:
-            if sample.pid and sample.smUtil <= 100:  # unused entries are blank or garbage
+            if (
+                sample.pid and sample.smUtil <= 100 and sample.timeStamp <= latest_stamp_us()
+            ):  # others are blank or garbage
                 by_pid.setdefault(sample.pid, []).append(sample.smUtil)
                 self._seen_us = max(self._seen_us, sample.timeStamp)
         return {pid: fmean(shares_pct) for pid, shares_pct in by_pid.items()}

@@ -8,13 +8,14 @@ from typing import Any
 
 import pynvml as nv
 
-from gpuwhy.model.recording import SLOW_INTERVAL_S
+from gpuwhy.model.recording import READINGS_END, SLOW_INTERVAL_S
+from gpuwhy.recorder.schedule import ClockSteps, monotonic_s_of
 from gpuwhy.recorder.settings import Settings
 from gpuwhy.recorder.sources.job_processes import Job
 from gpuwhy.recorder.sources.nvml import queries
 from gpuwhy.recorder.sources.nvml.devices import Device
 from gpuwhy.recorder.sources.nvml.gpm import Gpm
-from gpuwhy.recorder.sources.nvml.processes import ProcessList
+from gpuwhy.recorder.sources.nvml.processes import ProcessList, latest_stamp_us
 from gpuwhy.recorder.sources.nvml.queries import Handle, union_value
 from gpuwhy.recorder.sources.nvml.supported import Gauges, GpuLostError, ask
 from gpuwhy.recorder.writer import Cell, Writer
@@ -102,7 +103,7 @@ class GpuSource:
                 self.lost = True
                 self._writer.note(
                     "gpu_lost",
-                    f"GPU {self.device.index} was lost after {self._writer.now_s():.1f} s, and its readings end there. "
+                    f"GPU {self.device.index} was lost after {self._writer.now_s():.1f} s, and {READINGS_END}. "
                     "Look for an Xid message in dmesg; the GPU needs a reset or the machine a reboot.",
                 )
 
@@ -126,7 +127,7 @@ class GpuSource:
             ages_ms = " ".join([str(round((newest_s - unix_s) * 1e3)) for unix_s, _ in samples])
             values = " ".join([f"{value:.4g}" for _, value in samples])
             cells: dict[str, Cell] = {"gpu": self.position, "field": name, "ages_ms": ages_ms, "values": values}
-            self._writer.add("buffer", cells, self._writer.time_of(newest_s))
+            self._writer.add("buffer", cells, self._writer.time_of(monotonic_s_of(newest_s)))
 
     def _add_status(self, job: Job, needs_pcie: bool) -> None:
         is_idle = self._sees_all_work and time.monotonic() - self._idle_since_s > _IDLE_AFTER_S
@@ -157,7 +158,7 @@ class SampleBuffers:
 
     def __init__(self, handle: Handle, interval_s: float) -> None:
         self._handle = handle
-        now_us = int(time.time() * 1e6)
+        self._steps, now_us = ClockSteps(), int(time.time() * 1e6)
         self._seen_us = {
             name: now_us
             for name, (kind, _, step_s) in _BUFFERS.items()
@@ -166,13 +167,16 @@ class SampleBuffers:
 
     def drain(self) -> dict[str, list[tuple[float, float]]]:
         """For each field, its samples since the last call as (Unix time, value)."""
+        if self._steps.since_last_s():  # the stamps are then on two clocks
+            self._seen_us = dict.fromkeys(self._seen_us, int(time.time() * 1e6))
         drained = {}
         for name, seen_us in self._seen_us.items():
             kind, scale, _ = _BUFFERS[name]
             value_type, samples = ask(nv.nvmlDeviceGetSamples, self._handle, kind, seen_us) or (0, ())
             stamped = sorted((sample.timeStamp, union_value(sample.sampleValue, value_type)) for sample in samples)
-            if new := [(stamp_us / 1e6, value * scale) for stamp_us, value in stamped if stamp_us > seen_us]:
-                drained[name], self._seen_us[name] = new, stamped[-1][0]
+            if new := [(stamp_us, value) for stamp_us, value in stamped if seen_us < stamp_us <= latest_stamp_us()]:
+                drained[name] = [(stamp_us / 1e6, value * scale) for stamp_us, value in new]
+                self._seen_us[name] = new[-1][0]
         return drained
 
 
