@@ -22,7 +22,7 @@ SIZES = (100, 1000)
 MOST_GB = 2.0
 MOST_COST_RATIO = 1.15  # of the CPU time for each row, from the small fleet to the large
 MOST_JOIN_RATIO = 1.2
-JOB_SCALE = 0.058  # of the simulated jobs' lengths, for 100 jobs a GPU
+JOB_SCALE = 0.054  # of the simulated jobs' lengths, for 100 jobs a GPU
 WORKERS = 2  # fixed, so that memory compares between machines
 
 # Only hours, idle samples and energy: no phases, causes, jobs or check for duplicates.

@@ -48,6 +48,11 @@ def test_a_running_job_has_no_end(two_days):
     assert (job.state, job.end_unix_s) == ("RUNNING", None)
 
 
+def test_a_trouble_that_comes_and_goes_is_told_once_with_its_total(two_days):
+    (event,) = gpuwhy.diagnose_job(*two_days, job=112).job.events
+    assert re.match(r"On and off from 2026-03-03 00:01 UTC \(1\d times, 23.\d h in all\), GPU 2 of", event.summary)
+
+
 def test_labels_need_no_records(tmp_path):
     logs, _ = TWO_DAYS.write(tmp_path, labelled=True)
     job = gpuwhy.diagnose_job(logs, job=111).job
@@ -62,7 +67,9 @@ def test_on_a_shared_node_the_user_may_name_the_gpus(tmp_path):
     assert [(gpu.bottleneck, gpu.duration_s) for gpu in diagnosis.gpus] == [("idle", 4 * 3600)] * 2
 
 
-@pytest.mark.parametrize(("job", "said"), [("113", "is an array.*113_4"), ("999", "no GPU job of that id")])
+@pytest.mark.parametrize(
+    ("job", "said"), [("113", "is an array.*113_4"), ("999", "no GPU job of that id"), ("111.batch", "Give --job 111")]
+)
 def test_a_job_that_is_not_there(two_days, job, said):
     with pytest.raises(gpuwhy.GpuwhyError, match=said):
         gpuwhy.diagnose_job(*two_days, job=job)

@@ -102,3 +102,8 @@ def test_the_trend_by_group(two_days):
 def test_no_history_is_no_trend(two_days):
     fleet = gpuwhy.diagnose_fleet(*two_days, since="2d", until=moment(48), trend=True)
     assert (fleet.trend, fleet.notes[-1].code) == (None, "no_trend")
+
+
+def test_a_note_blames_no_healthy_job(two_days, cli, tmp_path):
+    cli("fleet", *two_days, "--notes", tmp_path)
+    assert [line.split()[2] for line in (tmp_path / "ana.md").read_text().splitlines() if line[:1] == "-"] == ["110"]

@@ -225,6 +225,8 @@ def _why_not_found(job: str | None, wanted: _Wanted, query: Query, parts: list[J
         return f"{where}{limits and ' ' + limits}. Check that the logs have dates and the nodes' names, and TZ."
     if job is None:
         return f"no GPU sample was found {limits}. Check --label, --since and --until."
+    if step := re.fullmatch(rf"({SLURM_ID})\.\w+", job):
+        return f"{job} is a step, and samples are joined to whole jobs. Give --job {step[1]}."
     advice = "sacct's output has no GPU job of that id either." if sources.has_records else "Under Slurm, add --sacct."
     return f"no sample is labelled with the job or pod {job!r}{limits and ' ' + limits}. {advice}"
 

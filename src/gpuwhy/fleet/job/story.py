@@ -16,6 +16,7 @@ from gpuwhy.model.words import duration, gpus_called, listed
 from gpuwhy.readers.slurm.node_lists import nodes_in
 
 MOST_EVENTS = 8
+_MOST_REPEATS = 3  # of one trouble on one GPU; more are told as one
 _TOGETHER_SAMPLES = 5  # GPUs that change within this many samples of each other do so together
 _WHAT = {
     "idle": "ran nothing",
@@ -34,6 +35,12 @@ class _Spell:
     start_s: float
     end_s: float
     gpus: tuple[GpuDiagnosis, ...]
+    count: int = 1
+    between_s: float = 0.0  # the time between its repeats
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s - self.between_s
 
 
 def story_of(found: FoundJob, diagnosis: Diagnosis) -> JobStory | None:
@@ -42,7 +49,7 @@ def story_of(found: FoundJob, diagnosis: Diagnosis) -> JobStory | None:
     zero_s = diagnosis.telemetry.start_unix_s
     first_s = min(gpu.phases[0].start_s for gpu in diagnosis.gpus)
     last_s = max(gpu.phases[-1].end_s for gpu in diagnosis.gpus)
-    spells = sorted(_spells(diagnosis), key=lambda one: (one.start_s - one.end_s) * len(one.gpus))[:MOST_EVENTS]
+    spells = sorted(_spells(diagnosis), key=lambda one: -one.length_s * len(one.gpus))[:MOST_EVENTS]
     story = JobStory(
         id=found.labels["job"],
         namespace=found.labels.get("namespace"),
@@ -106,7 +113,14 @@ def _spells(diagnosis: Diagnosis) -> list[_Spell]:
     for gpu in diagnosis.gpus:
         for own in _spells_of(gpu):
             alike, near_s = spells[own.kind], _TOGETHER_SAMPLES * gpu.interval_s
-            apart_s = [max(abs(one.start_s - own.start_s), abs(one.end_s - own.end_s)) for one in alike]
+            apart_s = [
+                max(
+                    abs(one.start_s - own.start_s),
+                    abs(one.end_s - own.end_s),
+                    abs(one.length_s - own.length_s) / own.count,
+                )
+                for one in alike
+            ]
             if apart_s and min(apart_s) <= near_s:
                 at = apart_s.index(min(apart_s))
                 alike[at] = replace(alike[at], gpus=(*alike[at].gpus, gpu))
@@ -116,12 +130,23 @@ def _spells(diagnosis: Diagnosis) -> list[_Spell]:
 
 
 def _spells_of(gpu: GpuDiagnosis) -> Iterator[_Spell]:
-    least_s = min(th.LOSS_WORTH_TELLING * gpu.duration_s, th.LONG_LOSS_S)
+    spells: dict[str, list[_Spell]] = defaultdict(list)
     for kind, run in groupby(gpu.phases, _trouble):
-        phases = list(run)
-        start_s, end_s = phases[0].start_s, phases[-1].end_s
-        if kind and end_s - start_s >= (min(least_s, th.HANG_MIN_S) if kind == "waiting" else least_s):
-            yield _Spell(kind, start_s, end_s, (gpu,))
+        if kind:
+            phases = list(run)
+            spells[kind].append(_Spell(kind, phases[0].start_s, phases[-1].end_s, (gpu,)))
+    least_s = min(th.LOSS_WORTH_TELLING * gpu.duration_s, th.LONG_LOSS_S)
+    for spell in (spell for alike in spells.values() for spell in _with_repeats_joined(alike)):
+        if spell.length_s >= (min(least_s, th.HANG_MIN_S) if spell.kind == "waiting" else least_s):
+            yield spell
+
+
+def _with_repeats_joined(alike: list[_Spell]) -> list[_Spell]:
+    """A trouble that comes and goes is one spell, unless one time is most of it, as a hang at the end is."""
+    lengths_s, first, end_s = [one.length_s for one in alike], alike[0], alike[-1].end_s
+    if len(alike) <= _MOST_REPEATS or max(lengths_s) >= th.MOSTLY * sum(lengths_s):
+        return alike
+    return [replace(first, end_s=end_s, count=len(alike), between_s=end_s - first.start_s - sum(lengths_s))]
 
 
 def _trouble(phase: Phase) -> str | None:
@@ -135,15 +160,19 @@ def _event(spell: _Spell, zero_s: float | None) -> JobEvent:
     for gpu in spell.gpus:
         by_host[gpu.host].append(gpu.id or gpu.label)
     where = listed([gpus_called(ids) + (f" of {host}" if host else "") for host, ids in by_host.items()], 4)
-    first, length = spell.gpus[0], duration(spell.end_s - spell.start_s)
+    first, length = spell.gpus[0], duration(spell.length_s)
     start = f"{moment(zero_s + spell.start_s)} UTC" if zero_s else f"{duration(spell.start_s)} in"
     is_to_end, is_from_start = spell.end_s >= first.phases[-1].end_s, spell.start_s <= first.phases[0].start_s
     when = f"From {start} to the last sample ({length})" if is_to_end else f"From {start} for {length}"
+    if spell.count > 1:
+        when = f"On and off from {start} ({spell.count} times, {length} in all)"
+    elif is_to_end and is_from_start:
+        when = f"Throughout ({length})"
     return JobEvent(
         kind=spell.kind,
         start_unix_s=zero_s and zero_s + spell.start_s,
         end_unix_s=zero_s and zero_s + spell.end_s,
         gpus=tuple(gpu.label for gpu in spell.gpus),
         hosts=tuple(filter(None, by_host)),
-        summary=f"{f'Throughout ({length})' if is_to_end and is_from_start else when}, {where} {_WHAT[spell.kind]}.",
+        summary=f"{when}, {where} {_WHAT[spell.kind]}.",
     )

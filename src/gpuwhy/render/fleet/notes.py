@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
+from gpuwhy.analysis.thresholds import LOSS_WORTH_TELLING
 from gpuwhy.fleet.accounting.uses import WASTE
 from gpuwhy.fleet.report.jobs import ADVICE
 from gpuwhy.fleet.report.words import moment, unit_of
@@ -110,10 +111,14 @@ def _own_waste(usage: Owner | Job) -> float:
     return sum(usage.hours_of(use) or 0 for use in _OWN_WASTE)
 
 
+def _is_healthy(job: Job) -> bool:
+    return _own_waste(job) < LOSS_WORTH_TELLING * job.allocated_gpu_hours
+
+
 def _values(fleet: FleetDiagnosis, owner: Owner, as_text: Callable[[str], str]) -> dict[str, Any]:
     """All that a template can see: one owner's figures, as text."""
     unit, cause = unit_of(fleet), max(_OWN_WASTE, key=lambda use: owner.hours_of(use) or 0)
-    jobs = [job for job in owner.jobs if job.cause in _OWN_WASTE]
+    jobs = [job for job in owner.jobs if job.cause in _OWN_WASTE and not _is_healthy(job)]
 
     def lost(usage: Owner | Job) -> dict[str, str]:
         cost = usage.wasted_cost and usage.wasted_cost * _own_waste(usage) / (usage.wasted_gpu_hours or 1)
