@@ -9,6 +9,7 @@ from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.prices import Prices, priced
 from gpuwhy.api.diagnose import File, diagnose
 from gpuwhy.argument_types import checks_types
+from gpuwhy.fixes.applied import with_applied_fixes
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import Telemetry
 
@@ -47,4 +48,4 @@ def compare(
             return priced(run, prices)
         return priced(diagnose(run, device=device, **({} if isinstance(run, Telemetry) else reading)), prices)
 
-    return compare_diagnoses(diagnosed(before), diagnosed(after), throughput)
+    return with_applied_fixes(compare_diagnoses(diagnosed(before), diagnosed(after), throughput))

@@ -13,8 +13,7 @@ _LOADER_FIRST = "It gains only once the loader keeps up."
 
 
 def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
-    working = [gpu for gpu in diagnosis.gpus if working_phases([gpu])]
-    workers = Workers.recorded(diagnosis.telemetry.host, max(len(working), 1))
+    workers = workers_of(diagnosis)
     bounds = bounds_of(diagnosis, workers)
     traced = [gpu for gpu in diagnosis.gpus if gpu.kernels]
     # The others wait for the slowest, so only its gains are the job's.
@@ -38,6 +37,11 @@ def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
         fixes = [replace(fix, caution=f"{_LOADER_FIRST} {fix.caution or ''}".rstrip()) for fix in fixes]
         return replace(diagnosis, fixes=_largest_first([*fixes, *bounds]))
     return replace(diagnosis, fixes=_largest_first([*fixes, *bounds]), fixes_together=together)
+
+
+def workers_of(diagnosis: Diagnosis) -> Workers:
+    working = [gpu for gpu in diagnosis.gpus if working_phases([gpu])]
+    return Workers.recorded(diagnosis.telemetry.host, max(len(working), 1))
 
 
 def _largest_first(fixes: list[Fix]) -> tuple[Fix, ...]:

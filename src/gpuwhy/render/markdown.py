@@ -90,6 +90,8 @@ def _fixes(diagnosis: Diagnosis) -> Iterator[str]:
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
+    if fixes := rows.applied_fixes(comparison):
+        yield f"**Applied** {_prose(fixes)}"
     yield "  \n".join(
         f"**{name}:** {_text(rows.sources_of(comparison)[name])} ({_text(rows.hardware_of(side))})"
         for name, side in sides_of(comparison).items()

@@ -75,6 +75,18 @@ class LineChange:
 
 
 @dataclass(frozen=True)
+class AppliedFixes:
+    """The fixes that the later run shows, if the earlier one listed any of them. Speed-ups are of all together."""
+
+    kinds: tuple[str, ...]
+    predicted: float  # from the earlier run alone
+    low: float
+    high: float
+    is_bound: bool  # `predicted` is only the most that they could gain
+    measured: float | None  # null if speed cannot be told
+
+
+@dataclass(frozen=True)
 class Comparison(Result):
     """How a run changed, and whether idle time, the clock or the code did it."""
 
@@ -101,6 +113,7 @@ class Comparison(Result):
     step_split_ms: Split | None = None
     operators: tuple[OperatorChange, ...] = ()  # the largest change first
     lines: tuple[LineChange, ...] = ()  # the same
+    applied_fixes: AppliedFixes | None = None
     # The same comparison, with `run_time_s`, `split_s`, `clock_mhz` and `gigacycles` those of one step.
     of_a_step: "Comparison | None" = field(default=None, metadata=NOT_IN_JSON, repr=False, compare=False)
 

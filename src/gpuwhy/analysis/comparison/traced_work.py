@@ -28,7 +28,7 @@ class StepWork:
 
     def __init__(self, gpu: GpuDiagnosis) -> None:
         assert gpu.timeline and gpu.trace  # noqa: PT018
-        untraced = gpu.timeline.untraced
+        self.gpu, untraced = gpu, gpu.timeline.untraced
         self.basis = untraced.steps.basis if untraced.steps else None
         self.lengths_s = np.array(untraced.steps.each_ms) / 1e3 if untraced.steps else np.array([gpu.duration_s])
         self.step_s = float(self.lengths_s.mean())

@@ -36,6 +36,7 @@ def render(comparison: Comparison) -> Page:
         "hardware": {name: rows.hardware_of(side) for name, side in sides.items()},
         "subtitle": ", ".join(filter(None, (subtitle, rows.basis_of(comparison)))) if comparison.basis else "",
         "stats": [_stat(row) for row in figures if row.label in _HEADLINE_FIGURES],
+        "applied_fixes": rows.applied_fixes(comparison),
         "split_title": rows.split_title(comparison),
         "steps": list(_steps(comparison)) if comparison.basis else [],
         "changed": rows.changed_tables(comparison),

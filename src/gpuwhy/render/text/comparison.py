@@ -17,6 +17,8 @@ _MOST_CHANGES = 6
 def render(comparison: Comparison, width: int) -> RenderableType:
     page = Page(width)
     page.paragraph(comparison.verdict, style="bold")
+    if fixes := rows.applied_fixes(comparison):
+        page.paragraph(fixes, lead="Applied ", lead_style="bold green")
     for name, side in sides_of(comparison).items():
         text = f"{rows.sources_of(comparison)[name]} ({rows.hardware_of(side)})"
         page.paragraph(text, lead=f"{name + ':':<8}", style="dim", lead_style="dim")

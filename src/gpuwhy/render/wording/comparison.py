@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from gpuwhy.analysis.comparison.result import Change, Comparison, Side, sides_of
 from gpuwhy.model.words import duration, duration_ms, energy, figure, listed, money, percent
+from gpuwhy.render.wording.fixes import times
 from gpuwhy.render.wording.sources import file_names
+
+_TRACE_MISSES = ("few_steps", "more_idle_outside_trace", "less_idle_outside_trace")
 
 
 class Row(NamedTuple):
@@ -108,6 +111,22 @@ def basis_of(comparison: Comparison) -> str:
         "marks": "between marks",
         "trace": "without the profiler's cost",
     }.get(comparison.basis or "", "")
+
+
+def applied_fixes(comparison: Comparison) -> str | None:
+    if not (fixes := comparison.applied_fixes):
+        return None
+    span = f" ({times(fixes.low)} to {times(fixes.high)})" * (not fixes.is_bound)
+    predicted = f"{listed(fixes.kinds)}: predicted {'up to ' * fixes.is_bound}{times(fixes.predicted)}x{span}"
+    if fixes.measured is None:
+        return f"{predicted}. These runs cannot show what it gained."
+    measured = f"{predicted}, measured {fixes.measured:.3g}x"
+    if any(warning.code in _TRACE_MISSES for warning in comparison.warnings):
+        return f"{measured}, but only in the traced steps."
+    if comparison.basis == "run_time":
+        return f"{measured} over the whole run, start-up included."
+    side = "below" if fixes.measured < fixes.low else "above" if fixes.measured > fixes.high else None
+    return f"{measured}, which is {side} the prediction." if side else f"{measured}."
 
 
 def operator_rows(comparison: Comparison) -> list[Row]:
