@@ -13,6 +13,8 @@ import gpuwhy
 from gpuwhy.analysis.long_runs import side_tables, thinned, windows
 from gpuwhy.cli import output
 from gpuwhy.cli.main import main
+from gpuwhy.fleet.inputs import files, spill, split_file
+from gpuwhy.fleet.inputs.split_by_host import Piece
 from gpuwhy.model.recording import TABLES
 from gpuwhy.readers.logs import parts
 from gpuwhy.readers.logs.parts import read, recording, text
@@ -275,6 +277,32 @@ def test_compare_has_the_same_scores_and_energy(tmp_path):
     assert differences(ours, theirs).keys().isdisjoint(exact)
 
 
+@pytest.mark.parametrize("kind", ["recording", "unseen scratch", "gzip", "CSV", "late fault"])
+def test_a_fleet_reads_a_long_file_in_stretches(tmp_path, monkeypatch, kind):
+    gpus = [polls_of(1), polls_of(2)]
+    lines = csv_lines(gpus) if kind in ("gzip", "CSV") else recording_lines(gpus)
+    path = written(tmp_path / "node", lines + lines[:50] * (kind == "late fault"))
+    if kind == "gzip":
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    monkeypatch.setattr(files, "SPAN_ROWS", 3000)
+    with monkeypatch.context() as patch:
+        patch.setattr(parts, "LONG_BYTES", 1 << 40)
+        whole = gpuwhy.diagnose_fleet(path, workers=1).to_dict()
+
+    sizes, begun, put, stretches = [], [], spill.put, Piece.stretches
+
+    def counting_put(path, shards):
+        sizes.extend(len(shard.tables["samples"]) for shard in shards.values())
+        put(path / "unseen" if kind == "unseen scratch" else path, shards)
+
+    monkeypatch.setattr(spill, "put", counting_put)
+    monkeypatch.setattr(Piece, "stretches", lambda piece, *rest: begun.append(piece) or stretches(piece, *rest))
+    monkeypatch.setattr(split_file, "HOST_PIECE_BYTES", 100_000)
+    assert differences(flat(gpuwhy.diagnose_fleet(path, workers=1).to_dict()), flat(whole)) == {}
+    assert max(sizes) >= 8000 if kind == "late fault" else max(sizes) < 3000
+    assert kind != "unseen scratch" or len(begun) == 2
+
+
 def test_the_command_reports_progress_and_draws_the_page(tmp_path, monkeypatch, capsys):
     def diagnose(*options):
         monkeypatch.setattr(sys, "argv", ["gpuwhy", "diagnose", str(path), *map(str, options)])
@@ -286,6 +314,6 @@ def test_the_command_reports_progress_and_draws_the_page(tmp_path, monkeypatch, 
     assert diagnose().err == ""
     monkeypatch.setattr(output, "PROGRESS_LINE_S", 0)
     printed = diagnose("--json", "--html", tmp_path / "page.html")
-    assert f"gpuwhy: Diagnosing {path}: 100%" in printed.err
+    assert f"gpuwhy: Diagnosing {path}: " in printed.err
     assert json.loads(printed.out)["gpus"][0]["samples"] == 4000
     assert "charts draw about one sample in" in (tmp_path / "page.html").read_text()

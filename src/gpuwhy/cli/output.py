@@ -66,7 +66,7 @@ def _in_lines() -> Listener:
 
     def update(stage: str, done: float | None, total: float | None) -> None:
         nonlocal due_s
-        if done and total and time.monotonic() >= due_s:
+        if done and total and done < total and time.monotonic() >= due_s:
             due_s = time.monotonic() + PROGRESS_LINE_S
             tell(f"{stage}: {done / total:.0%}")
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from gpuwhy.fleet.accounting.tally import Tally
 from gpuwhy.fleet.inputs import files
+from gpuwhy.fleet.inputs.survey import PieceTask
 from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.report.summary import Presentation, summarize
 from gpuwhy.fleet.report.trend import trend_of
@@ -92,7 +93,7 @@ def _of_files(
         execution.runner(most_useful) as runner,
     ):
         spills = (Path(folder, str(at)).absolute() for at in range(len(pieces)))
-        tasks = [files.PieceTask(piece, options, window, next(spills), zone) for piece in pieces]
+        tasks = [PieceTask(piece, options, window, next(spills), zone) for piece in pieces]
         plan = files.plan_of(tasks, runner)
         if plan.rows:
             query.check_labels(plan.labels, has_records=sources.has_records)

@@ -2,19 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from gpuwhy.fleet.accounting.owners import label_name
 from gpuwhy.fleet.accounting.tally import SPAN_ROWS, Tally, merge, tally_host
-from gpuwhy.fleet.inputs import spill
-from gpuwhy.fleet.inputs.split_by_host import Piece
+from gpuwhy.fleet.inputs.survey import UNNAMED, PieceTask, Rereader, Survey, covering, survey
 from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.result import Failure
 from gpuwhy.fleet.slurm.allocations import Allocations, NodeJobs
@@ -22,17 +20,13 @@ from gpuwhy.fleet.workers.failures import caught
 from gpuwhy.fleet.workers.local import Runner
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
-from gpuwhy.model.telemetry import OWNER_KEYS, Telemetry
+from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
-from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.stages import TimedLog
 from gpuwhy.readers.prometheus.window import Window
-from gpuwhy.readers.zone import Zone
 
 PART_ROWS = 1_000_000  # a part is whole hosts up to this size, or one larger host
 _LEAST_PARTS = 16  # so that a small fleet still spreads over the workers
-_UNNAMED = "\0"  # starts the key of a host that is known only by its file
-_UNDATED = Window()
 _NAMED_AFTER_FILE = Note(
     "assumed_hosts",
     "The log names no host, so its path stands for one, without any date. Logs of one machine that share neither "
@@ -41,32 +35,6 @@ _NAMED_AFTER_FILE = Note(
 
 
 _SAME_POLL_S = 0.5  # shards that come closer than this may hold halves or copies of one poll
-
-
-@dataclass(frozen=True)
-class PieceTask:
-    """One piece, with all that a worker needs to read it."""
-
-    piece: Piece
-    options: ReadOptions
-    window: Window
-    spill_path: Path
-    zone: Zone | None = None
-    extent: Window = _UNDATED  # of its rows, once it has been read
-
-    def read(self) -> dict[str, TimedLog]:
-        shards = self.piece.read(self.options, self.window, self.zone)
-        return {host or _UNNAMED + self.piece.machine: shard for host, shard in shards.items()}
-
-
-@dataclass
-class Survey:
-    source: PieceTask
-    rows: dict[str, int] = field(default_factory=dict)  # by host
-    tokens: dict[str, list[str]] = field(default_factory=dict)  # by host; hosts that share one are the same machine
-    extents: dict[str, Window] = field(default_factory=dict)  # by host; unbounded without dates
-    labels: set[str] = field(default_factory=set)
-    failures: list[Failure] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -93,29 +61,7 @@ def tally_files(plan: "Plan", query: Query, allocations: Allocations | None, run
 
 def for_slurm(key: str) -> str:
     """A host's key, as `Allocations.node_of` takes it."""
-    return key.replace(_UNNAMED, "/", 1)
-
-
-def survey(source: PieceTask) -> Survey:
-    found = Survey(source)
-    with caught(source.piece.name, found.failures):
-        shards = source.read()
-        spill.put(source.spill_path, shards)
-        for host, shard in shards.items():
-            found.rows[host] = max(map(len, shard.tables.values()))
-            found.extents[host] = Window(*shard.span_s()) if shard.clock == "unix" else _UNDATED
-            found.tokens[host] = [gpu.uuid for gpu in shard.gpus if gpu.uuid]
-            if host.startswith(_UNNAMED) and _is_distinctive(shard):  # a copy under another name
-                found.tokens[host].append(str([rows.hash_rows().sum() for rows in shard.tables.values()]))
-            labels = shard.tables["owners"].columns if "owners" in shard.tables else ()
-            found.labels.update(label_name(name) for name in labels if name not in OWNER_KEYS)
-    return found
-
-
-def _is_distinctive(shard: TimedLog) -> bool:
-    """Two machines at rest can write the same log, if it has no dates."""
-    samples = shard.tables.get("samples")
-    return shard.clock == "unix" or samples is None or samples.drop("time_s").n_unique() > len(shard.gpus)
+    return key.replace(UNNAMED, "/", 1)
 
 
 class Plan:
@@ -136,9 +82,9 @@ class Plan:
         self.labels |= found.labels
         self.failures += found.failures
         self._pieces[frozenset(found.rows)].append(found.source.spill_path)
-        self._sources[found.source.spill_path] = replace(found.source, extent=_covering(found.extents.values()))
+        self._sources[found.source.spill_path] = found.source
         for host, tokens in found.tokens.items():
-            self._extents[host] = _covering([found.extents[host], self._extents.get(host, found.extents[host])])
+            self._extents[host] = covering([found.extents[host], self._extents.get(host, found.extents[host])])
             self._names.setdefault(host, {host})
             for other in {self._first_with.setdefault(token, host) for token in tokens} - self._names[host]:
                 names = self._names[host] | self._names[other]
@@ -146,7 +92,7 @@ class Plan:
 
     def extent(self) -> Window:
         """The time that the logs with dates cover."""
-        return _covering([extent for extent in self._extents.values() if extent.is_bounded])
+        return covering([extent for extent in self._extents.values() if extent.is_bounded])
 
     def parts(self, query: Query, allocations: Allocations | None) -> list[FilePart]:
         sources, batches = list(self._sources.values()), list(self._batches(allocations))
@@ -169,7 +115,7 @@ class Plan:
         ]
 
     def _edges_s(self, names: list[str]) -> list[float]:
-        extent = _covering([self._extents[name] for name in names])
+        extent = covering([self._extents[name] for name in names])
         spans = math.ceil(sum(self.rows[name] for name in names) / SPAN_ROWS) if extent.is_bounded else 1
         return list(np.linspace(extent.since_s, extent.until_s, spans + 1)[1:-1]) if spans > 1 else []
 
@@ -196,12 +142,6 @@ class Plan:
             yield batch
 
 
-def _covering(extents: Collection[Window]) -> Window:
-    if not extents:
-        return _UNDATED
-    return Window(min(one.since_s for one in extents), max(one.until_s for one in extents))
-
-
 def tally_part(part: FilePart) -> Tally:
     if part.edges_s:
         return _tally_in_spans(part)
@@ -210,24 +150,19 @@ def tally_part(part: FilePart) -> Tally:
     unread = Tally()
     for source in part.sources:
         with caught(source.piece.name, unread.failures):
-            for host, shard in _shards_in(source, machine_of).items():
+            for host, shard in Rereader(source, machine_of).shards():
                 shards[machine_of[host]].append(shard)
     return merge([unread, *(_tally_machine(name, [shards.pop(name)], part) for name in list(shards))])
 
 
-def _shards_in(source: PieceTask, hosts: Collection[str]) -> dict[str, TimedLog]:
-    found = spill.take(source.spill_path, hosts)
-    return {host: shard for host, shard in (source.read() if found is None else found).items() if host in hosts}
-
-
 def _tally_in_spans(part: FilePart) -> Tally:
     (names,), report = part.machines, copy_context().run
+    readers = [Rereader(source, names) for source in part.sources]
 
     def spans() -> Iterator[list[TimedLog]]:
         for done, (from_s, to_s) in enumerate(pairwise([-math.inf, *part.edges_s, math.inf])):
-            report(report_progress, f"Diagnosing {names[0].removeprefix(_UNNAMED)}", done, len(part.edges_s) + 1)
-            sources = (one for one in part.sources if one.extent.since_s < to_s and one.extent.until_s >= from_s)
-            cut = (between(shard, from_s, to_s) for one in sources for shard in _shards_in(one, names).values())
+            report(report_progress, f"Diagnosing {names[0].removeprefix(UNNAMED)}", done, len(part.edges_s) + 1)
+            cut = (between(shard, from_s, to_s) for reader in readers for _, shard in reader.shards(from_s, to_s))
             if shards := [shard for shard in cut if shard.tables]:
                 yield shards
 
@@ -243,7 +178,7 @@ def between(shard: TimedLog, from_s: float, to_s: float) -> TimedLog:
 def _tally_machine(key: str, spans: Iterable[list[TimedLog]], part: FilePart) -> Tally:
     """Each machine is joined and cleaned alone, so its figures do not depend on the others in its part."""
     failed = Tally()
-    with caught(f"host {key.removeprefix(_UNNAMED)}", failed.failures):
+    with caught(f"host {key.removeprefix(UNNAMED)}", failed.failures):
         query = replace(part.query, jobs=part.jobs.get(key))
         return tally_host(
             (machine_telemetry(key, shards, query.jobs.node if query.jobs else None) for shards in spans), query
@@ -252,7 +187,7 @@ def _tally_machine(key: str, spans: Iterable[list[TimedLog]], part: FilePart) ->
 
 
 def machine_telemetry(key: str, shards: list[TimedLog], node: str | None) -> Telemetry:
-    name, logs = key.removeprefix(_UNNAMED), list(stacked(shards))
+    name, logs = key.removeprefix(UNNAMED), list(stacked(shards))
     shards.clear()
     telemetry = to_telemetry(logs, name, [])
     if all(gpu.host for gpu in telemetry.gpus):

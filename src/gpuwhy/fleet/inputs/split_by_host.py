@@ -13,7 +13,10 @@ import polars as pl
 from gpuwhy.fleet.inputs.split_file import Cut, cuts_of
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.telemetry import GPU_TABLES
+from gpuwhy.readers.logs import parts
 from gpuwhy.readers.logs.options import ReadOptions
+from gpuwhy.readers.logs.parts import NeedsWhole
+from gpuwhy.readers.logs.parts.read import parts_of
 from gpuwhy.readers.logs.read import files_in, read_log
 from gpuwhy.readers.logs.stages import TimedLog
 from gpuwhy.readers.prometheus.window import Window
@@ -29,6 +32,8 @@ _SERIAL = (
 )
 _TOOL = r"(?i)(?<![a-z\d])(nvidia[-_]?smi|smi|dcgmi?|[dp]mon)(?![a-z\d])"  # one host may have a log from each
 
+Shards = dict[str | None, TimedLog]  # by host
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -40,12 +45,19 @@ class Piece:
     size_bytes: int
     cut: Cut | None = None
 
-    def read(self, options: ReadOptions, window: Window, zone: Zone | None) -> dict[str | None, TimedLog]:
+    def read(self, options: ReadOptions, window: Window, zone: Zone | None) -> Shards:
         """The rows inside the window, by host. Without `zone`, local time is taken as UTC."""
         log = self.cut(self.name, options) if self.cut else read_log(Source.open(self.path, self.name), options)
-        if zone and log.local_time:  # a change of the clock inside the log has been undone
-            log.shift(-float(zone.offset_s(log.span_s()[0])))
-        return by_host(_within(log, window))
+        return by_host(_within(log, window, zone))
+
+    def stretches(self, options: ReadOptions, window: Window, zone: Zone | None) -> Iterator[tuple[Shards, int]]:
+        """The same, of a long file a stretch at a time, with the bytes read. Any other raises NeedsWhole."""
+        if self.cut or not (source := Source.open(self.path, self.name)).is_longer_than(parts.LONG_BYTES):
+            raise NeedsWhole
+        for log in parts_of(source, options):
+            if log.clock != "unix":
+                raise NeedsWhole
+            yield by_host(_within(log, window, zone)), source.bytes_read
 
 
 def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
@@ -63,7 +75,7 @@ def pieces_of(inputs: Sequence[str | os.PathLike[str]]) -> list[Piece]:
     ]
 
 
-def by_host(log: TimedLog) -> dict[str | None, TimedLog]:
+def by_host(log: TimedLog) -> Shards:
     members: dict[str | None, list[int]] = defaultdict(list)
     # A whole cluster in a table with no host column is split by GPU instead.
     is_one_machine = sum(gpu.host is None for gpu in log.gpus) <= _MOST_GPUS_OF_HOST
@@ -110,7 +122,9 @@ def _machines(paths: Sequence[Path]) -> list[str]:
     return ["/".join(words[shared : -1 if ends_alike else None]) for words in split]
 
 
-def _within(log: TimedLog, window: Window) -> TimedLog:
+def _within(log: TimedLog, window: Window, zone: Zone | None) -> TimedLog:
+    if zone and log.local_time:  # a change of the clock inside the log has been undone
+        log.shift(-float(zone.offset_s(log.span_s()[0])))
     if not window.is_bounded:
         return log
     if log.clock != "unix":

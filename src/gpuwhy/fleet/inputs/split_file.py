@@ -22,6 +22,7 @@ from gpuwhy.readers.source import PARQUET, Source
 
 PIECE_ROWS = 1_000_000
 PIECE_BYTES = 96 << 20  # of CSV: about as many rows
+HOST_PIECE_BYTES = 24 << 20  # one host's rows are not scattered by cutting them finer
 # Dates that read the same in every piece. Whether 03/04 is in March can take the whole file to tell.
 _PLAIN_TIME = rb"(^|[,;\t\"] ?)(20\d\d[-/]\d\d[-/]\d\d[T ]\d|1\d{9})"
 
@@ -75,18 +76,22 @@ def _scan(path: Path) -> pl.LazyFrame:
 
 def _csv_cuts(path: Path, source: Source) -> list[Cut]:
     """Only where each row says when it was read, and of which GPU, without the rows before it."""
-    found = re.match(rb"((?:#.*\n)*(.*)\n)(.*)\n", source.first_bytes) if source.size_bytes > PIECE_BYTES else None
+    is_large = source.size_bytes > min(PIECE_BYTES, HOST_PIECE_BYTES)
+    found = re.match(rb"((?:#.*\n)*(.*)\n)(.*)\n", source.first_bytes) if is_large else None
     if not found or not re.search(_PLAIN_TIME, found[3]):
         return []
     names = [name.strip(' "\n') for name in re.split("[,;\t]", Source(found[2], source.name).head)]
     named = {column.target: name for name in reversed(names) if (column := column_named(name))}
     is_placed = "time" in named and ("gpu_uuid" in named or "gpu_index" in named)
+    piece_bytes = PIECE_BYTES if "host" in named else min(PIECE_BYTES, HOST_PIECE_BYTES)
+    if source.size_bytes <= piece_bytes * 1.1:
+        return []
     if not is_placed or has_flat_columns(names) or _changes_header(path, named["time"]):
         return []
     edges = [len(found[1])]
     with path.open("rb") as file:
-        while edges[-1] + PIECE_BYTES * 1.1 < source.size_bytes:
-            file.seek(edges[-1] + PIECE_BYTES)
+        while edges[-1] + piece_bytes * 1.1 < source.size_bytes:
+            file.seek(edges[-1] + piece_bytes)
             edges.append(file.tell() + len(file.readline()))
     spans = (range(*pair) for pair in pairwise([*edges, source.size_bytes]))
     return [partial(_read_csv, path, found[1], span) for span in spans if span]
@@ -94,9 +99,14 @@ def _csv_cuts(path: Path, source: Source) -> list[Cut]:
 
 def _changes_header(path: Path, time_name: str) -> bool:
     """A logger that was restarted with other fields leaves a new header, which later pieces would not see."""
-    lines = pl.scan_lines(path, glob=False).filter(pl.col("line").str.contains(time_name, literal=True))
-    found = lines.select(pl.col("line").str.strip_chars("\r \ufeff")).unique().head(2).collect(engine="streaming")
-    return found.height > 1
+    headers: set[str] = set()
+    for block in Source.open(path).blocks():
+        if time_name.encode() in block:
+            lines = pl.read_lines(block)["line"]
+            headers.update(lines.filter(lines.str.contains(time_name, literal=True)).str.strip_chars().unique().head(2))
+        if len(headers) > 1:
+            return True
+    return False
 
 
 def _read_csv(path: Path, header: bytes, span: range, name: str, options: ReadOptions) -> TimedLog:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from gpuwhy.fleet.accounting.host import Host
-from gpuwhy.fleet.inputs.files import PieceTask, between, for_slurm, machine_telemetry, stacked
+from gpuwhy.fleet.inputs.files import between, for_slurm, machine_telemetry, stacked
+from gpuwhy.fleet.inputs.survey import PieceTask
 from gpuwhy.fleet.job.samples import JobSamples, joined, samples_of
 from gpuwhy.fleet.query import BATCH_LABELS, GPU_LABELS, Query
 from gpuwhy.fleet.result import Failure

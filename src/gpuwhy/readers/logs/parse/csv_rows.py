@@ -1,11 +1,13 @@
 """Reads CSV as people save it: any separator, title lines, repeated or changing headers, torn and spliced lines."""
 
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -31,7 +33,8 @@ def read_table(log: Source, header: Header, namer: Namer, options: ReadOptions) 
 def table_parts(log: Source, header: Header, namer: Namer, options: ReadOptions, part_rows: float) -> Iterator[RawLog]:
     reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
     table = WideTable(reader.spelling)
-    for names, columns, cells in _prefetched(reader.blocks()) if log.is_large else reader.blocks():
+    is_overlapped = log.is_large and pl.thread_pool_size() > 1
+    for names, columns, cells in _prefetched(reader.blocks()) if is_overlapped else reader.blocks():
         if table.is_full(part_rows, len(cells)):
             yield replace(table.finish(), goes_on=True)
         table.add(cells, table.used(names, columns))
@@ -40,12 +43,17 @@ def table_parts(log: Source, header: Header, namer: Namer, options: ReadOptions,
 
 def _prefetched(blocks: Iterator[Block]) -> Iterator[Block]:
     """Each block is split while the one before is converted. Polars and file reads release the interpreter's lock."""
-    context = copy_context()  # for progress
-    with ThreadPoolExecutor(1) as pool:
+    context, pool = copy_context(), _splitter(os.getpid())  # the context is for progress
+    coming = pool.submit(context.run, lambda: next(blocks, None))
+    while (block := coming.result()) is not None:
         coming = pool.submit(context.run, lambda: next(blocks, None))
-        while (block := coming.result()) is not None:
-            coming = pool.submit(context.run, lambda: next(blocks, None))
-            yield block
+        yield block
+
+
+@cache
+def _splitter(pid: int) -> ThreadPoolExecutor:
+    """One for each process, forks included: glibc keeps some 40 MB for every thread that has held a block."""
+    return ThreadPoolExecutor(1)
 
 
 class CellReader:
