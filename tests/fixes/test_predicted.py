@@ -108,7 +108,7 @@ class TestModules:
 
     def agrees(self, before, fix, after, more_work=1):
         found = gain(before, **fix)
-        assert found.before_ms == pytest.approx(step_ms(before), rel=0.02, abs=0.03)  # the first launch
+        assert found.before_ms == pytest.approx(step_ms(before), rel=0.02, abs=0.15)  # one launch, of an optimizer
         assert found.speedup > 1.15
         assert found.speedup == pytest.approx(more_work * step_ms(before) / step_ms(after), rel=0.15)
 

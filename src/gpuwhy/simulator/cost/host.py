@@ -10,6 +10,7 @@ from gpuwhy.simulator.cost.shapes import Shapes, given_or, numbers
 from gpuwhy.simulator.profiles.profile import Profile
 
 TYPICAL_CALLS = 3.0  # the operator itself, and a view and a module before it
+_CONV_GRADIENT_TIME = 2.5  # times a forward convolution's, in traces of ResNet-50 beside an H100
 
 
 def launch_ms_of(table: pl.DataFrame, shapes: Shapes, profile: Profile, settings: Settings) -> Floats:
@@ -25,4 +26,5 @@ def in_typical_launches(shapes: Shapes, calls: Floats, profile: Profile) -> Floa
     """The row's own operator, for which a library may have to choose a kernel, and the views and modules before it."""
     library = profile.library
     own = np.array([library.get(f"host.{op}", library["host.elementwise"]) for op in OPS])[shapes.op.astype(int)]
+    own *= np.where(shapes.is_op("conv") & ~np.isnan(shapes.gradient), _CONV_GRADIENT_TIME, 1.0)
     return np.asarray(own * np.minimum(calls, 1) + np.maximum(calls - 1, 0) * library["host.call"])

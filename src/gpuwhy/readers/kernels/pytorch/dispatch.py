@@ -117,7 +117,7 @@ class _Run:
             output = losses_in(output)  # as in a training loop, the rest is let go
             rows.scopes[:], self._backward_start = ["backward"], self._allocations.moment + 2
             self._allocations.moment += 1
-            backward(output)
+            backward(output, rows)
         weights = [weight for weight in self._twin.parameters() if weight.grad is not None]
         if step.optimizer:
             rows.scopes[:] = ["optimizer"]

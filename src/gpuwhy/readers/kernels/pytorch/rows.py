@@ -89,6 +89,10 @@ class Rows:
         if launches:
             self.host_calls = 0.0
 
+    def delay_last(self, host_calls: float) -> None:
+        for row in self._rows[-1:]:
+            row["host_calls"] += host_calls
+
     @contextmanager
     def as_one_call(self) -> Iterator[None]:
         """For the calls that stand in for one operator of CUDA's."""

@@ -11,7 +11,10 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.readers.kernels.pytorch.memory.allocations import Allocation, tensors_in
 from gpuwhy.readers.kernels.pytorch.rows import Launch, Rows, size_bytes
 
+# The host's work between kernels, from traces of five training steps beside an H100.
 _HOST_CALLS_A_TENSOR = 0.25  # a multi-tensor operator checks each one
+_HOST_CALLS_A_WEIGHT = 2  # the optimizer gathers its gradient and state in Python
+_HOST_CALLS_A_STEP = 300  # to hand the backward pass to autograd's thread, and to take over again
 
 
 class Optimizer(NamedTuple):
@@ -44,8 +47,9 @@ def losses_in(output: Any) -> list[Tensor]:
     return (tensors_in(output.get("loss")) if isinstance(output, Mapping) else []) or outputs
 
 
-def backward(losses: list[Tensor]) -> None:
+def backward(losses: list[Tensor], rows: Rows) -> None:
     torch.autograd.backward(losses, [(torch.empty_like if loss.dim() else torch.ones_like)(loss) for loss in losses])
+    rows.delay_last(_HOST_CALLS_A_STEP)
 
 
 def optimizer_step(weights: list[Tensor], optimizer: Optimizer, rows: Rows) -> None:
@@ -57,6 +61,7 @@ def optimizer_step(weights: list[Tensor], optimizer: Optimizer, rows: Rows) -> N
         allocations.all.append(Allocation(optimizer.state * size, 0, part="optimizer", dtype=weight.dtype))
         allocations.all.append(Allocation(optimizer.temporaries * size, moment, part="optimizer", dtype=weight.dtype))
     weight_bytes = size_bytes(weights)
+    rows.host_calls += _HOST_CALLS_A_WEIGHT * len(weights)
     for name, passes in optimizer.passes.items():
         rows.host_calls += 1 + _HOST_CALLS_A_TENSOR * len(weights)
         rows.add(Launch(name, "elementwise", gradients, weights, {"bytes": passes * weight_bytes}))

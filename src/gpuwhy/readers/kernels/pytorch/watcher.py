@@ -31,9 +31,15 @@ class Watcher(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None) -> Any:
         if func is _DEVICE_OF:
             return DEVICE
-        self._rows.host_calls += func is not _aten.detach.default  # autograd calls that only because it is watched
+        if func is not _aten.detach.default:  # autograd calls that only because it is watched
+            self._rows.host_calls += 1 + self._has_autograd_node()
         with torch._C.DisableTorchFunction():
             return self._run(func, args, kwargs or {})
+
+    @staticmethod
+    def _has_autograd_node() -> bool:
+        """Recording one, or running one, takes the host about as long as another call."""
+        return torch.is_grad_enabled() or torch._C._current_graph_task_id() >= 0
 
     def _run(self, operator: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         kind, allocations = kind_of(operator), self._rows.allocations
