@@ -1,7 +1,14 @@
+import json
+from pathlib import Path
+
 import pytest
+from xopen import xopen
 
 import gpuwhy
 from tests.simulator.tables import LAYER, MATMUL, STREAM, kernels, timed
+
+DECODE_TRACE = Path(__file__).parents[1] / "measured" / "llm_eager_decode.trace.json.zst"
+TINY_KERNELS = kernels(*(STREAM | {"bytes": 1000 * size} for size in range(1, 99)))
 
 
 def test_json_has_the_prediction_its_sum_and_a_sweep(cli):
@@ -91,8 +98,7 @@ def test_the_range_from_shapes_is_narrower_on_a_gpu_that_whole_models_were_check
 
 
 def test_the_range_of_a_run_that_waits_for_the_host_holds_a_faster_one_unless_the_host_is_given():
-    work = kernels(*(STREAM | {"bytes": 1000 * size} for size in range(1, 99)))
-    assumed, given = (gpuwhy.predict(work, device="H100", launch_us=launch_us) for launch_us in (None, 30))
+    assumed, given = (gpuwhy.predict(TINY_KERNELS, device="H100", launch_us=launch_us) for launch_us in (None, 30))
     assert assumed.error_range.low_ms < 0.6 * assumed.latency_ms
     assert given.error_range.low_ms > 0.8 * given.latency_ms
 
@@ -142,3 +148,40 @@ def test_a_prediction_can_be_diagnosed(row, bottleneck):
     assert gpu.bottleneck == bottleneck
     assert "power" in gpu.limiters
     assert gpu.energy_j == pytest.approx(prediction.energy_j, rel=0.01)
+
+
+def slowed_trace(folder, times):
+    with xopen(DECODE_TRACE, "rb", threads=0) as file:
+        trace = json.load(file)
+    first_us = min(event["ts"] for event in trace["traceEvents"] if "dur" in event)
+    for event in trace["traceEvents"]:
+        if "dur" in event:
+            event.update(ts=first_us + times * (event["ts"] - first_us), dur=times * event["dur"])
+    (path := folder / "slow.json").write_text(json.dumps(trace))
+    return path
+
+
+def test_a_trace_of_another_program_gives_the_host(cli, tmp_path):
+    assumed = gpuwhy.predict(TINY_KERNELS, device="H100")
+    same, slow = (
+        gpuwhy.predict(TINY_KERNELS, device="H100", host_trace=trace)
+        for trace in (DECODE_TRACE, slowed_trace(tmp_path, 2))
+    )
+    assert same.latency_ms == pytest.approx(assumed.latency_ms, rel=0.2)  # the profiles' host is this trace's
+    assert 1.9 < slow.latency_ms / same.latency_ms < 3  # the profiler's part of an event is bounded
+    assert same.error_range.low_ms > 0.8 * same.latency_ms
+    assert ["--host-trace" in str(one) for one in (assumed, same)] == [True, False]
+    found = cli.json("predict", LAYER, "--device", "T4,H100", "--host-trace", DECODE_TRACE)["predictions"]
+    assert all("traced_host" in [note["code"] for note in one["notes"]] for one in found)
+
+
+def test_a_trace_that_cannot_give_the_host_is_refused(tmp_path):
+    cases = {
+        "too few of PyTorch's operators": {"host_trace": DECODE_TRACE.with_name("upload.trace.json.zst")},
+        "more than hosts differ by": {"host_trace": slowed_trace(tmp_path, 20)},
+        "no trace here": {"host_trace": LAYER},
+        "Give one of them": {"host_trace": DECODE_TRACE, "launch_us": 5},
+    }
+    for message, options in cases.items():
+        with pytest.raises(gpuwhy.GpuwhyError, match=message):
+            gpuwhy.predict(TINY_KERNELS, device="H100", **options)

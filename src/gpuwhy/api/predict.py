@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
@@ -53,6 +54,7 @@ def predict(
     power_limit_w: float | None = None,
     lock_clock_mhz: float | None = None,
     launch_us: float | None = None,
+    host_trace: str | PathLike[str] | None = None,
     sweep: bool | Sequence[float] = False,
     timeline: bool = False,
     fixes: Mapping[str, float | None] | Sequence[str] = (),
@@ -61,7 +63,8 @@ def predict(
 
     `kernels` is a kernel table, a trace, `model.py:function`, or what `kernels_of` returns. `timed` says how its
     `latency_ms` was taken: "loop", "burst" or "sequence". `launch_us` is the host's time for each kernel that is
-    costed from its shape. `sweep` adds runs under other power limits: True, or the limits in watts.
+    costed from its shape; `host_trace`, a PyTorch trace of any model, gives your host's instead. `sweep` adds runs
+    under other power limits: True, or the limits in watts.
 
     It may also be a language model's config.json, or `hf:NAME`. The work is then `batch` sequences of `prompt` tokens
     in and `generate` out, in "bf16", "fp16" or "fp8", under a "serving" engine or "eager" transformers.
@@ -90,6 +93,8 @@ def predict(
         if len(targets) > 1 and timed_on is None:
             refuse_unplaced_timings(work)
         chosen = [profiles_for(work, target, timed_on) for target in targets]
+    if host_trace is not None:
+        chosen = _on_traced_host(chosen, Path(host_trace), launch_us)
     per_hour = prices_of(prices or {}, devices, [profile for profile, _, _ in chosen])
     settings = Settings(
         power_limit_w=power_limit_w, lock_clock_mhz=lock_clock_mhz, start_clock_mhz=start_clock_mhz, launch_us=launch_us
@@ -128,6 +133,15 @@ def _work(source: KernelSource, **request: Any) -> Kernels | ModelRequest:
     if isinstance(source, Kernels):
         raise GpuwhyError("prompt, generate, batch, dtype and engine go with a language model's config, not kernels.")
     return ModelRequest.read(source, request)
+
+
+def _on_traced_host(chosen: Sequence[Choice], path: Path, launch_us: float | None) -> list[Choice]:
+    from gpuwhy.api.traced_host import TracedHost
+
+    if launch_us is not None:
+        raise GpuwhyError("--launch-us and --host-trace both set the host's time. Give one of them.")
+    host = TracedHost.read(path)
+    return [(host.put_in(profile), source, (*notes, host.note)) for profile, source, notes in chosen]
 
 
 def _fix_values(fixes: Mapping[str, float | None] | Sequence[str]) -> Mapping[str, float | None]:

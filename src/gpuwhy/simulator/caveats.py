@@ -76,7 +76,8 @@ def _notes_on_run(prediction: Prediction) -> Iterator[Note]:
         yield Note(
             "launch_bound",
             f"The GPU waits for the host to launch kernels {percent(shares['launch'])} of the time, which a faster "
-            "GPU would not shorten. `--launch-us 0` shows the run with CUDA graphs.",
+            "GPU would not shorten. `--launch-us 0` shows the run with CUDA graphs."
+            + ("" if profile.was_measured("launch_ms") else " Hosts differ twofold; `--host-trace` times yours."),
         )
     if lacking := lacking_precisions(prediction):
         yield Note(

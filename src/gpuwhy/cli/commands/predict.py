@@ -55,6 +55,9 @@ def command(
         float | None, typer.Option(metavar="MHZ", help="Lock the clock, as `nvidia-smi -lgc` does.")
     ] = None,
     launch_us: options.LaunchUs = None,
+    host_trace: Annotated[
+        str | None, typer.Option(metavar="TRACE", help="A PyTorch trace of any model, to time your host from.")
+    ] = None,
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Also show latency and energy under lower power limits.")
     ] = False,
@@ -72,7 +75,10 @@ def command(
     from gpuwhy.profile_file import devices_listed
 
     report = Report(
-        inputs=(kernels, *devices_listed(device or ""), measured_on), as_json=as_json, html=html, force=force
+        inputs=(kernels, *devices_listed(device or ""), measured_on, host_trace),
+        as_json=as_json,
+        html=html,
+        force=force,
     )
     with terminal_progress():
         prediction = predict(
@@ -91,6 +97,7 @@ def command(
             power_limit_w=power_limit,
             lock_clock_mhz=lock_clock,
             launch_us=launch_us,
+            host_trace=host_trace,
             sweep=sweep,
             timeline=timeline,
             fixes=dict.fromkeys(kind for kind in fix or () if "=" not in kind)

@@ -7,10 +7,11 @@ from gpuwhy.model.kernels import OPS
 from gpuwhy.simulator.cost.costs import Settings
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.cost.shapes import Shapes, given_or, numbers
-from gpuwhy.simulator.profiles.profile import Profile
+from gpuwhy.simulator.profiles.profile import DEFAULT_LAUNCH_MS, Profile, with_constants
 
 TYPICAL_CALLS = 3.0  # the operator itself, and a view and a module before it
 _CONV_GRADIENT_TIME = 2.5  # times a forward convolution's, in traces of ResNet-50 beside an H100
+MOST_UNLIKE_HOST = 4.0  # times as slow or as fast as ours; the hosts of six public traces lie within two
 
 
 def launch_ms_of(table: pl.DataFrame, shapes: Shapes, profile: Profile, settings: Settings) -> Floats:
@@ -28,3 +29,8 @@ def in_typical_launches(shapes: Shapes, calls: Floats, profile: Profile) -> Floa
     own = np.array([library.get(f"host.{op}", library["host.elementwise"]) for op in OPS])[shapes.op.astype(int)]
     own *= np.where(shapes.is_op("conv") & ~np.isnan(shapes.gradient), _CONV_GRADIENT_TIME, 1.0)
     return np.asarray(own * np.minimum(calls, 1) + np.maximum(calls - 1, 0) * library["host.call"])
+
+
+def with_host(profile: Profile, slowness: float, source: str) -> Profile:
+    """With a host that takes so many times as long as the one beside our H100."""
+    return with_constants(profile, {"launch_ms": round(slowness * DEFAULT_LAUNCH_MS, 5)}, source)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gpuwhy.model.devices import Device
 from gpuwhy.simulator.profiles.fits import feedback_governor_fit, library_fit
-from gpuwhy.simulator.profiles.profile import Pipe, Profile, constants_of
+from gpuwhy.simulator.profiles.profile import DEFAULT_LAUNCH_MS, Pipe, Profile, constants_of
 
 PAPER = "Le et al., arXiv:2607.08307"
 PAPER_TICK_MS, PAPER_WINDOW_MS = 20.0, 80.0
@@ -92,7 +92,7 @@ def profile_from_specifications(device: Device) -> Profile:
         reduction_cycles=0.05,
         kernel_start_ms=0.0012,
         launch_gap_ms=0.001,
-        launch_ms=0.03,
+        launch_ms=DEFAULT_LAUNCH_MS,
     )
     profile = library_fit().applied_to(replace(profile, sources=_sources(profile)))
     return feedback_governor_fit().applied_to(profile) if device.architecture == "Hopper" else profile

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
+DEFAULT_LAUNCH_MS = 0.03
 _MOST_TICKS_IN_WINDOW = 1000
 _TABLES = ("library", "governor_constants")
 _MAY_BE_ZERO = {
@@ -105,7 +106,7 @@ class Profile:
         return self.pipes.get(f"{dtype}_batched" if batched else dtype) or self.pipes[dtype]
 
     def was_measured(self, constant: str) -> bool:
-        """On this very card, by `calibrate`."""
+        """On this very card or host, by `calibrate` or in a trace."""
         return self.sources.get(constant, "").startswith("measured")
 
 
