@@ -14,9 +14,10 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from measuring import GPUWHY, SHARED_DATA, against, measure
+from measuring import GPUWHY, SHARED_DATA, against, measure, measure_in_turns
 
 TRACE = SHARED_DATA / "traces" / "a100-training.json.gz"
+WITH_PYTHON_CALLS = TRACE.with_name("h100-qwen1.5-0.5b.json.gz")
 PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
 PEER = """
 import sys
@@ -29,15 +30,18 @@ SHIFTS = {b"ts": 600_000, b"correlation": 10**7}  # more than the trace spans of
 
 def compare_times(folder: Path) -> None:
     compileall.compile_dir(Path(find_spec("gpuwhy").origin).parent, quiet=1)  # as pip has done for the peer
-    ours = measure(GPUWHY, "diagnose", TRACE, runs=5)
-    print(f"gpuwhy diagnose        {ours.wall_s:6.2f} s {ours.peak_mb:6.0f} MB")
     if subprocess.run([PEER_PYTHON, "-c", "import hta"], capture_output=True).returncode:
         print("Skipped the peer: pip install HolisticTraceAnalysis, or set PEER_PYTHON.")
         return
-    shutil.copy(TRACE, folder)  # it reads every trace in a folder
-    peer = measure(PEER_PYTHON, "-c", PEER, folder)
-    print(f"HTA temporal breakdown {peer.wall_s:6.2f} s {peer.peak_mb:6.0f} MB")
-    print(f"time over the peer's:  {against(ours.wall_s / peer.wall_s, 0.33)}; the goal is 0.1")
+    for trace in (TRACE, WITH_PYTHON_CALLS):
+        (alone := folder / trace.stem).mkdir()  # the peer reads every trace in a folder
+        shutil.copy(trace, alone)
+        ours, peer = measure_in_turns((GPUWHY, "diagnose", trace), (PEER_PYTHON, "-c", PEER, alone), runs=5)
+        print(trace.name)
+        for name, cost in (("gpuwhy diagnose", ours), ("HTA temporal breakdown", peer)):
+            print(f"  {name:24}{cost.wall_s:6.2f} s, {cost.cpu_s:5.2f} s of CPU {cost.peak_mb:6.0f} MB")
+        print(f"  time over the peer's:   {against(ours.wall_s / peer.wall_s, 0.33)}; the goal is 0.1")
+        print(f"  the same in CPU time:   {ours.cpu_s / peer.cpu_s:.2f}")
 
 
 def write_large_trace(path: Path) -> None:

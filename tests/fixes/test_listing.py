@@ -122,7 +122,7 @@ def test_a_long_trace_is_judged_by_some_of_its_steps(tmp_path, monkeypatch):
 
     trace = Job().run(step, 12).write(tmp_path / "trace.json")
     whole = by_kind(gpuwhy.diagnose(trace))["cuda_graph"]
-    monkeypatch.setattr("gpuwhy.fixes.job_sources._MOST_KERNELS", 130)
+    monkeypatch.setattr("gpuwhy.fixes.typical_steps._FEW_KERNELS", 130)
     assert by_kind(gpuwhy.diagnose(trace))["cuda_graph"].speedup == pytest.approx(whole.speedup, rel=0.1)
 
 

@@ -8,8 +8,8 @@ import polars as pl
 
 from gpuwhy.analysis.replay.engine import replay
 from gpuwhy.analysis.replay.program import NOTHING
-from gpuwhy.fixes.job import MULTIPLIES, PAGEABLE, Job
-from gpuwhy.fixes.kinds import Edit, kind_named
+from gpuwhy.fixes.job import MULTIPLIES, PAGEABLE, Job, remembered
+from gpuwhy.fixes.kinds import Edit, edit_of, kind_named
 from gpuwhy.fixes.stalls import other_work_ns
 from gpuwhy.model.fix import Gain, Limit
 from gpuwhy.model.intervals import Intervals
@@ -25,9 +25,7 @@ def applied(job: Job, values: Mapping[str, float | None]) -> tuple[Job, dict[str
     """The job after these fixes, and each one's edit, or why it changed nothing."""
     edits: dict[str, Edit | str] = {}
     for name in sorted(values, key=lambda name: kind_named(name).order):
-        kind = kind_named(name)
-        is_possible = job.device or not kind.needs_gpu_model
-        edit = edits[name] = kind.apply(job, values[name]) if is_possible else "this GPU is not in the catalogue"
+        edit = edits[name] = edit_of(job, name, values[name])
         job = job if isinstance(edit, str) else edit.job
     return job, edits
 
@@ -45,6 +43,7 @@ def speedup_range(before: Job, after: Job) -> tuple[float, float]:
     return min(speedups) / _LEAST_DOUBT, max(speedups) * _LEAST_DOUBT
 
 
+@remembered
 def _leaning_ns(job: Job, host: int, kernels: int) -> float:
     duration_ns = np.maximum(job.duration_ns + kernels * job.doubt_ns, job.duration_ns / 3)
     duration_ns = duration_ns * np.where(job.where(PAGEABLE), _PAGEABLE_DOUBT**host, 1.0)
@@ -56,7 +55,8 @@ def _leaning_ns(job: Job, host: int, kernels: int) -> float:
 def gain_of(before: Job, after: Job, kinds: tuple[str, ...]) -> Gain:
     steps = max(len(before.run.step_ns), 1)
     low, high = speedup_range(before, after) if kinds else (1.0, 1.0)
-    before_ms, after_ms = (job.run.length_ns / steps / 1e6 for job in (before, after))
+    before_ms = before.mean_step_ms or before.run.length_ns / steps / 1e6
+    after_ms = before_ms * after.run.length_ns / max(before.run.length_ns, 1.0)
     return Gain(kinds, speedup(before, after), low, high, before_ms, after_ms, *limit_of(after))
 
 

@@ -1,8 +1,9 @@
 """A job as fixes see it: each kernel's shape, beside the program that replays the host and the GPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from gpuwhy.analysis.arrays import Bools, Floats
 from gpuwhy.analysis.replay.engine import Replay, replay
 from gpuwhy.analysis.replay.program import Program
 from gpuwhy.fixes.loader import Workers
-from gpuwhy.fixes.shape_costs import shape_ns
+from gpuwhy.fixes.shape_costs import SHAPE, ShapeCosts
 from gpuwhy.model.devices import Device
 from gpuwhy.model.kernels import MULTIPLYING_OPS
 from gpuwhy.simulator.profiles.profile import Profile
@@ -28,6 +29,8 @@ WEIGHT_GRADIENT = pl.col("gradient").eq_missing("weight") | (
 # How far off a new kernel's time may be, as a share of it: about the cost model's error on single operators.
 USUAL_DOUBT = 0.2
 _DOUBT_OF_SAVING = 0.05  # as a share of it: what saves time also raises the power, which lowers the clock
+_Given = ParamSpec("_Given")
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +48,16 @@ class Job:
     program: Program
     doubt_ns: Floats  # how far off each row's changed time may be
     host_events: pl.DataFrame
-    profile: Profile
+    costs: ShapeCosts
     device: Device | None  # None for a GPU outside the catalogue, for which `profile` only stands in
     work_factor: float = 1.0  # how much more each step does than it did
     host_doubt: float = 1.1  # how much faster or slower than modelled the host may be after a fix, as a factor
+    mean_step_ms: float | None = None  # of the whole trace, where this is only a part of it
     workers: Workers = field(default_factory=Workers)
+
+    @property
+    def profile(self) -> Profile:
+        return self.costs.profile
 
     @property
     def duration_ns(self) -> Floats:
@@ -77,8 +85,11 @@ class Job:
         return (self.work["role"] == "compute").to_numpy()
 
     def where(self, *conditions: pl.Expr) -> Bools:
-        holds = self.work.select(pl.all_horizontal(~pl.col("is_gone"), *conditions).fill_null(False))
-        return holds.to_series().to_numpy()
+        remains: Bools = ~self.work["is_gone"].to_numpy()
+        if not conditions:
+            return remains
+        holds: Bools = self.work.select(pl.all_horizontal(conditions)).to_series().fill_null(False).to_numpy()
+        return remains & holds
 
     def calls_of(self, rows: Bools) -> Bools:
         """With their helpers."""
@@ -153,7 +164,20 @@ class Job:
 
     def shape_ns(self, rows: Bools) -> Floats:
         """What their shapes alone would cost."""
-        return shape_ns(self.work.filter(rows), self.profile)
+        return self.costs.ns(self.work.select(SHAPE).filter(rows))
 
     def stream_ns(self, moved_bytes: Floats | float) -> Floats:
         return np.asarray(moved_bytes / self.profile.dram_gb_s)
+
+
+def remembered(function: Callable[Concatenate[Job, _Given], _Found]) -> Callable[Concatenate[Job, _Given], _Found]:
+    """For what many fixes ask of one job. The answers go with the job, and must not be changed."""
+
+    @wraps(function)
+    def ask(job: Job, /, *given: _Given.args, **named: _Given.kwargs) -> _Found:
+        answers: dict[Any, _Found] = vars(job).setdefault("_answers", {})
+        if (key := (function, given, *named.items())) not in answers:
+            answers[key] = function(job, *given, **named)
+        return answers[key]
+
+    return ask

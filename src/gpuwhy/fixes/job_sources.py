@@ -9,8 +9,10 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.replay.from_trace import launching_threads, program_of
 from gpuwhy.analysis.replay.program import ALL_WORK, NOTHING, Program, Queues, Stretches
 from gpuwhy.analysis.replay.steps import StepEdges
+from gpuwhy.analysis.traces.untraced import Untraced
 from gpuwhy.fixes.job import Job
-from gpuwhy.fixes.shape_costs import SHAPE, with_stand_ins
+from gpuwhy.fixes.shape_costs import SHAPE, ShapeCosts, with_stand_ins
+from gpuwhy.fixes.typical_steps import typical_part
 from gpuwhy.model.devices import Device, device_in_log, device_named
 from gpuwhy.model.intervals import Intervals
 from gpuwhy.model.trace import EVENT_COLUMNS, HOST_COLUMNS, TracedGpu, conformed, matching
@@ -19,16 +21,12 @@ from gpuwhy.simulator.profiles.bundled import profile_of
 from gpuwhy.simulator.profiles.profile import Profile
 
 _PARTS = {"optimizer": r"^Optimizer\.step#", "backward": r"^autograd::engine::|Backward\d*$"}
-_MOST_KERNELS = 25_000  # replaying these for every fix takes under a second
 _STAND_IN = "A100"  # for the fixes that need only the traced times
 
 
 def job_of_trace(gpu: TracedGpu, profile: Profile | None, program: Program | None = None) -> Job:
     """`profile` is that of the traced GPU, where it is known."""
     program = program or program_of(gpu)
-    if len(program.work) > _MOST_KERNELS:
-        gpu = _typical_part(gpu, program)
-        program = program_of(gpu)
     events, launched_ns = launching_threads(gpu), program.work["handed_ns"].to_numpy()
     part = pl.coalesce(
         *(
@@ -47,24 +45,15 @@ def job_of_trace(gpu: TracedGpu, profile: Profile | None, program: Program | Non
     return _job(work, program, events, profile)
 
 
-def _typical_part(gpu: TracedGpu, program: Program) -> TracedGpu:
-    """The run of steps whose mean is nearest to that of all, or else the middle of the trace."""
-    handed_ns = program.work["handed_ns"].to_numpy()
-    if program.steps:
-        edges_ns = program.steps.edges_ns
-        count = max(1, (len(edges_ns) - 1) * _MOST_KERNELS // len(handed_ns))
-        lengths_ns = edges_ns[count:] - edges_ns[:-count]
-        first = int(np.abs(lengths_ns - count * np.diff(edges_ns).mean()).argmin())
-        start_ns, end_ns = edges_ns[[first, first + count]]
-    else:
-        start_ns, end_ns = handed_ns[(len(handed_ns) - _MOST_KERNELS) // 2 :][[0, _MOST_KERNELS]] - [1, 0]
-    events = program.work.filter(pl.col("handed_ns").is_between(start_ns, end_ns, closed="right"))
-    host_events = gpu.host_events.filter(pl.col("start_ns") >= start_ns, pl.col("start_ns") < end_ns)
-    return (
-        replace(gpu, events=events.select(*EVENT_COLUMNS).sort("start_ns"), host_events=host_events)
-        if len(events)
-        else gpu
-    )
+def typical_job(gpu: TracedGpu, untraced: Untraced, device: Device | None) -> Job:
+    """Of as few steps as stand for all. Their length is given as that of the trace's mean step."""
+    whole = untraced.run.program if untraced.run else program_of(gpu)
+    steps_ms = untraced.steps.each_ms if untraced.steps else ()
+    if (part := typical_part(whole, steps_ms)) is not whole:
+        start_ns, end_ns = part.host.traced_end_ns[[0, -1]]
+        gpu = replace(gpu, host_events=gpu.host_events.filter(pl.col("end_ns") > start_ns, pl.col("start_ns") < end_ns))
+    job = job_of_trace(gpu, profile_of(device) if device else None, part)
+    return job if part is whole or not steps_ms else replace(job, mean_step_ms=sum(steps_ms) / len(steps_ms))
 
 
 def job_of_table(table: pl.DataFrame, costs: Costs) -> Job:
@@ -104,7 +93,7 @@ def job_of_table(table: pl.DataFrame, costs: Costs) -> Job:
 
 def moved(job: Job, target: Profile) -> Job:
     """Each call keeps its distance from its shape's cost. The host and the links stay as they were."""
-    there = replace(job, profile=target, device=_device(target))
+    there = replace(job, costs=ShapeCosts(target), device=_device(target))
     shaped, calls = job.where(pl.col("has_shape")), job.work["call"].to_numpy()
     here_ns, there_ns = (np.bincount(calls[shaped], one.shape_ns(shaped), len(calls))[calls] for one in (job, there))
     ratio = np.where(here_ns > 0, there_ns / np.maximum(here_ns, 1.0), 1.0)
@@ -115,7 +104,7 @@ def _job(work: pl.DataFrame, program: Program, host_events: pl.DataFrame, profil
     device, profile = _device(profile) if profile else None, profile or profile_of(device_named(_STAND_IN))
     work = work.with_columns(pl.col("call").cast(pl.Int64), is_gone=False, runs=1.0)
     work = with_stand_ins(work, program.duration_ns, profile)
-    return Job(work, program, np.zeros(len(work)), host_events, profile, device)
+    return Job(work, program, np.zeros(len(work)), host_events, ShapeCosts(profile), device)
 
 
 def _device(profile: Profile) -> Device | None:

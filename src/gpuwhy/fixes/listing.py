@@ -10,15 +10,14 @@ from gpuwhy.analysis.traces.python_calls import PythonCalls
 from gpuwhy.analysis.traces.timeline import Timeline
 from gpuwhy.fixes.gains import applied, gain_of, speedup, speedup_range
 from gpuwhy.fixes.job import PART, Job
-from gpuwhy.fixes.job_sources import job_of_trace
-from gpuwhy.fixes.kinds import KINDS, Edit, kind_named
+from gpuwhy.fixes.job_sources import typical_job
+from gpuwhy.fixes.kinds import KINDS, Edit, edit_of, kind_named
 from gpuwhy.fixes.loader import Workers
 from gpuwhy.model.devices import Device
 from gpuwhy.model.fix import LEAST_GAIN, Fix, Gain
 from gpuwhy.model.progress import report_progress
 from gpuwhy.model.stacks import Frame
 from gpuwhy.model.trace import TracedGpu
-from gpuwhy.simulator.profiles.bundled import profile_of
 
 _MOST_TOGETHER = 3
 _IS_PYTORCHS = pl.col("name").str.contains("at::native", literal=True) | pl.col("owner_id").is_not_null()
@@ -29,11 +28,9 @@ def fixes_of_trace(
 ) -> tuple[list[Fix], Gain]:
     """With the gain of the first few together. Of none, that still says what limits the job."""
     report_progress("Trying fixes")
-    run = timeline.untraced.run
-    job = job_of_trace(traced, profile_of(device) if device else None, run.program if run else None)
-    job, fixes = replace(job, workers=workers), []
+    job, fixes = replace(typical_job(traced, timeline.untraced, device), workers=workers), []
     for kind in KINDS:
-        edit = None if kind in left_out else applied(job, {kind: None})[1][kind]
+        edit = None if kind in left_out else edit_of(job, kind, None)
         if (
             isinstance(edit, Edit)
             and edit.is_advisable

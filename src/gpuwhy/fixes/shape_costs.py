@@ -1,5 +1,7 @@
 """The cost model, for tables in which a few shapes repeat many times."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -15,11 +17,18 @@ _TYPICAL_SIDE = 4096
 _SMALLEST_SIDE = 64
 
 
-def shape_ns(work: pl.DataFrame, profile: Profile) -> Floats:
-    if work.is_empty():
-        return np.zeros(0)
-    rows, places = distinct_rows(work, profile)
-    return np.asarray(np.nan_to_num(rows.from_shape_ms)[places] * 1e6)
+class ShapeCosts:
+    """Costs each shape once on one GPU, since most fixes meet the same ones."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile, self._known_ns = profile, dict[tuple[Any, ...], float]()
+
+    def ns(self, work: pl.DataFrame) -> Floats:
+        shapes = work.select(SHAPE).rows()
+        if new := {shape: row for row, shape in enumerate(shapes) if shape not in self._known_ns}:
+            rows = rows_of(conformed(work[list(new.values())].select(SHAPE), KERNEL_COLUMNS), self.profile)
+            self._known_ns.update(zip(new, (np.nan_to_num(rows.from_shape_ms) * 1e6).tolist(), strict=True))
+        return np.array([self._known_ns[shape] for shape in shapes])
 
 
 def distinct_rows(work: pl.DataFrame, profile: Profile) -> tuple[Rows, Ints]:
@@ -40,7 +49,7 @@ def with_stand_ins(work: pl.DataFrame, duration_ns: Floats, profile: Profile) ->
 
     cubes = conformed(work.select("dtype").unique(), KERNEL_COLUMNS)
     cubes = cubes.with_columns(op=pl.lit("matmul"), **dict.fromkeys("mnk", pl.lit(_TYPICAL_SIDE, pl.Int64)))
-    cubes = cubes.select("dtype", cube_ns=pl.Series(shape_ns(cubes, profile)))
+    cubes = cubes.select("dtype", cube_ns=pl.Series(ShapeCosts(profile).ns(cubes)))
     cube_ns = work.select("dtype").join(cubes, "dtype", "left", nulls_equal=True, maintain_order="left")["cube_ns"]
     working_ns = np.maximum(duration_ns - profile.kernel_start_ms * 1e6, 0.1 * duration_ns)
     side = _TYPICAL_SIDE * np.cbrt(working_ns / cube_ns.to_numpy())

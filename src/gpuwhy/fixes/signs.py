@@ -10,13 +10,12 @@ from gpuwhy.analysis.comparison.traced_work import StepWork, TracedSteps, work_r
 from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.gains import applied, gain_of, speedup
 from gpuwhy.fixes.job import DTYPE, MULTIPLIES, OP, OPERATOR, PAGEABLE, PART, Job
-from gpuwhy.fixes.job_sources import job_of_trace
-from gpuwhy.fixes.kinds import Edit
+from gpuwhy.fixes.job_sources import typical_job
+from gpuwhy.fixes.kinds import Edit, edit_of
 from gpuwhy.fixes.loader import Workers
 from gpuwhy.fixes.stalls import other_work_ns
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fix import LEAST_GAIN, Gain
-from gpuwhy.simulator.profiles.bundled import profile_of
 
 Sign = Callable[[Job, Job], bool]
 
@@ -97,8 +96,7 @@ def gain_of_applied(
 
 def _job(work: StepWork) -> Job:
     assert work.gpu.trace and work.gpu.timeline  # noqa: PT018
-    device, run = work.gpu.hardware.device, work.gpu.timeline.untraced.run
-    return job_of_trace(work.gpu.trace, profile_of(device) if device else None, run.program if run else None)
+    return typical_job(work.gpu.trace, work.gpu.timeline.untraced, work.gpu.hardware.device)
 
 
 def _weights(job: Job) -> set[tuple[int, int]]:
@@ -110,6 +108,6 @@ def _weights(job: Job) -> set[tuple[int, int]]:
 
 def _matters(job: Job, kind: str, value: float | None) -> bool:
     with suppress(GpuwhyError):  # a logged power limit that the GPU's profile does not allow
-        edit = applied(job, {kind: value})[1][kind]
+        edit = edit_of(job, kind, value)
         return isinstance(edit, Edit) and (value is not None or speedup(job, edit.job) >= LEAST_GAIN)
     return False

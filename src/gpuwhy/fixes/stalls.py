@@ -6,7 +6,7 @@ import polars as pl
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats
 from gpuwhy.analysis.replay.program import NOTHING
-from gpuwhy.fixes.job import PART, Job
+from gpuwhy.fixes.job import PART, Job, remembered
 from gpuwhy.model.intervals import Intervals
 from gpuwhy.model.trace import matching
 
@@ -16,27 +16,26 @@ _MOST_READING_SHARE = 0.2  # of the kernels' time; more is the job's own work
 _SETUP_LAUNCHES = 200  # PyTorch's own longest pauses, before the backward pass and in the optimizer, last about so many
 
 
+@remembered
 def other_work_ns(job: Job) -> Floats:
     """For each stretch, the time of a pause in which the host did something else."""
     own_ns = job.program.host.own_ns
     follows = np.r_[True, np.diff(job.work["part"].rle_id().to_numpy()) > 0]
     is_pytorchs = job.stretches_of(job.where(PART != "forward") | (follows & job.where(PART == "optimizer").any()))
     least_ns = np.where(is_pytorchs, max(th.LONG_GAP_NS, _SETUP_LAUNCHES * job.usual_launch_ns), th.LONG_GAP_NS)
-    loading_ns = in_loader_ns(job)
-    return np.maximum(
-        np.where(
-            own_ns > least_ns * job.stretch_runs, own_ns - np.minimum(job.usual_launch_ns, th.LONG_GAP_NS / 10), 0.0
-        ),
-        loading_ns,
-    )
+    pauses_ns = own_ns - np.minimum(job.usual_launch_ns, th.LONG_GAP_NS / 10)
+    return np.asarray(np.maximum(np.where(own_ns > least_ns * job.stretch_runs, pauses_ns, 0.0), in_loader_ns(job)))
 
 
+@remembered
 def in_loader_ns(job: Job) -> Floats:
     """For each stretch, the time in a DataLoader that has no workers."""
     loading = job.host_events.filter(matching(job.host_events, IN_PROCESS_LOADER))
-    return job.program.host.own_within(Intervals.covering(loading))
+    host = job.program.host
+    return host.own_within(Intervals.covering(loading)) if len(loading) else 0 * host.own_ns
 
 
+@remembered
 def readings(job: Job) -> tuple[Bools, Bools]:
     """The rows and stretches that only bring values to the host, as logging and saving do."""
     host, launched_in = job.program.host, job.program.launched_in

@@ -31,7 +31,7 @@ class Replay:
     @property
     def step_ns(self) -> Floats:
         """The length of each step. Empty if the program has none."""
-        edges = _step_stretches(self.program)
+        edges = self.program.step_stretches
         return np.asarray(np.diff(self.done_ns[edges - self.stretches.start + 1]))
 
     def host_time(self, traced_ns: Ints) -> Ints:
@@ -66,16 +66,10 @@ def replay(program: Program, *, steady: bool = True) -> Replay:
     A trace begins with an empty queue and ends by draining it, whereas in a long job the host launches a step while the
     GPU still works on the one before. So the steps are run twice in a row, and the second time is returned.
     """
-    edges = _step_stretches(program)
+    edges = program.step_stretches
     if steady and len(edges):
         return _run(program, slice(int(edges[0]) + 1, int(edges[-1]) + 1), _STEADY_PASSES)
     return _run(program, slice(1, len(program.host.own_ns)), 1)
-
-
-def _step_stretches(program: Program) -> Ints:
-    """The last stretch before each edge of a step."""
-    edges_ns = program.steps.edges_ns if program.steps else np.zeros(0, np.int64)
-    return np.searchsorted(program.host.traced_end_ns, edges_ns, side="right") - 1
 
 
 def _run(program: Program, stretches: slice, passes: int) -> Replay:

@@ -1,6 +1,7 @@
 """What the host and a GPU have to do, apart from when they did it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -62,6 +63,36 @@ class Program:
     def launched_in(self) -> Ints:
         """For each row of `work`, the stretch that ends in its launch."""
         return np.repeat(np.arange(len(self.host.launches)), self.host.launches)
+
+    @property
+    def step_stretches(self) -> Ints:
+        """The last stretch before each edge of a step."""
+        edges_ns = self.steps.edges_ns if self.steps else np.zeros(0, np.int64)
+        return np.searchsorted(self.host.traced_end_ns, edges_ns, side="right") - 1
+
+    def between(self, first: int, last: int) -> "Program":
+        """What follows one stretch, up to and with a later one. A wait for earlier work becomes one for all work."""
+        start, stop = (int(self.host.launches[: at + 1].sum()) for at in (first, last))
+
+        def renumbered(awaits: Ints, if_earlier: int) -> Ints:
+            return np.where(awaits < 0, awaits, np.where(awaits < start, if_earlier, awaits - start))
+
+        def cut(part: Any, rows: slice) -> dict[str, Any]:
+            return {name: column[rows].copy() for name, column in vars(part).items() if isinstance(column, np.ndarray)}
+
+        host = replace(self.host, **cut(self.host, slice(first, last + 1)))
+        host.own_ns[0], host.launches[0], host.awaits[0], host.after_batch_ns[0] = 0, 0, NOTHING, 0
+        queues, steps = replace(self.queues, **cut(self.queues, slice(start, stop))), self.steps
+        if steps:
+            edges_ns = steps.edges_ns[(self.step_stretches >= first) & (self.step_stretches <= last)]
+            steps = replace(steps, count=len(edges_ns) - 1, edges_ns=edges_ns)
+        return Program(
+            self.work[start:stop],
+            self.duration_ns[start:stop],
+            replace(queues, awaits=renumbered(queues.awaits, NOTHING)),
+            replace(host, awaits=renumbered(host.awaits, ALL_WORK)),
+            steps,
+        )
 
     def with_durations(self, duration_ns: Floats) -> "Program":
         """Faster or slower work, such as at another precision or batch size. One value for each row of `work`."""

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from gpuwhy.fixes.job import Job
+from gpuwhy.fixes.job import Job, remembered
 
 KINDS = tuple(module.name for module in iter_modules(__path__) if not module.name.startswith("_"))
 
@@ -38,3 +38,9 @@ class Kind:
 def kind_named(name: str) -> Kind:
     kind: Kind = import_module(f"{__name__}.{name}").FIX
     return kind
+
+
+@remembered
+def edit_of(job: Job, name: str, value: float | None) -> Edit | str:
+    kind = kind_named(name)
+    return kind.apply(job, value) if job.device or not kind.needs_gpu_model else "this GPU is not in the catalogue"

@@ -7,7 +7,7 @@ import polars as pl
 
 from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.job import MULTIPLIES, OPERATOR, PART, STREAMS, Job
-from gpuwhy.fixes.kinds import Edit, Kind, kind_named
+from gpuwhy.fixes.kinds import Edit, Kind, edit_of
 
 # These are assumptions. No compiled job has been traced beside its eager form, so the range is wide.
 _KEPT_OF_OTHERS = 0.2  # a fused kernel still reads their other inputs, and writes what the backward pass needs
@@ -67,7 +67,7 @@ def apply(job: Job, _: float | None) -> Edit | str:
 
 def _padded(job: Job) -> Job:
     """Inductor pads a matmul of odd size itself where that pays, but copies the operands each time to do so."""
-    edit = kind_named("pad_shapes").apply(job, None) if job.device else "the GPU is unknown"
+    edit = edit_of(job, "pad_shapes", None)
     if isinstance(edit, str):
         return job
     copied_ns = job.stream_ns(2 * job.work["bytes"].fill_null(np.inf).to_numpy())

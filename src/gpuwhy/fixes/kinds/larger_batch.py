@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Bools
-from gpuwhy.fixes.job import MULTIPLIES, OP, OPERATOR, PART, WEIGHT_GRADIENT, Job
-from gpuwhy.fixes.kinds import Edit, Kind, kind_named
+from gpuwhy.fixes.job import MULTIPLIES, OP, OPERATOR, PART, WEIGHT_GRADIENT, Job, remembered
+from gpuwhy.fixes.kinds import Edit, Kind, edit_of
 from gpuwhy.fixes.stalls import other_work_ns, readings
 from gpuwhy.model.memory import usable_mib
 
@@ -39,7 +39,7 @@ def apply(job: Job, factor: float | None) -> Edit | str:
 
 def _best_factor(job: Job) -> tuple[float, bool]:
     """A larger batch would also dilute stalls, but those have a fix of their own, so it is judged without them."""
-    edit = kind_named("remove_stalls").apply(job, None)
+    edit = edit_of(job, "remove_stalls", None)
     base, gains = job if isinstance(edit, str) else edit.job, {}
     for factor in _FACTORS:
         if factor * _activation_mib(job) > (usable_mib(job.device) if job.device else np.inf):
@@ -52,6 +52,7 @@ def _best_factor(job: Job) -> tuple[float, bool]:
     return chosen, gains.get(chosen, 1.0) >= _WORTH_RETUNING
 
 
+@remembered
 def _scaled(job: Job, factor: float) -> Job:
     grows, shaped = _grows(job), job.where(pl.col("has_shape"))
     by_count = (OP == "attention") | ((OP == "matmul") & (_BATCH > 1))
@@ -92,6 +93,7 @@ def _scaled(job: Job, factor: float) -> Job:
     return replace(after, doubt_ns=np.hypot(job.doubt_ns, doubt_ns), work_factor=job.work_factor * factor)
 
 
+@remembered
 def _grows(job: Job) -> Bools:
     """What has the size of a weight matrix, and of no activation, is taken as a cast or a gradient of weights."""
     products = job.work.filter(job.where(OP.is_in(["matmul", "conv"]), PART == "forward", ~pl.col("is_guess")))
