@@ -69,7 +69,7 @@ def test_compiling_is_shown_and_works_wherever_nothing_can_be_written(package_co
 
 
 def test_a_signal_ends_a_long_simulation_midway(tmp_path, monkeypatch):
-    (table := tmp_path / "long.csv").write_text("op,flops\nmatmul,1e20\n")
+    (table := tmp_path / "long.csv").write_text("op,flops\nmatmul,1e19\n")
     gpuwhy.predict(gpuwhy.example("transformer-layer"), device="T4")  # compiles
     step_through, outputs = loop.step_through, []
 
@@ -87,4 +87,10 @@ def test_a_signal_ends_a_long_simulation_midway(tmp_path, monkeypatch):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
     simulated_ms = outputs[0][:, loop.BIN_MS].sum()
-    assert 0 < simulated_ms < 0.5 * 1e20 / 8.1e9  # under half of what the T4's peak would need
+    assert 0 < simulated_ms < 0.5 * 1e19 / 8.1e9  # under half of what the T4's peak would need
+
+
+def test_a_run_too_long_to_step_through_is_refused_with_the_limit(tmp_path):
+    (table := tmp_path / "long.csv").write_text("op,flops\nmatmul,1e20\n")
+    with pytest.raises(gpuwhy.GpuwhyError, match="over 69 days, which is the limit"):
+        gpuwhy.predict(table, device="T4")

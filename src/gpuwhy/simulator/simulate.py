@@ -18,7 +18,8 @@ _STEPS_TO_STEADY = 5e7
 _SETTLINGS_TO_SUSTAIN = 25  # for the start to wear off, and as many again to average over the phases of the tick
 _SHORTEST_ROW_MS = 0.002  # on average; bounds the steps that those take
 _UNTRIMMED_W = 1e30  # finite, since it is multiplied by zero
-_MOST_TICKS = 2e9  # about half a minute of stepping
+_MOST_TICKS = 3e8  # some ten seconds of stepping
+_DAY_MS = 86_400_000
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ def most_ticks(costs: Costs, loops: int) -> int:
     longest_ms = loops * float(costs.repeat @ np.maximum(costs.latency_ms * np.maximum(stretch, 1), costs.launch_ms))
     if not longest_ms / costs.profile.tick_ms < _MOST_TICKS:
         raise GpuwhyError(
-            "These kernels would run for a year or more. Check that `latency_ms` is in milliseconds, and `repeat`."
+            f"These kernels could take over {_MOST_TICKS * costs.profile.tick_ms / _DAY_MS:.0f} days, which is the "
+            "limit. Check that `latency_ms` is in milliseconds, and `repeat`; or predict one step, with `--loops`."
         )
     return math.ceil(longest_ms / costs.profile.tick_ms) + 2
 
