@@ -105,7 +105,7 @@ def test_a_diagnosis_loads_no_heavy_library():
     code = "import sys, gpuwhy; str(gpuwhy.diagnose(gpuwhy.example('t4-matmul'))); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "polars" in loaded
-    assert not loaded & {"numba", "scipy", "torch", "plotly", "jinja2", "httpx", "pandas", "pynvml"}
+    assert not loaded & {"numba", "scipy", "torch", "jinja2", "httpx", "pandas", "pynvml"}
 
 
 def test_the_demo_shows_a_diagnosis_and_a_prediction(cli, tmp_path):

@@ -21,7 +21,7 @@ from gpuwhy.render.wording.sources import file_names
 from tests.readers.traces.writing import GEMM, Program
 from tests.render.logs import Stretch, hot, idle, noisy, telemetry
 
-LIMIT_BYTES = 8_000_000
+LIMIT_BYTES = 5_000_000
 
 
 def charts(result):
@@ -147,7 +147,7 @@ def test_a_plain_diagnosis_loads_nothing_for_reports():
     code = (
         "import sys, gpuwhy; from gpuwhy.cli.main import build_app; "
         "build_app(['diagnose'])(['diagnose', str(gpuwhy.example('t4-matmul'))], standalone_mode=False); "
-        "print([m for m in sys.modules if m.startswith(('jinja2', 'plotly', 'gpuwhy.analysis.gates'))])"
+        "print([m for m in sys.modules if m.startswith(('jinja2', 'gpuwhy.analysis.gates'))])"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("\n[]\n")
 

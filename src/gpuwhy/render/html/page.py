@@ -132,5 +132,6 @@ def _assets(names: Sequence[str]) -> Markup:
 
 @cache
 def _plotly(packed: bool) -> Markup:
-    source = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    return Markup((base64.b64encode(gzip.compress(source, 6, mtime=0)) if packed else source).decode())
+    """The npm package plotly.js-cartesian-dist-min 4.1.1, unchanged. It has lines, points and heat maps."""
+    bundle = (files(__package__) / "assets" / "plotly-cartesian.min.js.gz").read_bytes()
+    return Markup((base64.b64encode(bundle) if packed else gzip.decompress(bundle)).decode())

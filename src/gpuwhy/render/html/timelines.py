@@ -12,7 +12,7 @@ from gpuwhy.render.chart_data.overview import held_spans
 from gpuwhy.render.html.charts import Band, HeatMap, Layer, Line, Ribbon, Timeline, Track, View
 from gpuwhy.render.html.page import called
 
-# Plotly takes 4.7 MB of a file that must stay under 8. These bound the rest at about 2.5 MB.
+# Plotly takes 1.5 MB of a file that must stay under 5. These bound the rest at about 2.5 MB.
 MOST_VIEWS, MOST_ROWS = 16, 64
 _STEPS_IN_ALL, _MOST_STEPS = 70_000, 2_500
 _BANDS_IN_ALL, _MOST_BANDS = 4_000, 1_500
