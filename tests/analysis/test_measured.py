@@ -106,3 +106,9 @@ def test_figures_that_rest_on_an_h100s_reported_clock_say_that_it_hides_the_droo
     assert "work per cycle" in told(gpuwhy.compare(*(H100 / f"gpt2_fp32--{to}.gpuwhy" for to in ("tf32", "autocast"))))
     assert not told(diagnose("upload"))
     assert not told(gpuwhy.diagnose(gpuwhy.example("t4-matmul"), device="T4", tflops=20, precision="fp16"))
+
+
+def test_samples_before_the_first_reading_of_the_energy_counter_still_use_energy():
+    found = diagnose("gpt2_gradient_logging", ".lines.gpuwhy")
+    assert found.budget_j.total() == pytest.approx(455 * found.budget_s.total(), rel=0.03)  # the counter's 455 W
+    assert found.budget_j.starved > 0
