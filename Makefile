@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint
 
-demo: $(VENV)/.has-base  ## Diagnose and predict the bundled examples
+demo: $(VENV)/.has-base  ## Diagnose a real job, and show what its fix gained
 	@$(BIN)/gpuwhy demo
 
 test: $(VENV)/.has-test  ## Run the tests; those that need a GPU, PyTorch, a browser or Prometheus skip without it

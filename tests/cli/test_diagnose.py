@@ -108,10 +108,22 @@ def test_a_diagnosis_loads_no_heavy_library():
     assert not loaded & {"numba", "scipy", "torch", "jinja2", "httpx", "pandas", "pynvml"}
 
 
-def test_the_demo_shows_a_diagnosis_and_a_prediction(cli, tmp_path):
+def test_the_demo_shows_the_line_then_the_predicted_gain_then_the_measured_one(cli, tmp_path):
     done = cli("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.index("98% of the peak") < done.stdout.index("gpuwhy predict") < done.stdout.rindex("MHz")
+    places = [done.stdout.index(text) for text in ("real", "jobs.py:144", "Stop synchronizing", "measured 1.2")]
+    assert places == sorted(places)
+    assert len(done.stdout.splitlines()) <= 34
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("t4-matmul", "98% of the peak"), ("transformer-layer", "MHz"), ("gpt2", "Top kernels"), ("llama-8b", "H100")],
+)
+def test_the_demo_gives_each_example_to_its_command(cli, name, text):
+    done = cli("demo", name)
+    assert done.returncode == 0, done.stderr
+    assert text in done.stdout.partition("\n")[2]
 
 
 @pytest.mark.parametrize("name", ["starved-training", "hot-straggler", "llm-serving"])

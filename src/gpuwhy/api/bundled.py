@@ -16,7 +16,7 @@ def devices() -> Catalogue:
 
 @checks_types
 def example(name: str) -> Path:
-    """The path of a bundled log or kernel table. All logs but "t4-matmul" are simulated."""
+    """The path of a bundled log, trace or kernel table. The logs of "gpt2" and "t4-matmul" are real, not simulated."""
     files = (path for path in sorted(_FOLDER.iterdir()) if not path.name.startswith("_"))
     paths = {path.name.partition(".")[0].replace("_", "-"): path for path in files}
     if name not in paths:

@@ -5,32 +5,50 @@ import typer
 
 from gpuwhy.cli.main import build_app
 
+_COMMANDS = {  # any other example is diagnosed
+    "t4-matmul": ("diagnose", "--device", "T4", "--tflops", "2.95"),
+    "cluster": ("fleet", "--price-per-gpu-hour", "2", "--top", "3"),
+    "transformer-layer": ("predict", "--device", "T4", "--loops", "24"),
+    "llama-8b": ("predict", "--prompt", "1024", "--generate", "256", "--device", "L4,A100,H100"),
+    "search-space": ("search", "--device", "T4"),
+}
+
 
 def command(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[EXAMPLE]", help="Only this: t4-matmul, starved-training, hot-straggler, llm-serving or cluster."
+            metavar="[EXAMPLE]",
+            help="The whole report on one example, such as gpt2, hot-straggler, cluster, llama-8b or t4-matmul.",
         ),
     ] = None,
 ) -> None:
-    """Show a diagnosis and a prediction of bundled examples. Needs no GPU.
+    """Show the slow line of a real job, the predicted gain of a fix, and the measured one. Needs no GPU.
 
     Example: `gpuwhy demo hot-straggler`
     """
     from gpuwhy.api.bundled import example
 
-    log = str(example(name or "t4-matmul"))
-    if name == "cluster":
-        _run("fleet", log, "--price-per-gpu-hour", "2", "--top", "3")
-    else:
-        _run("diagnose", log, *(("--device", "T4", "--tflops", "2.95") if name in (None, "t4-matmul") else ()))
     if name is None:
-        typer.echo()
-        _run("predict", str(example("transformer-layer")), "--device", "T4", "--loops", "24")
-        typer.echo("\nNow your own job: gpuwhy run -- python train.py")
-
-
-def _run(*arguments: str) -> None:
+        _show_real_job()
+        return
+    action, *options = _COMMANDS.get(name, ("diagnose",))
+    files = [example(name), *([example("gpt2-trace")] if name == "gpt2" else [])]
+    arguments = [action, *map(str, files), *options]
     typer.secho(f"$ gpuwhy {shlex.join(arguments)}\n", fg="cyan")
-    build_app(list(arguments))(arguments, standalone_mode=False)
+    build_app(arguments)(arguments, standalone_mode=False)
+
+
+def _show_real_job() -> None:
+    from rich.console import Console
+
+    from gpuwhy import compare, diagnose, example
+    from gpuwhy.cli.output import terminal_progress
+    from gpuwhy.render.text import width_of
+    from gpuwhy.render.text.demo import render
+
+    with terminal_progress():
+        diagnosis = diagnose([example("gpt2"), example("gpt2-trace")])
+        comparison = compare(example("gpt2-trace"), example("gpt2-fixed-trace"))
+    console = Console()
+    console.print(render(diagnosis, comparison, width_of(console)), crop=False)

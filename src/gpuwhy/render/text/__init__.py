@@ -11,8 +11,12 @@ PIPED_WIDTH = 80
 WIDEST = 110  # longer lines of prose are hard to follow
 
 
+def width_of(console: Console) -> int:
+    return min(console.width, WIDEST) if console.is_terminal else PIPED_WIDTH
+
+
 def print_result(result: Result, console: Console) -> None:
-    width = min(console.width, WIDEST) if console.is_terminal else PIPED_WIDTH
+    width = width_of(console)
     renderable = import_module(f"gpuwhy.render.text.{result.kind}").render(result, width)
     console.print(renderable, width=width, crop=False)
 

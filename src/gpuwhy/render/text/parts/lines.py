@@ -14,12 +14,13 @@ def write_lines(page: Page, diagnosis: Diagnosis) -> set[str]:
     """Gives the advice that it wrote."""
     if not (rows := line_rows(diagnosis)):
         return set()
+    fixed = {(fix.file, fix.line) for fix in diagnosis.fixes if not fix.is_bound}  # the fix is their advice
     page.line()
     page.paragraph(f"{lines_title(diagnosis)}:", style="bold")
     for row in rows[:_MOST_LINES]:
         _write_place(page, row, f"{percent(row.line.share):>6}  ")
         page.paragraph(f"{row.doing[0].upper()}{row.doing[1:]}.", lead=" " * _INDENT)
-        if row.advice:
+        if row.advice and (row.line.file, row.line.line) not in fixed:
             page.paragraph(row.advice, lead="→ ".rjust(_INDENT + 2), lead_style="green")
     if more := len(rows[_MOST_LINES:]):
         page.paragraph(f"And {counted(more, 'more line')}; --json and --html have each.", lead="  ", style="dim")
