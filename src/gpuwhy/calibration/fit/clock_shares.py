@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import lsq_linear
 
 from gpuwhy.calibration.fit.settled_points import CLOCK_STEP_MHZ
+from gpuwhy.calibration.solvers import linear_fit
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.profile import Profile
 
@@ -90,7 +90,7 @@ class Readings:
         pull = ROUNDING_MHZ / self.profile.top_clock_mhz * np.eye(design.shape[1])
         wanted = np.concatenate((self.clock_mhz, pull.diagonal() * self.clock_mhz.mean()))
         r = np.asarray(np.linalg.qr(np.column_stack((np.vstack((design, pull)), wanted)), mode="r"))[: len(pull)]
-        clocks_mhz = lsq_linear(r[:, :-1], r[:, -1], bounds=bounds_mhz, method="bvls").x
+        clocks_mhz = linear_fit(r[:, :-1], r[:, -1], *bounds_mhz)
         return Fit(design, clocks_mhz, self.clock_mhz - design @ clocks_mhz)
 
     def fit_at_once(self, shift_ms: float, blur_ms: float) -> Fit:

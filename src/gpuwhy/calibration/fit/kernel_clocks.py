@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from gpuwhy.calibration.fit.clock_shares import (
     CLEARLY_BETTER,
@@ -122,7 +121,8 @@ class _Solution:
         """Kernels whose shares rise and fall together. Those with no such partner make one last group."""
         members = np.flatnonzero(among)
         columns = self._design[:, members] / np.linalg.norm(self._design[:, members], axis=0)
-        _, labels = connected_components(columns.T @ columns >= _ALIKE)
+        is_linked = np.linalg.matrix_power(columns.T @ columns >= _ALIKE, len(members))  # through others too
+        labels = np.array([row.argmax() for row in is_linked], dtype=int)
         labels = np.where(np.bincount(labels)[labels] > 1, labels, len(members))
         return [tuple(members[labels == label].tolist()) for label in np.unique(labels)]
 

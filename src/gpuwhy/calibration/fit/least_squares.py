@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.optimize import least_squares
 
+from gpuwhy.calibration.solvers import nonlinear_fit
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.profile import Profile, constants_of, with_constants
 
@@ -20,20 +20,12 @@ def fit_constants(
     known = constants_of(profile)
     start = np.clip(np.log([max(known[name], 1e-9) for name in bounds]), low + 1e-3, high - 1e-3)
 
-    def residuals(steps: Floats) -> Floats:
-        trial = with_constants(profile, dict(zip(bounds, np.exp(start + steps - 1), strict=True)))
-        return np.concatenate((misfit(trial), _PULL_TO_START * (steps - 1)))
+    def errors(logs: Floats) -> Floats:
+        trial = with_constants(profile, dict(zip(bounds, np.exp(logs), strict=True)))
+        return np.concatenate((misfit(trial), _PULL_TO_START * (logs - start)))
 
-    # Counted from 1, since SciPy sizes its first step and its differences by the start.
-    found = least_squares(
-        residuals,
-        np.ones(len(start)),
-        bounds=(low - start + 1, high - start + 1),
-        loss="soft_l1",
-        f_scale=TYPICAL_MISFIT,
-        diff_step=np.full(len(start), 1e-3),
-        ftol=1e-4,
-        max_nfev=40,
+    found = nonlinear_fit(
+        errors, start, low, high, typical_error=TYPICAL_MISFIT, step=1e-3, tolerance=1e-4, most_rounds=40
     )
-    values = (float(f"{value:.4g}") for value in np.exp(start + found.x - 1))
+    values = (float(f"{value:.4g}") for value in np.exp(found))
     return with_constants(profile, dict(zip(bounds, values, strict=True)), source)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from gpuwhy.calibration.fit.settled_points import CLOCK_STEP_MHZ, Point, clocks_by_kernel
 from gpuwhy.calibration.fit.step_response import LEAST_HEIGHT_MHZ
@@ -13,6 +12,7 @@ from gpuwhy.calibration.governors import recogniser_of
 from gpuwhy.calibration.measure.bench import Kernel
 from gpuwhy.calibration.measure.measurements import Trial
 from gpuwhy.calibration.results import Judgement, Lemma, Mix, Response, Sweep
+from gpuwhy.calibration.solvers import nonlinear_fit
 from gpuwhy.model.words import counted, figure, listed
 from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.from_specifications import PAPER_TICK_MS, PAPER_WINDOW_MS
@@ -118,9 +118,9 @@ def _rational_misfit(sizes: Floats, values: Floats) -> float:
         a, b, log_h = constants
         return np.asarray(np.minimum((a + b * x) / (np.exp(log_h) + x), 1.0) / y - 1)
 
-    bounds = ([-np.inf, -np.inf, -12], [np.inf, np.inf, 12])
-    starts = ([y[0] * h, y[-1], math.log(h)] for h in (0.03, 0.3, 3.0))
-    return min(float(np.abs(least_squares(errors, start, bounds=bounds).fun).mean()) for start in starts)
+    high = np.array([np.inf, np.inf, 12])
+    starts = (np.array([y[0] * h, y[-1], math.log(h)]) for h in (0.03, 0.3, 3.0))
+    return min(float(np.abs(errors(nonlinear_fit(errors, start, -high, high))).mean()) for start in starts)
 
 
 def _rational_curves(sweeps: Sequence[Sweep], points: Sequence[Point]) -> Judgement:
