@@ -1,4 +1,4 @@
-"""Draws docs/images/report-light.png and report-dark.png: the top of the real report of an example.
+"""Draws docs/images/report-light.png and report-dark.png: the top of the report on a real job.
 
 Needs the `test` extra and Chromium, on PATH or named by GPUWHY_BROWSER. The pictures use the Inter font if it is there.
 """
@@ -14,24 +14,23 @@ from playwright.sync_api import Browser, sync_playwright
 import gpuwhy
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
-EXAMPLE = "starved-training"
+EXAMPLES = ("gpt2", "gpt2-trace")
 WIDTH = 1184
-LAST_TRACK = 0  # the picture ends under the activity, so that it fits a first screen
 
 
 def draw(browser: Browser, folder: Path) -> list[Path]:
     pictures = []
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch) / "report.html"
-        gpuwhy.to_html(gpuwhy.diagnose(gpuwhy.example(EXAMPLE)), report)
+        gpuwhy.to_html(gpuwhy.diagnose([gpuwhy.example(name) for name in EXAMPLES]), report)
         for scheme in ("light", "dark"):
             size = {"width": WIDTH, "height": 1500}
             page = browser.new_page(viewport=size, color_scheme=scheme, device_scale_factor=1.5)
             page.goto(report.as_uri())
             page.wait_for_selector("html[data-drawn]")
-            box = page.locator(".track").nth(LAST_TRACK).bounding_box()
+            box = page.locator("#fixes").bounding_box()
             pictures.append(folder / f"report-{scheme}.png")
-            page.screenshot(path=pictures[-1], clip={**size, "x": 0, "y": 0, "height": box["y"] + box["height"] + 8})
+            page.screenshot(path=pictures[-1], clip={**size, "x": 0, "y": 0, "height": box["y"] + box["height"] + 16})
             page.close()
     return pictures
 

@@ -48,4 +48,4 @@ def test_the_flame_graph_is_as_wide_as_the_idle_time_and_zooms(open_report, mark
     whole.click()
     assert share(top) == pytest.approx(expected, abs=0.03)
     page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.querySelector('#lines').scrollWidth") <= 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

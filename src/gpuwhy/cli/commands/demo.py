@@ -5,6 +5,7 @@ import typer
 
 from gpuwhy.cli.main import build_app
 
+_GPT2_STEPS_PER_S = (1000 / 83.677, 1000 / 68.112)  # before and after, as timed on the H100 with no profiler
 _COMMANDS = {  # any other example is diagnosed
     "t4-matmul": ("diagnose", "--device", "T4", "--tflops", "2.95"),
     "cluster": ("fleet", "--price-per-gpu-hour", "2", "--top", "3"),
@@ -49,6 +50,6 @@ def _show_real_job() -> None:
 
     with terminal_progress():
         diagnosis = diagnose([example("gpt2"), example("gpt2-trace")])
-        comparison = compare(example("gpt2-trace"), example("gpt2-fixed-trace"))
+        comparison = compare(example("gpt2-trace"), example("gpt2-fixed-trace"), throughput=_GPT2_STEPS_PER_S)
     console = Console()
     console.print(render(diagnosis, comparison, width_of(console)), crop=False)

@@ -13,11 +13,10 @@ from gpuwhy.render.wording.comparison import applied_fixes
 def render(diagnosis: Diagnosis, comparison: Comparison, width: int) -> RenderableType:
     page = Page(width)
     page.paragraph("A real recording and trace of GPT-2 training on an H100.", style="dim")
-    page.paragraph(diagnosis.verdict, style="bold")
     write_lines(page, diagnosis)
     write_fixes(page, diagnosis)
     page.line()
-    page.paragraph("The logging was then taken out, and the job traced again.", style="dim")
+    page.paragraph("The logging was then taken out, and the job timed again.", style="dim")
     page.paragraph(applied_fixes(comparison) or comparison.verdict, lead="Applied ", lead_style="bold green")
     page.line()
     page.line("The whole report:  ", ("gpuwhy demo gpt2", "cyan"))

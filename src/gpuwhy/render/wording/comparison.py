@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpuwhy.analysis.comparison.result import Change, Comparison, Side, sides_of
 from gpuwhy.model.words import duration, duration_ms, energy, figure, listed, money, percent
-from gpuwhy.render.wording.fixes import times
+from gpuwhy.render.wording.fixes import span_of, times
 from gpuwhy.render.wording.sources import file_names
 
 _TRACE_MISSES = ("few_steps", "more_idle_outside_trace", "less_idle_outside_trace")
@@ -116,7 +116,7 @@ def basis_of(comparison: Comparison) -> str:
 def applied_fixes(comparison: Comparison) -> str | None:
     if not (fixes := comparison.applied_fixes):
         return None
-    span = f" ({times(fixes.low)} to {times(fixes.high)})" * (not fixes.is_bound)
+    span = f" {span_of(fixes.predicted, fixes.low, fixes.high)}" * (not fixes.is_bound)
     predicted = f"{listed(fixes.kinds)}: predicted {'up to ' * fixes.is_bound}{times(fixes.predicted)}x{span}"
     if fixes.measured is None:
         return f"{predicted}. These runs cannot show what it gained."

@@ -27,8 +27,14 @@ class FixRow(NamedTuple):
     caution: str | None
 
 
-def times(speedup: float) -> str:
-    return f"{speedup:.2f}" if speedup < 1.2 else f"{speedup:.1f}" if speedup < 9.95 else f"{speedup:,.0f}"
+def times(speedup: float, like: float | None = None) -> str:
+    """With as many decimals as `like` has."""
+    size = like or speedup
+    return f"{speedup:,.{2 if size < 1.5 else 1 if size < 9.95 else 0}f}"
+
+
+def span_of(speedup: float, low: float, high: float) -> str:
+    return f"({times(low, speedup)} to {times(high, speedup)})"
 
 
 def fix_rows(diagnosis: Diagnosis) -> list[FixRow]:
@@ -100,4 +106,4 @@ def _before_and_after(gain: Gain) -> str:
 
 
 def _span(gain: Fix | Gain) -> str:
-    return f"({times(gain.low)} to {times(gain.high)})"
+    return span_of(gain.speedup, gain.low, gain.high)
