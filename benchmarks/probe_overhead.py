@@ -1,8 +1,9 @@
 """What the probe costs a CPU-bound Python loop, beside py-spy and Scalene. Each samples at its default rate.
 
 A step is some 200 ms of small, equal units, 40 calls deep. Its cost is the extra time of the interrupted units, less
-its wait for a core. That holds on a machine whose speed wanders, but misses a cost that every unit
-bears alike, so the plain time of a step is given too. It also times how soon `gpuwhy run` starts its command.
+its wait for a core. That holds on a machine whose speed wanders, but misses a cost that every unit bears alike, so the
+plain time of a step is given too. A sampler that waits for a core stalls the job, so use a quiet machine.
+It also times how soon `gpuwhy run` starts its command.
 The peers are looked for on PATH. CUDA and NVML are stand-ins: a real query adds some 25 microseconds without the GIL.
 """
 
@@ -21,7 +22,7 @@ from measuring import GPUWHY, against
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.recorder import standin
 
-ROUNDS, MOST_PCT, LATEST_START_S = 5, 1.0, 0.3
+ROUNDS, MOST_PCT, LATEST_START_S = 3, 1.0, 0.3
 
 JOB = """
 import ctypes, json, os, statistics, sys, time
@@ -36,16 +37,17 @@ def step(depth):
     if depth:
         return step(depth - 1)
     clock, units_s, began_s = time.perf_counter, [], now_s()
-    last_s = clock()
+    beside_s, last_s = time.process_time() - time.thread_time(), clock()
     for _ in range(15_000):
         total = 0
         for number in range(400):
             total += number * number
         units_s.append(-last_s + (last_s := clock()))
     took_s, usual_s = now_s() - began_s, statistics.median(units_s)
-    return took_s, took_s / sum(unit_s if unit_s < 2 * usual_s else usual_s for unit_s in units_s) - 1
+    calm_s = sum(unit_s if unit_s < 2 * usual_s else usual_s for unit_s in units_s)
+    return took_s, took_s / calm_s - 1, (time.process_time() - time.thread_time() - beside_s) / calm_s
 
-steps = [step(40) for _ in range(17)][2:]
+steps = [step(40) for _ in range(12)][2:]
 with open(sys.argv[-1], "w") as file:
     json.dump(steps, file)
 """
@@ -92,10 +94,12 @@ def main() -> None:
                 steps[name] += json.loads(result.read_text())
                 result.unlink()
         wall_s, cpu_s = map(min, zip(*(start_s(scripted) for _ in range(ROUNDS)), strict=True))
-    cost_pct = {name: 100 * median(cost for _, cost in own) for name, own in steps.items()}
+    cost_pct = {name: 100 * median(cost for _, cost, _ in own) for name, own in steps.items()}
     print(f"Medians of {len(steps['nothing'])} steps\n{'':24}{'cost, %':>10}{'step, ms':>10}")
     for name, own in steps.items():
-        print(f"{name:24}{cost_pct[name] - cost_pct['nothing']:10.2f}{1e3 * median(s for s, _ in own):10.1f}")
+        print(f"{name:24}{cost_pct[name] - cost_pct['nothing']:10.2f}{1e3 * median(s for s, *_ in own):10.1f}")
+    print(f"The probe's own CPU time is {100 * median(own for *_, own in steps['gpuwhy run']):.2f}% of a step's.")
+    print(f"The machine's load was {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores.")
     print("The probe's cost, %:", against(cost_pct["gpuwhy run"] - cost_pct["nothing"], MOST_PCT))
     print(f"The command starts after {cpu_s:.2f} s of CPU time. In seconds:", against(wall_s, LATEST_START_S))
 

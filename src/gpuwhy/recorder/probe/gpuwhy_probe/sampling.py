@@ -24,7 +24,7 @@ SEND_S, LONGEST_SEND_S, SENDS_PER_AGE = 0.2, 1.0, 10
 SURVEY_S, LONGEST_SURVEY_S, SURVEYS_PER_AGE = 0.2, 5.0, 5
 
 LATE_S = 0.015  # three of Python's switch intervals: a call held the GIL
-# A sample costs the job time only if it has to take the GIL from it. While most do, they are made rarer.
+# A sample costs the job time only if it has to take the GIL from it. While most do, all three grow too.
 CONTENDED_S, CONTENDED_SLOWING, CONTENTION_MEMORY = 0.003, 4.0, 0.95
 SUSPENDED_S, SUSPENDED_CPU_SHARE = 2.0, 0.01
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK", "SLURM_PROCID")
@@ -83,10 +83,10 @@ class Sampling:
     def _pause_s(self) -> float:
         """At random, so that the samples do not fall into step with the job."""
         self._dice = (self._dice * 6364136223846793005 + 1442695040888963407) % 2**64
-        shortest_s = INTERVAL_S * (1 + CONTENDED_SLOWING * self._contention**2)
-        return (0.25 + 1.5 * self._dice / 2**64) * self._paced(shortest_s, LONGEST_INTERVAL_S, SAMPLES_PER_AGE)
+        return (0.25 + 1.5 * self._dice / 2**64) * self._paced(INTERVAL_S, LONGEST_INTERVAL_S, SAMPLES_PER_AGE)
 
     def _paced(self, shortest_s: float, longest_s: float, per_age: int) -> float:
+        shortest_s *= 1 + CONTENDED_SLOWING * self._contention**2
         return min(max(shortest_s, (self._sampled_s - self._born_s) / per_age), longest_s)
 
     def _is_overdue(self) -> bool:
