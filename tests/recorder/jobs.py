@@ -47,10 +47,11 @@ def marking(recording):
     import gpuwhy
 
     gpuwhy.mark("train")
-    until_recorded(recording, "poll", 10)
+    polls = Path(recording).read_text().count("\npoll\t")  # the import can take many on a busy machine
+    until_recorded(recording, "poll", polls + 10)
     gpuwhy.mark("eval\t\x1b[31m")
     gpuwhy.mark("eval\t\x1b[31m")
-    until_recorded(recording, "poll", 25)
+    until_recorded(recording, "poll", polls + 25)
 
 
 def counting_signals():
