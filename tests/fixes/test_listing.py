@@ -94,6 +94,25 @@ def test_a_healthy_job_is_told_so(tmp_path):
     assert "near what this GPU can do" in words(diagnosis)
 
 
+def test_work_that_waits_for_memory_is_told_of_a_power_limit(tmp_path):
+    def step(job):
+        job.launch(1800, name=ADD, operator="aten::add", dims=[[16384, 16384]] * 2)
+
+    trace = traced(tmp_path, step)
+    trace.write_text(trace.read_text().replace("Tesla T4", "NVIDIA A100-SXM4-80GB"))
+    fix = by_kind(gpuwhy.diagnose(trace))["power_limit"]
+    assert fix.energy_change < -0.1
+    assert 0.95 < fix.speedup < 1
+    assert fix.code == f"sudo nvidia-smi -pl {fix.value:g}"
+
+
+def test_a_pause_may_not_grow_with_the_batch(tmp_path):
+    trace = traced(tmp_path, lambda job: job.launch(9000, dims=SQUARES).wait().work(9000))
+    gain = gpuwhy.predict(trace, fixes={"larger_batch": 8}).gain
+    assert gain.speedup == pytest.approx(1, abs=0.1)
+    assert gain.high > 16 / 9
+
+
 def test_a_job_without_shapes_is_not_called_healthy(tmp_path):
     trace = traced(tmp_path, lambda job: job.launch(9000, name="turing_fp16_s1688gemm_fp16", operator=None))
     assert "a larger batch cannot be judged" in words(gpuwhy.diagnose(trace))

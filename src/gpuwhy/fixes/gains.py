@@ -47,7 +47,8 @@ def speedup_range(before: Job, after: Job) -> tuple[float, float]:
 def _leaning_ns(job: Job, host: int, kernels: int) -> float:
     duration_ns = np.maximum(job.duration_ns + kernels * job.doubt_ns, job.duration_ns / 3)
     duration_ns = duration_ns * np.where(job.where(PAGEABLE), _PAGEABLE_DOUBT**host, 1.0)
-    program = job.program.with_durations(duration_ns)
+    own_ns = np.maximum(job.program.host.own_ns - (kernels < 0) * job.unsure_host_ns, 0)
+    program = job.with_host(own_ns).program.with_durations(duration_ns)
     pace = _HOST_DOUBT**host * job.host_doubt**kernels
     return max(replay(program.with_host_scaled(pace).with_loader_scaled(pace)).length_ns, 1.0)
 

@@ -53,6 +53,7 @@ class Job:
     work_factor: float = 1.0  # how much more each step does than it did
     host_doubt: float = 1.1  # how much faster or slower than modelled the host may be after a fix, as a factor
     mean_step_ms: float | None = None  # of the whole trace, where this is only a part of it
+    unsure_host_ns: Floats | float = 0.0  # for each stretch, time that a fix has added but that may not come
     workers: Workers = field(default_factory=Workers)
 
     @property

@@ -8,7 +8,7 @@ import polars as pl
 from gpuwhy.analysis.arrays import Bools
 from gpuwhy.fixes.job import MULTIPLIES, OP, OPERATOR, PART, WEIGHT_GRADIENT, Job, remembered
 from gpuwhy.fixes.kinds import Edit, Kind, edit_of
-from gpuwhy.fixes.stalls import other_work_ns, readings
+from gpuwhy.fixes.stalls import in_loader_ns, other_work_ns, readings
 from gpuwhy.model.memory import usable_mib
 
 _FACTORS = (2, 4, 8)
@@ -90,6 +90,8 @@ def _scaled(job: Job, factor: float) -> Job:
     after = after.with_program(after.program.with_durations(duration_ns).with_loader_scaled(factor))
     after = after.with_host(host.own_ns + (factor - 1) * pauses_ns)
     doubt_ns = duration_ns * job.calls_of(rows) * (0.05 + 0.2 * (1 - by_call[calls]))
+    # A trace does not say whether a pause is for each sample or for each step.
+    after = replace(after, unsure_host_ns=max(factor - 1, 0) * np.maximum(pauses_ns - in_loader_ns(job), 0))
     return replace(after, doubt_ns=np.hypot(job.doubt_ns, doubt_ns), work_factor=job.work_factor * factor)
 
 

@@ -21,8 +21,8 @@ def apply(job: Job, limit_w: float | None) -> Edit | str:
     """The whole step is taken to run at one clock: the highest at which its mean power stays within the limit."""
     profile, shaped, calls = job.profile, job.where(pl.col("has_shape")), job.work["call"].to_numpy()
     Settings(power_limit_w=limit_w).checked(profile)
-    if not shaped.any():
-        return "no kernel runs"
+    if job.duration_ns @ job.where(pl.col("is_guess")) >= job.duration_ns.sum() / 2 or not shaped.any():
+        return "most kernels have no shapes, on which their power depends"
     rows, places = distinct_rows(job.work.filter(shaped), profile)
     clocks_mhz = np.linspace(profile.lowest_clock_mhz, profile.top_clock_mhz, _CLOCKS_TRIED)
     latency_ms = np.array([rows.demand.latency_ms(profile, clock_mhz) for clock_mhz in clocks_mhz])
@@ -60,7 +60,6 @@ def apply(job: Job, limit_w: float | None) -> Edit | str:
     ratio[calls[shaped]] = (latency_ms[then] / latency_ms[now])[places]
     after = job.with_times(job.duration_ns * ratio[calls])
     saved, lost = 1 - energy[then] / energy[now], after.run.length_ns / job.run.length_ns - 1
-    is_known = job.duration_ns @ job.where(pl.col("is_guess")) < job.duration_ns.sum() / 2
     direction = "less" if saved > 0 else "more"
     return Edit(
         after,
@@ -68,7 +67,7 @@ def apply(job: Job, limit_w: float | None) -> Edit | str:
         f"sudo nvidia-smi -pl {limit_w:g}",
         "It holds for everyone who uses this GPU.",
         value=limit_w,
-        is_advisable=bool(is_known and saved >= _LEAST_ENERGY_SAVED and lost <= _MOST_TIME_LOST),
+        is_advisable=bool(saved >= _LEAST_ENERGY_SAVED and lost <= _MOST_TIME_LOST),
         energy_change=float(-saved),
     )
 
