@@ -20,18 +20,24 @@ def weighted_mean(values: Floats, weights: Floats) -> float | None:
 
 def span_means(values: Floats, weights: Floats, starts: Ints) -> Floats:
     """The weighted mean from each start to the next; NaN for a span with no reading."""
+    return ratio(*span_totals(values, weights, starts), otherwise=np.nan)
+
+
+def span_totals(values: Floats, weights: Floats, starts: Ints) -> tuple[Floats, Floats]:
+    """The two sums that make each of those means."""
     totals = np.add.reduceat(values * weights, starts)
     if np.isnan(totals).any():
         missing = np.isnan(values)
         weights = np.where(missing, 0.0, weights)
         totals = np.add.reduceat(np.where(missing, 0.0, values) * weights, starts)
-    return ratio(totals, np.add.reduceat(weights, starts), otherwise=np.nan)
+    return totals, np.add.reduceat(weights, starts)
 
 
 def ratio(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         quotient: Floats = top / bottom
-    quotient[~(bottom > 0)] = otherwise
+    if not (is_defined := bottom > 0).all():
+        np.putmask(quotient, ~is_defined, otherwise)
     return quotient
 
 

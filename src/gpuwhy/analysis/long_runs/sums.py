@@ -30,15 +30,5 @@ class Sums:
         return np.add.reduceat(self._blocks[0][self.places[name]], firsts)
 
     def means(self, name: Hashable, firsts: Ints) -> Floats:
-        """Of what `weighted` gave; NaN where nothing was read."""
+        """From the sums `(name, "sum")` and `(name, "weight")`; NaN where nothing was read."""
         return ratio(self.over((name, "sum"), firsts), self.over((name, "weight"), firsts), otherwise=np.nan)
-
-
-def weighted(name: Hashable, values: Floats, weights: Floats, starts: Ints) -> dict[Hashable, Floats]:
-    """The two sums that make a mean."""
-    totals = np.add.reduceat(values * weights, starts)
-    if np.isnan(totals).any():
-        missing = np.isnan(values)
-        weights = np.where(missing, 0.0, weights)
-        totals = np.add.reduceat(np.where(missing, 0.0, values) * weights, starts)
-    return {(name, "sum"): totals, (name, "weight"): np.add.reduceat(weights, starts)}

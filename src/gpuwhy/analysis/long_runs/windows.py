@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Floats, Ints, span_means
+from gpuwhy.analysis.arrays import Floats, Ints, span_means, span_totals
 from gpuwhy.analysis.long_runs.energy import EnergySplit
 from gpuwhy.analysis.long_runs.joined import IS_UNKNOWN, IS_WORK, JoinedAnalysis
-from gpuwhy.analysis.long_runs.sums import Sums, weighted
+from gpuwhy.analysis.long_runs.sums import Sums
 from gpuwhy.analysis.long_runs.thinned import Thinner
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.budget import read_power_w
@@ -23,6 +23,7 @@ from gpuwhy.model.fields import FIELDS
 from gpuwhy.model.telemetry import Gpu
 
 WINDOW_SAMPLES = 30_000
+_FEW_COLUMNS = 10  # with so few, a window twice as long takes no more memory, and less time
 MARGIN_SAMPLES = 3_000  # on each side of the middle, so that a pause or a change at its edge is seen whole
 _BLOCKS_IN_MARGIN = 3  # a change of phase must last for two
 
@@ -76,7 +77,7 @@ class LongGpu:
         if len(samples):
             self._waiting.append(samples)
             self.count += len(samples)
-            if sum(map(len, self._waiting)) >= WINDOW_SAMPLES:
+            if sum(map(len, self._waiting)) >= WINDOW_SAMPLES * (2 if samples.width <= _FEW_COLUMNS else 1):
                 self._sum_up(MARGIN_SAMPLES)
 
     def finish(self) -> tuple[GpuAnalysis, pl.DataFrame]:
@@ -108,7 +109,7 @@ class LongGpu:
         phase_starts, stalls = analysis.spans.starts, find_stalls(window.activity_pct)
         starts = np.union1d(middle.start, phase_starts[(phase_starts > middle.start) & (phase_starts < middle.stop)])
         self._sums.extend(_sums_of(analysis, stalls, middle, starts))
-        self._energy.add(analysis, middle)
+        self._energy.add(analysis, read_power_w(window), middle)
         rows = self._thinner.add(window, stalls, middle, starts, expected)
 
         first, last = _readings(analysis, [middle.start, middle.stop - 1])
@@ -134,16 +135,21 @@ def _readings(analysis: GpuAnalysis, samples: list[int]) -> list[_Reading]:
 
 def _sums_of(analysis: GpuAnalysis, stalls: Stalls, middle: slice, starts: Ints) -> dict[Hashable, Floats]:
     """Over the pieces of phases that lie in the middle."""
-    series, spans, ledger, tally = analysis.series, analysis.spans, analysis.ledger, analysis.tally
+    series, spans, tally = analysis.series, analysis.spans, analysis.tally
     weight_s, firsts = series.weight_s, starts - middle.start
     sums: dict[Hashable, Floats] = {}
+    known: dict[
+        tuple[int, int], tuple[tuple[Floats, Floats], Floats, Floats]
+    ] = {}  # the arrays stay, so ids do
 
     def add(name: Hashable, amounts: Floats) -> None:
         sums[name] = np.add.reduceat(amounts[middle], firsts)
 
     def add_mean(name: Hashable, values: Floats, weights: Floats = weight_s) -> None:
         if is_logged(values):
-            sums.update(weighted(name, values[middle], weights[middle], firsts))
+            if (key := (id(values), id(weights))) not in known:  # most indicators are fields
+                known[key] = span_totals(values[middle], weights[middle], firsts), values, weights
+            sums[name, "sum"], sums[name, "weight"] = known[key][0]
 
     add("seconds", weight_s)
     add("loaded_s", weight_s * analysis.loaded)
@@ -153,7 +159,7 @@ def _sums_of(analysis: GpuAnalysis, stalls: Stalls, middle: slice, starts: Ints)
             add_mean(field, series[field])
     for name, values in analysis.indicators.items():
         add_mean(("indicator", name), values)
-    for part, seconds in ledger.seconds.items():
+    for part, seconds in analysis.seconds.items():
         add(("seconds", part), seconds)
     for kind, hold in analysis.holds.items():
         held_s = weight_s * tally.counted(kind) * hold.share

@@ -27,10 +27,13 @@ class Ledger:
         return _summed(self.joules) if self.joules else None
 
 
-def draw_up(series: Series, indicators: Indicators, phases: JudgedSpans, slowdown: Floats) -> Ledger:
+def split_seconds(series: Series, indicators: Indicators, phases: JudgedSpans, slowdown: Floats) -> dict[str, Floats]:
     """`slowdown` is the share of each sample's work that a limiter cost."""
     shares = _shares(series, indicators, phases, slowdown)
-    seconds = {part: share * series.weight_s for part, share in shares.items() if share.any()}
+    return {part: share * series.weight_s for part, share in shares.items() if share.any()}
+
+
+def draw_up(seconds: dict[str, Floats], series: Series, indicators: Indicators) -> Ledger:
     power_w = sample_power_w(series)
     return Ledger(seconds, None if power_w is None else _joules(seconds, power_w, series, indicators))
 

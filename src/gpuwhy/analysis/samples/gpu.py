@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Ints, known, run_lengths, weighted_mean
+from gpuwhy.analysis.arrays import Floats, Ints, known, run_lengths, weighted_mean
 from gpuwhy.analysis.diagnosis import Confidence, GpuDiagnosis, Limiter, Phase, Throughput
 from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.bottlenecks import Verdict
-from gpuwhy.analysis.samples.budget import Ledger, draw_up
+from gpuwhy.analysis.samples.budget import Ledger, draw_up, split_seconds
 from gpuwhy.analysis.samples.hardware import hardware_of
 from gpuwhy.analysis.samples.indicators import indicators_of
 from gpuwhy.analysis.samples.limiters import LimiterTally, clock_shortfall, find_holds, held_share, loaded_samples
@@ -58,13 +58,17 @@ class GpuAnalysis:
         return PhaseFinder(self.series, self.indicators, self.hardware, self.holds).find(self._mark_times_s)
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def seconds(self) -> dict[str, Floats]:
         slowdown = held_share(self.holds, self.series) * clock_shortfall(self.series, self.hardware) * self.loaded
-        return draw_up(self.series, self.indicators, self.spans, slowdown)
+        return split_seconds(self.series, self.indicators, self.spans, slowdown)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return draw_up(self.seconds, self.series, self.indicators)
 
     @cached_property
     def tally(self) -> LimiterTally:
-        throttled_s = self.ledger.seconds.get("throttled", self.series.constant(0.0))
+        throttled_s = self.seconds.get("throttled", self.series.constant(0.0))
         return LimiterTally(self.series, self.hardware, self.holds, self.loaded, throttled_s)
 
     def limiters_over(self, starts: Ints) -> list[Named[Limiter]]:

@@ -1,6 +1,6 @@
 """Finds a GPU's phases and reads the bottleneck of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +52,7 @@ class PhaseFinder:
     indicators: Indicators
     hardware: Hardware
     holds: Holds
+    _last: list[JudgedSpans] = field(default_factory=list)
 
     def find(self, mark_times_s: Floats) -> JudgedSpans:
         starts = run_starts(self._states)
@@ -72,6 +73,12 @@ class PhaseFinder:
         return kept
 
     def _judge(self, starts: Ints) -> JudgedSpans:
+        """The spans that were judged last are mostly those that stand."""
+        if not (self._last and np.array_equal(self._last[0].starts, starts)):
+            self._last[:] = [self._judge_anew(starts)]
+        return self._last[0]
+
+    def _judge_anew(self, starts: Ints) -> JudgedSpans:
         weight_s = self.series.weight_s
         indicators = self.indicators.over(weight_s, starts)
         indicators.activity[self._states[starts] == State.UNKNOWN] = np.nan

@@ -126,7 +126,7 @@ def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
 def _reordered(rows: pl.DataFrame, order: Integers) -> pl.DataFrame:
     """Empties `rows` a column at a time, so that a large table is never held twice."""
     if rows.height < _LARGE_ROWS:
-        return rows[order]
+        return rows.rechunk()[order]
     positions = pl.Series(order, dtype=pl.get_index_type())
     columns = {name: rows.drop_in_place(name) for name in rows.columns}
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:

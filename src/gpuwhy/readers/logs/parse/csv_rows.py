@@ -1,13 +1,9 @@
 """Reads CSV as people save it: any separator, title lines, repeated or changing headers, torn and spliced lines."""
 
 import math
-import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import polars as pl
@@ -19,6 +15,7 @@ from gpuwhy.readers.logs.stages import RawLog
 from gpuwhy.readers.logs.values.column_names import Column, Namer, mapped
 from gpuwhy.readers.logs.values.numbers import spelling_of
 from gpuwhy.readers.logs.values.times import STAMP
+from gpuwhy.readers.prefetch import prefetched
 from gpuwhy.readers.source import MOST_COLUMNS, Source, refuse_if_over
 
 Block = tuple[Sequence[str], list[Column | None], pl.DataFrame]  # the header's names, their meaning, and the cells
@@ -33,27 +30,12 @@ def read_table(log: Source, header: Header, namer: Namer, options: ReadOptions) 
 def table_parts(log: Source, header: Header, namer: Namer, options: ReadOptions, part_rows: float) -> Iterator[RawLog]:
     reader = CellReader(log, header, lambda names: mapped(names, namer(names), options.column_map))
     table = WideTable(reader.spelling)
-    is_overlapped = log.is_large and pl.thread_pool_size() > 1
-    for names, columns, cells in _prefetched(reader.blocks()) if is_overlapped else reader.blocks():
+    is_overlapped = log.is_large and part_rows == math.inf  # parts are prefetched whole
+    for names, columns, cells in prefetched(reader.blocks(), "blocks") if is_overlapped else reader.blocks():
         if table.is_full(part_rows, len(cells)):
             yield replace(table.finish(), goes_on=True)
         table.add(cells, table.used(names, columns))
     yield table.finish(reader.skipped_lines)
-
-
-def _prefetched(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Each block is split while the one before is converted. Polars and file reads release the interpreter's lock."""
-    context, pool = copy_context(), _splitter(os.getpid())  # the context is for progress
-    coming = pool.submit(context.run, lambda: next(blocks, None))
-    while (block := coming.result()) is not None:
-        coming = pool.submit(context.run, lambda: next(blocks, None))
-        yield block
-
-
-@cache
-def _splitter(pid: int) -> ThreadPoolExecutor:
-    """One for each process, forks included: glibc keeps some 40 MB for every thread that has held a block."""
-    return ThreadPoolExecutor(1)
 
 
 class CellReader:

@@ -24,6 +24,7 @@ from gpuwhy.readers.logs.parts.recording import recording_parts
 from gpuwhy.readers.logs.parts.text import text_parts
 from gpuwhy.readers.logs.read import BREAKS_OFF
 from gpuwhy.readers.logs.stages import Identity, TimedLog
+from gpuwhy.readers.prefetch import prefetched
 from gpuwhy.readers.source import Source
 
 BLOCK_BYTES = 4 << 20  # splitting a block into cells takes ten times its size
@@ -49,7 +50,7 @@ class _File:
     log: Source
     gpus: list[Identity]
     start_s: float
-    parts: Iterator[TimedLog] | None  # if they have been begun
+    parts: Iterator[tuple[TimedLog, int]] | None  # if they have been begun
 
 
 class LongLogs:
@@ -65,10 +66,10 @@ class LongLogs:
         total_bytes, done_bytes = sum(file.log.size_bytes for file in files), 0
         so_far, last_s = _SoFar(), dict[int, float]()
         for file in files:
-            for log in file.parts or self._parts_of(file.log):
+            for log, bytes_read in file.parts or self._parts_of(file.log):
                 part = _among(gpus, to_telemetry([log], self._name, [], files[0].start_s))
                 _check_order(part, last_s)
-                share = (done_bytes + file.log.bytes_read) / total_bytes
+                share = (done_bytes + bytes_read) / total_bytes
                 report_progress(f"Diagnosing {self._name}", share, 1)
                 yield Part(so_far.added_to(part, file.log.name), share)
             done_bytes += file.log.size_bytes
@@ -78,19 +79,23 @@ class LongLogs:
         """By the time at which they start."""
         if len(self._logs) == 1:
             parts = self._parts_of(self._logs[0])
-            first = next(parts)
-            return [_File(self._logs[0], first.gpus, first.span_s()[0], chain([first], parts))]
+            first, bytes_read = next(parts)
+            return [_File(self._logs[0], first.gpus, first.span_s()[0], chain([(first, bytes_read)], parts))]
         files = []
         for log in self._logs:
             # A recording's GPUs are those of its job, which its first lines may not tell.
-            first = next(self._parts_of(log if format_of(log) is recording else Source(log.head.encode(), log.name)))
+            start = log if format_of(log) is recording else Source(log.head.encode(), log.name)
+            first, _ = next(self._parts_of(start))
             if first.clock != "unix":
                 raise NeedsWhole
             files.append(_File(log, first.gpus, first.span_s()[0], None))
         return sorted(files, key=lambda file: file.start_s)
 
-    def _parts_of(self, log: Source) -> Iterator[TimedLog]:
-        parts = parts_of(log, self._options)
+    def _parts_of(self, log: Source) -> Iterator[tuple[TimedLog, int]]:
+        """Each with the bytes read by then."""
+        parts: Iterator[tuple[TimedLog, int]] = ((part, log.bytes_read) for part in parts_of(log, self._options))
+        if format_of(log) is not recording:  # whose report may have to fit in its job's memory
+            parts = prefetched(parts, "parts")
         while True:
             with progress_to(None):
                 part = next(parts, None)

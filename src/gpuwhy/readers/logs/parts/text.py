@@ -14,7 +14,7 @@ from gpuwhy.readers.logs.read import is_simulated
 from gpuwhy.readers.logs.stages import TIMES, Identity, RawLog, TimedLog
 from gpuwhy.readers.source import Source
 
-PART_ROWS = 200_000
+PART_ROWS = 250_000
 _NAMING = ("gpu_index", "gpu_uuid", "gpu_bus")
 _LAST_ROWS = 10_000  # hold every row with the last timestamp
 _LONGEST_STEP_S = 2700  # from part to part; more may be summer time, or a date read in another order
