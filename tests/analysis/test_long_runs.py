@@ -5,12 +5,14 @@ import json
 import math
 import sys
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gpuwhy
 from gpuwhy.analysis.long_runs import side_tables, thinned, windows
+from gpuwhy.api.record import Run
 from gpuwhy.cli import output
 from gpuwhy.cli.main import main
 from gpuwhy.fleet.inputs import files, spill, split_file
@@ -132,12 +134,14 @@ def assert_same(in_parts, whole):
     for result in (ours, theirs):
         result["findings"] = [[one["code"], one["severity"], one["gpus"]] for one in result["findings"]]
         result["lines"] = [[one["line"], one["cause"]] for one in result["lines"]]
-        del result["budget_j"], result["verdict"]
+        del result["budget_j"], result["verdict"], result["fixes"]
         for gpu in result["gpus"]:
             del gpu["budget_j"]
             for phase in gpu["phases"]:
                 phase["stalls"] *= phase["bottleneck"] != "idle"  # a long pause is no stall to a window within it
     assert differences(flat(ours), flat(theirs)) == {}
+    speedups = [{fix.kind: fix.speedup for fix in found.fixes} for found in (in_parts, whole)]
+    assert speedups[0] == pytest.approx(speedups[1], rel=0.05)  # from the thinned samples, here only 400
     assert in_parts.budget_j.parts() == pytest.approx(whole.budget_j.parts(), abs=1e-4 * whole.budget_j.total())
 
 
@@ -301,6 +305,15 @@ def test_a_fleet_reads_a_long_file_in_stretches(tmp_path, monkeypatch, kind):
     assert differences(flat(gpuwhy.diagnose_fleet(path, workers=1).to_dict()), flat(whole)) == {}
     assert max(sizes) >= 8000 if kind == "late fault" else max(sizes) < 3000
     assert kind != "unseen scratch" or len(begun) == 2
+
+
+def test_the_report_of_a_run_is_that_of_its_recording(tmp_path):
+    more = [("hang", 700, {"gpu": 0, "length_s": 30})]
+    path = written(tmp_path / "run.gpuwhy", recording_lines([polls_of(1, kinds=["starved"])], more=more))
+    reported = Run(SimpleNamespace(path=path, file=path, trace=None, finished=True)).diagnosis
+    assert reported.fixes
+    assert {"thinned", "driver_paused"} <= {note.code for note in reported.notes}
+    assert reported.to_dict() == gpuwhy.diagnose(path).to_dict()
 
 
 def test_the_command_reports_progress_and_draws_the_page(tmp_path, monkeypatch, capsys):

@@ -58,13 +58,16 @@ class Run:
     def _diagnose(self) -> "Diagnosis":
         from gpuwhy.analysis.options import Options
         from gpuwhy.api.diagnose import diagnose_logs
+        from gpuwhy.fixes.of_diagnosis import with_fixes
         from gpuwhy.recorder.recording_file import trace_beside
 
-        diagnose = partial(diagnose_logs, [self._file], {}, Options(), source=self._source)
+        def diagnose(*traces: Path) -> "Diagnosis":
+            return with_fixes(diagnose_logs([self._file], {}, Options(), traces, source=self._source))
+
         if (trace := self._session.trace) is None:
             return diagnose()
         try:
-            diagnosis = diagnose([trace])
+            diagnosis = diagnose(trace)
         except GpuwhyError as error:
             diagnosis = diagnose()
             why = str(error) if self.path else str(error).replace(str(trace), "It")
