@@ -43,14 +43,18 @@ def print_errors(title: str, runs: list[dict]) -> None:
 
 
 def print_ratios(changed: list[dict], step_ms: dict[str, float]) -> None:
-    errors = []
+    errors, told = [], []
     for run in changed:
         comparison = gpuwhy.compare(diagnosed(run["changes"]), diagnosed(run["name"]))
         truth = run["step_ms"] / step_ms[run["changes"]]
         errors.append(error_pct(comparison.step_ratio, truth))
         warnings = " ".join(warning.code for warning in comparison.warnings)
-        print(f"  {run['name']:40} ratio measured {truth:6.3f}, estimated {comparison.step_ratio:6.3f}  {warnings}")
+        kinds = comparison.applied_fixes.kinds if comparison.applied_fixes else ()
+        told += [kinds == (run["fix"].partition("=")[0],)] if "fix" in run else []
+        ratios = f"ratio measured {truth:6.3f}, estimated {comparison.step_ratio:6.3f}"
+        print(f"  {run['name']:40} {ratios}  applied {kinds} {warnings}")
     print(f"  {len(errors)} pairs. Error in percent: median {against(median(errors), 10)}, worst {max(errors):.1f}")
+    print(f"  The fix that was made, and no other, is named as applied in {sum(told)} of {len(told)}")
 
 
 def print_gates(changed: list[dict]) -> None:

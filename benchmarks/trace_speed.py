@@ -17,7 +17,7 @@ from pathlib import Path
 from measuring import GPUWHY, SHARED_DATA, against, measure, measure_in_turns
 
 TRACE = SHARED_DATA / "traces" / "a100-training.json.gz"
-WITH_PYTHON_CALLS = TRACE.with_name("h100-qwen1.5-0.5b.json.gz")
+WITH_PYTHON_CALLS = TRACE.with_name("b200-eager.json.gz")
 PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
 PEER = """
 import sys

@@ -88,35 +88,34 @@ def _run(program: Program, stretches: slice, passes: int) -> Replay:
 
     now = done = 0.0
     batch_at, depth = -inf, queues.depth
-    stream_ends = [-inf] * (int(queues.stream.max()) + 1)
-    launch_ends: list[float] = []
+    stream_ends = [-inf] * (int(queues.stream.max(initial=0)) + 1)
+    launch_ends = [-inf] * depth
     for _ in range(passes):
-        work, ends, host_ns, done_ns = zip(*work_columns, strict=True), list[float](), [now], [done]
+        work, ends, host_ns = zip(*work_columns, strict=True), [done], [now]
         for own_ns, launches, awaited, after_awaited_ns, after_batch_ns in zip(*host_columns, strict=True):
             now += own_ns
             if launches:
-                if len(launch_ends) >= depth and launch_ends[-depth] > now:
+                if launch_ends[-depth] > now:
                     now = launch_ends[-depth]
-                for _ in range(launches):
-                    stream, after_launch_ns, after_stream_ns, other, after_other_ns, duration_ns = next(work)
+                for stream, after_launch_ns, after_stream_ns, other, after_other_ns, duration_ns in work:
                     start, queue_end = now + after_launch_ns, stream_ends[stream]
                     if queue_end + after_stream_ns > start:
                         start = queue_end + after_stream_ns
-                    if other != NOTHING and ends[other] + after_other_ns > start:
-                        start = ends[other] + after_other_ns
+                    if other != NOTHING and ends[other + 1] + after_other_ns > start:
+                        start = ends[other + 1] + after_other_ns
                     ends.append(end := start + duration_ns)
                     if end > queue_end:
                         stream_ends[stream] = end
-                    if end > done:
-                        done = end
+                    if not (launches := launches - 1):
+                        break
                 launch_ends.append(end)
             elif awaited != NOTHING:
-                now = max(now, (max(stream_ends) if awaited == ALL_WORK else ends[awaited]) + after_awaited_ns)
+                now = max(now, (max(stream_ends) if awaited == ALL_WORK else ends[awaited + 1]) + after_awaited_ns)
             elif after_batch_ns:
                 now = batch_at = max(now, batch_at + after_batch_ns)
             host_ns.append(now)
-            done_ns.append(done)
-        done = max(done, now)
-    end_ns, host_times = np.array(ends), np.array(host_ns)
-    start_ns = end_ns - program.duration_ns[rows]
-    return Replay(program, stretches, rows, start_ns, end_ns, host_times, np.maximum(done_ns, host_times))
+        done = max(done, now, *stream_ends)
+    end_ns, host_times = np.array(ends), np.array(host_ns)  # the first end is that of the pass before
+    done_ns = np.maximum.accumulate(end_ns)[np.r_[0, host.launches[stretches].cumsum()]]
+    start_ns = end_ns[1:] - program.duration_ns[rows]
+    return Replay(program, stretches, rows, start_ns, end_ns[1:], host_times, np.maximum(done_ns, host_times))

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import count
 from math import prod
 from pathlib import Path
@@ -77,13 +78,14 @@ class _Collector:
         self._columns.clear()
 
     def _work_columns(self, events: list[Event]) -> dict[str, list[Any]]:
-        pairs = [(event, event.args or _NO_ARGUMENTS) for event in events]
+        arguments = [event.args or _NO_ARGUMENTS for event in events]
+        devices, streams = [args.device for args in arguments], [args.stream for args in arguments]
         return {
-            "device": [_number_in(event.pid if args.device is None else args.device) for event, args in pairs],
-            "stream": [_number_in(event.tid if args.stream is None else args.stream) for event, args in pairs],
-            "correlation": [args.correlation for _, args in pairs],
-            "blocks": [_blocks_in(args.grid) for _, args in pairs],
-            "bytes": [args.size_bytes for _, args in pairs],
+            "device": _numbers(devices, (event.pid for event in events)),
+            "stream": _numbers(streams, (event.tid for event in events)),
+            "correlation": [args.correlation for args in arguments],
+            "blocks": [_blocks_in(args.grid) for args in arguments],
+            "bytes": [args.size_bytes for args in arguments],
         }
 
     def _host_columns(self, events: list[Event], kind: str) -> dict[str, list[Any]]:
@@ -116,6 +118,12 @@ class _Collector:
         start_ns = ((pl.col("ts") - (self.origin_us or 0)) * 1e3).round().cast(pl.Int64)
         end_ns = start_ns + (pl.col("dur") * 1e3).round().cast(pl.Int64)
         return conformed(frame.with_columns(start_ns=start_ns, end_ns=end_ns, kind=pl.lit(kind)), schema)
+
+
+def _numbers(given: list[Any], rows: Iterable[int | str]) -> list[int]:
+    if set(map(type, given)) == {int}:
+        return given
+    return [_number_in(row if label is None else label) for label, row in zip(given, rows, strict=True)]
 
 
 def _number_in(label: Any) -> int:
