@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import run_lengths, run_starts, weighted_mean
 from gpuwhy.analysis.diagnosis import Budget, Finding, GpuDiagnosis, Limiter, Phase, Severity
-from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.model.result import Named
 from gpuwhy.model.words import duration, energy, percent
+
+if TYPE_CHECKING:
+    from gpuwhy.analysis.traces.activity import KernelActivity
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Group:
         return all(map(is_snapshot, self.gpus))
 
     @property
-    def kernels(self) -> list[KernelActivity]:
+    def kernels(self) -> "list[KernelActivity]":
         return [gpu.kernels for gpu in self.gpus if gpu.kernels]
 
     @property

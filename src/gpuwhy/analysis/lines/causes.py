@@ -58,10 +58,11 @@ CAUSES: dict[LineCause, Wording] = {
 }
 
 
-def _table(**patterns: str) -> list[tuple[LineCause, re.Pattern[str]]]:
-    return [(cause, re.compile(patterns[cause])) for cause in sorted(CAUSES.keys() & patterns, key=[*patterns].index)]
+def _table(**patterns: str) -> list[tuple[LineCause, str]]:
+    return [(cause, patterns[cause]) for cause in sorted(CAUSES.keys() & patterns, key=[*patterns].index)]
 
 
+# The patterns are compiled on first use, since every report needs the wording above and few need these.
 # These match "PATH:FUNCTION", where a file of the user's has no path. The first table holds for all that is called.
 _WITHIN = _table(
     compilation=r"torch/_dynamo/convert_frame|torch/_inductor/(compile_fx|async_compile)|torch/utils/cpp_extension"
@@ -107,13 +108,13 @@ def cause_of(stack: Stack) -> tuple[LineCause, str | None]:
     # A server's whole loop may run under `socket`, so those count only below the user's last frame.
     below = max((at + 1 for at, frame in enumerate(stack) if library_path(frame.file) is None), default=0)
     for cause, pattern in _WITHIN:
-        if any(map(pattern.match, places[below:] if cause == "io" else places)):
+        if any(map(re.compile(pattern).match, places[below:] if cause == "io" else places)):
             return cause, None
     if any(_TAKES_A_BATCH.search(_code(frame)) for frame in stack[:below]):
         return "loader", None
     text = _code(innermost)
     for cause, pattern in _IN_THE_TEXT:
-        if found := pattern.search(text):
+        if found := re.search(pattern, text):
             return cause, found[0].partition("(")[0] + "()"
     return "launches" if _launches(stack) else "host_work", None
 

@@ -138,9 +138,7 @@ def _sums_of(analysis: GpuAnalysis, stalls: Stalls, middle: slice, starts: Ints)
     series, spans, tally = analysis.series, analysis.spans, analysis.tally
     weight_s, firsts = series.weight_s, starts - middle.start
     sums: dict[Hashable, Floats] = {}
-    known: dict[
-        tuple[int, int], tuple[tuple[Floats, Floats], Floats, Floats]
-    ] = {}  # the arrays stay, so ids do
+    known: dict[tuple[int, int], tuple[tuple[Floats, Floats], Floats, Floats]] = {}  # the arrays stay, so ids do
 
     def add(name: Hashable, amounts: Floats) -> None:
         sums[name] = np.add.reduceat(amounts[middle], firsts)

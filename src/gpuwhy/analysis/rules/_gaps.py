@@ -7,7 +7,6 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
 from gpuwhy.analysis.gpu_groups import Group, has_gaps, mean_of
 from gpuwhy.analysis.rule import RuleInput
-from gpuwhy.analysis.traces.activity import host_work_called
 from gpuwhy.model.words import duration, percent
 
 
@@ -132,5 +131,7 @@ def _detail(group: Group, cause: str) -> str:
     name, total_s = _host_activity(group)
     if cause != "host_waiting" or not total_s:
         return ""
+    from gpuwhy.analysis.traces.activity import host_work_called
+
     where = f" For {group.time(total_s)} of that, the host was in {host_work_called(name)}."
     return where + " That is typical of CUDA's start-up, or of freeing the allocator's cache." * (name in _ALLOCATING)

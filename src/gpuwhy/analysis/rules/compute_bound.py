@@ -10,7 +10,6 @@ from gpuwhy.analysis.gpu_groups import longest, phase_mean, phase_means
 from gpuwhy.analysis.rule import Rule, RuleInput, activity, known_limit
 from gpuwhy.analysis.what_to_record import has_nvidia_tools, profile_recipe
 from gpuwhy.model.fields import PIPE_FIELDS
-from gpuwhy.model.kernels import MULTIPLYING_OPS
 
 _ON_TENSOR_CORES = "The tensor cores are in use. Only less arithmetic or a faster GPU will gain much."
 _OFF_TENSOR_CORES = (
@@ -68,6 +67,8 @@ def find(run: RuleInput) -> Iterator[Finding]:
 def find_in_trace(run: RuleInput) -> Iterator[Finding]:
     if not (group := run.where(lambda gpu: gpu.bottleneck == "compute_bound")):
         return
+    from gpuwhy.model.kernels import MULTIPLYING_OPS
+
     kernels = pl.concat(gpu.trace.events.filter(pl.col("op").is_in(MULTIPLYING_OPS)) for gpu in group.gpus if gpu.trace)
     by_type = kernels.group_by("dtype").agg(ns=(pl.col("end_ns") - pl.col("start_ns")).sum()).sort("ns")
     dtype = by_type["dtype"][-1]
