@@ -67,16 +67,18 @@ def main() -> None:
         storages = ["python", "pyarrow"] if find_spec("pyarrow") else ["python"]
         commands = [(GPUWHY, "diagnose", log), *((sys.executable, "-c", PANDAS_SCRIPT, log, kind) for kind in storages)]
         ours, *peers = measure_in_turns(*commands, runs=5)
-    print(f"  gpuwhy diagnose        {ours.wall_s:6.2f} s {ours.peak_mb:6.0f} MB")
+    print(f"  gpuwhy diagnose        {ours.wall_s:6.2f} s, {ours.cpu_s:6.2f} s of CPU {ours.peak_mb:6.0f} MB")
     for storage, peer in zip(storages, peers, strict=True):
-        print(f"  pandas, {storage + ' text':14} {peer.wall_s:6.2f} s {peer.peak_mb:6.0f} MB")
-        print(f"    time {against(ours.wall_s / peer.wall_s, 0.5)}; goal 0.2")
+        print(
+            f"  pandas, {storage + ' text':14} {peer.wall_s:6.2f} s, {peer.cpu_s:6.2f} s of CPU {peer.peak_mb:6.0f} MB"
+        )
+        print(f"    time {against(ours.wall_s / peer.wall_s, 0.3)}; goal 0.2; CPU time {ours.cpu_s / peer.cpu_s:.2f}")
         print(f"    memory {against(ours.peak_mb / peer.peak_mb, 1)}")
 
     small = PACKAGE / "examples" / "starved-training.csv"
     ours, peer = measure_in_turns((GPUWHY, "diagnose", small), (sys.executable, "-c", "import polars"), runs=15)
     print(f"A log of 360 rows: {ours.wall_s:.3f} s, against {peer.wall_s:.3f} s to import Polars")
-    print(f"  time {against(ours.wall_s / peer.wall_s, 2.5)}")
+    print(f"  time {against(ours.wall_s / peer.wall_s, 1.6)}; goal 1.2; CPU time {ours.cpu_s / peer.cpu_s:.2f}")
 
 
 if __name__ == "__main__":
