@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpuwhy
-from gpuwhy.analysis.long_runs import side_tables, thinned, windows
+from gpuwhy.analysis.long_runs import marks, side_tables, thinned, windows
 from gpuwhy.api.record import Run
 from gpuwhy.cli import output
 from gpuwhy.cli.main import main
@@ -171,6 +171,18 @@ def test_a_random_recording(tmp_path, seed):
     assert whole.lines
     assert [line.idle_s for line in in_parts.lines] == pytest.approx([line.idle_s for line in whole.lines], rel=0.02)
     assert in_parts.telemetry.exit_status == 0
+
+
+def test_a_mark_at_each_step_does_not_make_a_phase_of_each(tmp_path, monkeypatch):
+    monkeypatch.setattr(marks, "MOST_MARKS", 20)
+    more = [("mark", at + 0.5, {"name": f"step {at}"}) for at in range(0, 3500, 4)] + [("mark", 3600, {"name": "test"})]
+    path = written(tmp_path / "run.gpuwhy", recording_lines([polls_of(1, kinds=["stream"])], more=more))
+    in_parts, whole = both_ways(path)
+    assert [phase.name for phase in in_parts.gpus[0].phases][20:] == ["step 76", None, "test"]
+    assert any(note.message.startswith("855 marks after the first 20") for note in in_parts.notes)
+    assert in_parts.telemetry.marks.equals(whole.telemetry.marks)
+    assert in_parts.gpus[0].energy_j == pytest.approx(whole.gpus[0].energy_j)
+    assert gpuwhy.compare(in_parts, whole).step_ms.before == pytest.approx(4000)
 
 
 def test_rare_faults_and_a_brief_stranger_are_not_thinned_away(tmp_path):

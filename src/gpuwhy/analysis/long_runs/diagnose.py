@@ -8,6 +8,7 @@ import polars as pl
 
 from gpuwhy.analysis.diagnose import Sampled, concluded, instance_options, labels_of, with_instances
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis
+from gpuwhy.analysis.long_runs.marks import PhaseMarks
 from gpuwhy.analysis.long_runs.side_tables import BatchedLines, ThinnedTable, landmarks
 from gpuwhy.analysis.long_runs.windows import LongGpu, Run
 from gpuwhy.analysis.options import Options
@@ -39,6 +40,7 @@ class _LongRun:
     def __init__(self, first: Telemetry, options: Options, trace: "Trace | None", window: Window) -> None:
         self._last, self._trace, self._window = first, trace, window
         self._run = Run(options, first.marks.clear(), len(first.gpus) == 1, first.interval_s)
+        self._marks, self._phase_marks = first.marks.clear(), PhaseMarks()
         self._labels = labels_of(first.gpus)
         self._gpus = [LongGpu(gpu, self._run) for gpu in first.gpus]
         self._instances: dict[tuple[int, str], tuple[LongGpu, str | None]] = {}  # with the profile of each
@@ -50,8 +52,9 @@ class _LongRun:
     def add(self, part: Part, length_s: float) -> None:
         log, self._last = part.telemetry, part.telemetry
         if len(log.marks):
-            self._run.marks = pl.concat([self._run.marks, log.marks]).unique(maintain_order=True)
-        spans_s = self._window.spans_of(self._run.marks, length_s, log.start_unix_s)
+            self._marks = pl.concat([self._marks, log.marks])
+            self._run.marks = pl.concat([self._run.marks, self._phase_marks.among(log.marks)], rechunk=True)
+        spans_s = self._window.spans_of(self._marks, length_s, log.start_unix_s)
         for run in (self._run, self._of_instances):
             run.resumes_s = [start_s for start_s, _ in spans_s[1:]]
             run.share_read = 1.0 if self._window else part.share_read  # a window may end anywhere
@@ -68,7 +71,7 @@ class _LongRun:
             instance.add(rows.drop("gpu", "instance", "profile"))
 
     def finish(self) -> Sampled:
-        marks = self._run.marks.sort("time_s", maintain_order=True)
+        marks = self._marks.unique(maintain_order=True).sort("time_s", maintain_order=True)
         log = replace(self._last, samples=self._landmarks.sort("gpu", "time_s"), marks=marks)
         counted = [at for at, gpu in enumerate(self._gpus) if gpu.count]
         if not counted:
@@ -84,6 +87,7 @@ class _LongRun:
             instances += [rows for _, rows in own_instances]
         telemetry = replace(
             log,
+            notes=(*log.notes, *self._phase_marks.notes()),
             samples=pl.concat(samples, how="diagonal_relaxed"),
             instances=pl.concat(instances, how="diagonal_relaxed"),
             **{name: table.sorted() for name, table in self._tables.items()},  # type: ignore[arg-type]
