@@ -113,6 +113,20 @@ def test_a_pause_may_not_grow_with_the_batch(tmp_path):
     assert gain.high > 16 / 9
 
 
+@pytest.mark.parametrize(
+    ("kernel", "is_listed"),
+    [
+        ("cutlass_80_tensorop_s1688gemm_128x256_16x3_tn_align4", False),
+        ("cutlass_80_tensorop_s1688gemm_128x256_16x3_tn_align1", True),
+        ("cutlass_80_tensorop_bf16_s16816gemm_bf16_128x256_32x3_tn_align2", True),
+    ],
+)
+def test_without_shapes_a_kernels_name_tells_whether_to_pad(tmp_path, kernel, is_listed):
+    trace = traced(tmp_path, lambda job: job.launch(9000, name=kernel, operator=None))
+    trace.write_text(trace.read_text().replace("Tesla T4", "NVIDIA H100 80GB HBM3"))
+    assert ("pad_shapes" in by_kind(gpuwhy.diagnose(trace))) == is_listed
+
+
 def test_a_job_without_shapes_is_not_called_healthy(tmp_path):
     trace = traced(tmp_path, lambda job: job.launch(9000, name="turing_fp16_s1688gemm_fp16", operator=None))
     assert "a larger batch cannot be judged" in words(gpuwhy.diagnose(trace))

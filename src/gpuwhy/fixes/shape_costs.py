@@ -12,7 +12,10 @@ from gpuwhy.simulator.cost.row_demand import Rows, rows_of
 from gpuwhy.simulator.profiles.profile import Profile
 
 SHAPE = ("op", "dtype", "batch", "m", "n", "k", "flops", "bytes", "skipped_share", "layout", "window", "gradient")
-UNALIGNED_NAME = r"align[124]\b|align[124]_"
+# CUTLASS names how many elements it loads at once. Four of 32 bits are the full 16 bytes.
+_LOADED_AT_ONCE = pl.col("name").str.extract(r"align([124])(?:\b|_)").cast(pl.Int64)
+_MOST_AT_ONCE = pl.when(pl.col("dtype").is_in(["fp32", "tf32"])).then(4).otherwise(8)
+NAMED_UNALIGNED = _LOADED_AT_ONCE.lt(_MOST_AT_ONCE).fill_null(False)
 _TYPICAL_SIDE = 4096
 _SMALLEST_SIDE = 64
 
@@ -54,7 +57,7 @@ def with_stand_ins(work: pl.DataFrame, duration_ns: Floats, profile: Profile) ->
     working_ns = np.maximum(duration_ns - profile.kernel_start_ms * 1e6, 0.1 * duration_ns)
     side = _TYPICAL_SIDE * np.cbrt(working_ns / cube_ns.to_numpy())
     side = np.maximum(np.round(side / _SMALLEST_SIDE), 1).astype(np.int64) * _SMALLEST_SIDE
-    sides = pl.Series(side) + work["name"].str.contains(UNALIGNED_NAME).cast(pl.Int64)
+    sides = pl.lit(pl.Series(side)) + NAMED_UNALIGNED.cast(pl.Int64)
     product, stream = pl.when("is_guess", multiplies), pl.when("is_guess", ~multiplies)
     return work.with_columns(
         *(product.then(sides).otherwise(size).alias(size) for size in "mnk"),

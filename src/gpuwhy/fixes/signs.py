@@ -13,6 +13,7 @@ from gpuwhy.fixes.job import DTYPE, MULTIPLIES, OP, OPERATOR, PAGEABLE, PART, Jo
 from gpuwhy.fixes.job_sources import typical_job
 from gpuwhy.fixes.kinds import Edit, edit_of
 from gpuwhy.fixes.loader import Workers
+from gpuwhy.fixes.shape_costs import NAMED_UNALIGNED
 from gpuwhy.fixes.stalls import other_work_ns
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fix import LEAST_GAIN, Gain
@@ -72,7 +73,7 @@ SIGNS: dict[str, Sign] = {
     "cuda_graph": _comes(_LAUNCH.is_not_null() & (pl.len().over(_LAUNCH) >= _KERNELS_A_GRAPH)),
     "fused_attention": _comes(OP == "attention"),
     "fused_optimizer": _comes(OPERATOR.str.contains("^_fused_(adam|sgd|adagrad)") | _NAME.str.contains("FusedAdam")),
-    "pad_shapes": _goes((OP == "matmul") & (_IS_ODD | _NAME.str.contains(r"align[12](\b|_)"))),
+    "pad_shapes": _goes((OP == "matmul") & (_IS_ODD | NAMED_UNALIGNED)),
     "pin_memory": _turns(PAGEABLE & _IS_LARGE, _NAME.str.contains("Pinned") & _IS_LARGE),
     "remove_stalls": _stalls_are_gone,
     "tf32": _turns(OP.is_in(["matmul", "conv"]) & (DTYPE == "fp32"), MULTIPLIES & (DTYPE == "tf32")),

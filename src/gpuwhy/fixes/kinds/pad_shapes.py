@@ -4,7 +4,7 @@ import polars as pl
 
 from gpuwhy.fixes.job import DTYPE, OP, USUAL_DOUBT, Job
 from gpuwhy.fixes.kinds import Edit, Kind
-from gpuwhy.fixes.shape_costs import UNALIGNED_NAME
+from gpuwhy.fixes.shape_costs import NAMED_UNALIGNED
 
 _PADDED_TO = 64
 _LEAST_SIZE = 64  # padding a smaller one changes the model too much
@@ -14,7 +14,7 @@ _AT_ONCE = DTYPE.replace_strict({"fp16": 8, "bf16": 8, "tf32": 4, "fp8": 16, "in
 def apply(job: Job, _: float | None) -> Edit | str:
     layout = pl.col("layout")
     is_odd = {size: (pl.col(size) % _AT_ONCE != 0) & (pl.col(size) >= _LEAST_SIZE) for size in "mnk"}
-    is_odd["m"] &= layout.str.starts_with("t").fill_null(pl.col("name").str.contains(UNALIGNED_NAME))
+    is_odd["m"] &= layout.str.starts_with("t").fill_null(NAMED_UNALIGNED)
     is_odd["k"] &= layout.fill_null("") != "tn"
     rows = job.where(OP == "matmul", pl.col("has_shape"), pl.any_horizontal(is_odd.values()))
     if not rows.any():
