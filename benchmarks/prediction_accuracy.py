@@ -1,8 +1,8 @@
 """How far predictions are from public measurements, beside the baselines and with the governor off.
 
 Errors are mean absolute percentage errors. No profile is fitted on NeuSight's whole models, but the model's form was
-chosen with all of them in view except GPT-2. The A100 and power-limit rows refit their profile without the workload
-that they predict, which takes a few minutes.
+chosen with all of them in view except GPT-2. The A100's rows are of families that its fit left out. The power-limit rows
+refit their profile without the network that they predict, which takes a few minutes.
 """
 
 import sys
@@ -109,18 +109,18 @@ def other_uses() -> None:
 def large_matmuls() -> None:
     """Beside the only logs of a lone matmul on these cards. The H100's logs state no size, so 8192 is assumed."""
     cases = (
-        ("A100-SXM4-40GB", "fp16", 16384, "nvidia-smi-csv/a100-fp16-gemm-power-capped.csv", (4, 3), ""),
-        ("H100", "bf16", 8192, "custom-csv/h100-matmul-bf16.csv", (10, 9), " (fitted on it)"),
-        ("H100", "fp32", 8192, "custom-csv/h100-matmul-fp32.csv", (10, 9), ""),
+        ("A100-SXM4-40GB", "fp16", 16384, "nvidia-smi-csv/a100-fp16-gemm-power-capped.csv", (4, 3)),
+        ("H100", "bf16", 8192, "custom-csv/h100-matmul-bf16.csv", (10, 9)),
+        ("H100", "fp32", 8192, "custom-csv/h100-matmul-fp32.csv", (10, 9)),
     )
-    for device, dtype, size, log, columns, remark in cases:
+    for device, dtype, size, log, columns in cases:
         matmul = measurements.table_of([{"op": "matmul", "dtype": dtype, "m": size, "n": size, "k": size}])
         costs = cost_kernels(Kernels(matmul), profile_for(device))
         loaded = measurements.logged(log, *columns).filter(pl.col("b") > pl.col("b").max() / 2)
         clock_mhz, power_w = loaded.median().row(0)
         print(
             f"A large {dtype} matmul on {device}: {costs.clock_mhz[0]:.0f} MHz and {costs.power_w[0]:.0f} W; "
-            f"logged {clock_mhz:.0f} MHz and {power_w:.0f} W{remark}"
+            f"logged {clock_mhz:.0f} MHz and {power_w:.0f} W"
         )
 
 
