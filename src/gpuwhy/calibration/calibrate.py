@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gpuwhy.calibration.fit.conclusions import calibration_of
+from gpuwhy.calibration.host import with_measured_host
 from gpuwhy.calibration.measure import measurements as raw
 from gpuwhy.calibration.measure.bench import Bench
 from gpuwhy.calibration.measure.experiments import TITLES, check_room, planned_trials, run_experiments
@@ -118,6 +119,8 @@ def _telling_what_is_kept(saved: Path | None, trials: Sequence[raw.Trial]) -> It
 def _fit(measurements: raw.Measurements, saved: Path | None, target: Path | None) -> Calibration:
     report_progress("Fitting")
     found = replace(calibration_of(measurements), measurements_file=str(saved) if saved else None)
+    if found.profile:
+        found = replace(found, profile=with_measured_host(found.profile, measurements))
     if not target or (profile := found.profile) is None:
         return found
     save_profile(profile, target, force=True)
