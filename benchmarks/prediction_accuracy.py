@@ -1,8 +1,8 @@
 """How far predictions are from public measurements, beside the baselines and with the governor off.
 
 Errors are mean absolute percentage errors. No profile is fitted on NeuSight's whole models, but the model's form was
-chosen with all of them in view except GPT-2. The A100's rows are of families that its fit left out. The power-limit rows
-refit their profile without the network that they predict, which takes a few minutes.
+chosen with all of them in view except GPT-2. The A100's rows are of families that its fit left out. The power-limit
+rows refit their profile without the network that they predict, which takes a few minutes.
 """
 
 import sys

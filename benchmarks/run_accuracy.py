@@ -13,7 +13,7 @@ import polars as pl
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
 from fitting import measurements, operators, validation
-from fitting.model_runs import runs_of
+from fitting.model_runs import Run, runs_of
 
 from gpuwhy.profile_file import profile_for
 
@@ -38,11 +38,21 @@ def row(what: str, errors: pl.DataFrame) -> None:
     )
 
 
+def beats_the_peak(run: Run) -> bool:
+    """Such a run cannot have done its work."""
+    tflops = run.kernels.table["flops"].sum() / run.measured["latency_ms"] / 1e9
+    return bool(tflops > profile_for(run.measured["device"]).pipes["fp16"].peak_tflops)
+
+
 def whole_models(*, set_aside: bool) -> None:
     title = "Set aside" if set_aside else "In view during the fits"
     print(f"\n{title:<34}{'runs':>5}{'latency':>9}{'bias':>7}{'worst':>7}{'power':>7}{'in range':>10}{'range':>7}")
     for what, files in SETS.items():
-        errors = validation.run_errors(run for file in files for run in runs_of(file, set_aside=set_aside))
+        runs = [run for file in files for run in runs_of(file, set_aside=set_aside)]
+        errors = validation.run_errors(runs)
+        if failed := [run.name for run in runs if beats_the_peak(run)]:
+            row(f"Impossible: {', '.join(failed)}", errors.filter(pl.col("name").is_in(failed)))
+            errors = errors.filter(~pl.col("name").is_in(failed))
         if what.startswith("EnergAIzer"):
             row(f"{what}, {LONG_MS} ms or more", errors.filter(pl.col("measured_ms") >= LONG_MS))
             row(f"{what}, shorter", errors.filter(pl.col("measured_ms") < LONG_MS))
