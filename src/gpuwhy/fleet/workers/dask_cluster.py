@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import metadata
 from typing import Any
+from uuid import uuid4
 
 from gpuwhy import __version__
 from gpuwhy.fleet.workers.local import Outcome, Runner, Task
@@ -51,7 +52,8 @@ class _Cluster(Runner):
     def _outcomes(self, function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> Iterator[Outcome]:
         # Inside a partial, Dask leaves a task alone instead of searching it for futures.
         calls = [partial(function, task) for task in tasks]
-        futures = set(self._client.map(_call, calls, pure=False, version=__version__, key="gpuwhy"))
+        # One at a time, since with Slurm's records in them all at once are a graph so large that Dask warns.
+        futures = {self._client.submit(_call, call, key=f"gpuwhy-{uuid4().hex}", version=__version__) for call in calls}
         try:
             for future in self._finished(futures):
                 outcome = future.result()
