@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -96,3 +97,12 @@ def test_timings_are_moved_from_the_gpu_that_took_them():
 def test_bad_devices_and_prices_are_refused(options, message):
     with pytest.raises(gpuwhy.GpuwhyError, match=message):
         gpuwhy.predict(LAYER, **options)
+
+
+@pytest.mark.parametrize("fixes", [[], ["pin_memory"]])
+def test_a_trace_is_priced_by_one_of_its_steps(fixes):
+    trace = Path(__file__).parents[1] / "measured/llm_eager_decode.trace.json.zst"
+    steps = gpuwhy.diagnose(trace).gpus[0].kernels.steps
+    found = gpuwhy.predict(trace, device="H100", prices={"H100": 3600.0}, fixes=fixes)
+    assert steps.count > 1
+    assert 1000 * found.cost_per_step == pytest.approx(steps.untraced_ms if fixes else steps.traced_ms, rel=0.05)

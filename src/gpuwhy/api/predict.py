@@ -78,7 +78,8 @@ def predict(
     *targets, timed_on = profiles_given(*devices, measured_on)  # a wrong name should not wait for a large trace
     report_progress("Reading the kernels")
     values, traced = _fix_values(fixes), None
-    if values and not isinstance(kernels, Kernels) and trace_files(Path(kernels)):
+    is_choice = len(devices) > 1 or isinstance(device, list | tuple)
+    if (values or prices or is_choice) and not isinstance(kernels, Kernels) and trace_files(Path(kernels)):
         kernels, traced = _read_trace(Path(kernels))
     work = _work(kernels, prompt=prompt, generate=generate, batch=batch, dtype=dtype, engine=engine)
     if isinstance(work, ModelRequest):
@@ -99,7 +100,7 @@ def predict(
     settings = Settings(
         power_limit_w=power_limit_w, lock_clock_mhz=lock_clock_mhz, start_clock_mhz=start_clock_mhz, launch_us=launch_us
     )
-    predictions = []
+    predictions, steps = [], _steps_in(traced) if traced and not values else 1.0
     for named, (profile, source, notes), price in zip(devices, chosen, per_hour, strict=True):
         question = Question(
             profile=profile,
@@ -107,13 +108,14 @@ def predict(
             timed=timed,
             measured_on=source,
             loops=loops,
+            steps_a_loop=steps,
             timeline=timeline,
             sweep=sweep,
         )
         report_progress("Simulating")
         predicted = _predicted(work, question, (*variant_notes(named, profile), *notes), values, traced)
         predictions.append(priced(predicted, price))
-    if len(devices) > 1 or isinstance(device, list | tuple):
+    if is_choice:
         return GpuChoice(tuple(predictions), tuple(map(label_of, devices)))
     return predictions[0]
 
@@ -153,12 +155,24 @@ def _fix_values(fixes: Mapping[str, float | None] | Sequence[str]) -> Mapping[st
 
 
 def _read_trace(path: Path) -> tuple[Kernels, TracedGpu]:
-    """Fixes need the host's side too, which its kernels lack."""
+    """Fixes and steps need the host's side too, which its kernels lack."""
     from gpuwhy.readers.kernels.from_trace import busiest, kernels_of_trace
     from gpuwhy.readers.traces.read import read_traces
 
     trace = read_traces([path])
     return kernels_of_trace(trace), busiest(trace)
+
+
+def _steps_in(traced: TracedGpu) -> float:
+    """How many of its steps the trace's kernels last. Whatever lies around the steps counts as more of them."""
+    from gpuwhy.analysis.replay.from_trace import program_of
+
+    if (steps := program_of(traced).steps) is None:
+        return 1.0
+    span_ns, edges_ns = traced.events["end_ns"].to_numpy().max() - traced.events["start_ns"][0], steps.edges_ns
+    inside = traced.events.filter(traced.events["launch_start_ns"].is_between(edges_ns[0], edges_ns[-1]))
+    inside_ns = inside["end_ns"].to_numpy().max() - inside["start_ns"][0] if len(inside) else span_ns
+    return float((len(edges_ns) - 1) * span_ns / max(inside_ns, 1))
 
 
 def _predicted(

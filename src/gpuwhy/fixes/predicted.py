@@ -52,7 +52,8 @@ def predict_fixed(
         after, _ = applied(before, {name: value for name, value in fixes.items() if name != "power_limit"})
         question = replace(question, settings=replace(question.settings, power_limit_w=limited.value))
     fixed = Kernels(_table(after), kernels.source)
-    prediction = predict_kernels(fixed, replace(question, timed=None, measured_on=None))
+    steps = max(len(after.run.step_ns), 1)
+    prediction = predict_kernels(fixed, replace(question, timed=None, measured_on=None, steps_a_loop=steps))
     kept = {note.code: note for note in (*prediction.notes, *unfixed.notes) if note.code != "fixed_time"}
     return replace(
         prediction,

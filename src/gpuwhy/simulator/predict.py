@@ -47,6 +47,7 @@ class Question:
     timed: str | None = None
     measured_on: Profile | None = None
     loops: int = 1
+    steps_a_loop: float = 1.0
     timeline: bool = False
     sweep: bool | Sequence[float] = False
 
@@ -111,6 +112,7 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
         sweep=_sweep(kernels, question, sustained or run, sustained=bool(sustained)) if question.sweep_w else None,
         timeline=_timeline(series) if question.timeline else None,
         notes=(),
+        steps_a_loop=question.steps_a_loop,
         profile=profile,
         series=series,
         kernels=by_kernel,

@@ -123,7 +123,7 @@ class Prediction(Result):
     largest_batch: int | None = None
     waves: int | None = None  # parts of the batch that run one after another, for want of memory
     price_per_hour: float | None = None
-    cost_per_step: float | None = None  # of one loop, in the midst of a long job
+    cost_per_step: float | None = None  # in the midst of a long job
     cost_per_million_tokens: float | None = None
     gain: Gain | None = None  # with fixes, after which all other figures are
     time_shares: Named[float]  # shapes, measured, scaled, idle and launch; they add up to 1
@@ -132,6 +132,7 @@ class Prediction(Result):
     timeline: tuple[Tick, ...] | None
     notes: tuple[Note, ...]
 
+    steps_a_loop: float = field(metadata=NOT_IN_JSON, repr=False)  # a trace may hold several
     profile: Profile = field(metadata=NOT_IN_JSON, repr=False)
     series: Series = field(metadata=NOT_IN_JSON, repr=False)  # a bin for each tick, or for several in a long run
     # A row for each of the table's: name, op, dtype, repeat, m, timed, origin, has_own_clock (given, or from a shape),
@@ -140,9 +141,10 @@ class Prediction(Result):
 
     @property
     def step(self) -> Sustained:
-        """What GPUs are compared and paid by: one request, or else one loop in the midst of a long job."""
+        """What GPUs are compared and paid by: one request, or else one step in the midst of a long job."""
         run = self if self.request else self.sustained or self
-        return Sustained(run.latency_ms / self.loops, run.energy_j / self.loops, run.mean_clock_mhz)
+        steps = self.loops * self.steps_a_loop
+        return Sustained(run.latency_ms / steps, run.energy_j / steps, run.mean_clock_mhz)
 
     @property
     def runs(self) -> bool:

@@ -184,7 +184,8 @@ def legend(choice: GpuChoice) -> str:
     if request := request_in_words(choice.predictions[-1]):
         return f"The request is {request}. “Most” is the largest batch; “first” and “later” are tokens.{cost}"
     memory = "" if choice.predictions[0].memory else " A table or a trace does not tell whether it fits in memory."
-    return f"A step is one pass of the input, in the midst of a long job.{cost}{memory}"
+    step = "one pass of the input" if choice.predictions[0].steps_a_loop == 1 else "one of the trace's steps"
+    return f"A step is {step}, in the midst of a long job.{cost}{memory}"
 
 
 def _fits(prediction: Prediction) -> str:
