@@ -1,6 +1,7 @@
 """The bundled profiles against public measurements of whole models, on which none of them is fitted."""
 
 import csv
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gpuwhy import predict
+from gpuwhy import kernels_of, predict
 from gpuwhy.model.kernels import Kernels
 from gpuwhy.profile_file import profile_for
 from gpuwhy.readers.kernels.from_csv import read_kernel_table
@@ -63,3 +64,18 @@ def test_the_fitting_script_gives_a_profile_that_predicts_what_the_bundled_one_d
     for model in whole_models():
         refitted_ms, bundled_ms = (predict(model.shapes, device=profile).latency_ms for profile in profiles)
         assert refitted_ms == pytest.approx(bundled_ms, rel=0.01), model.name
+
+
+def test_a_training_step_that_waits_for_the_host_takes_about_as_long_as_beside_our_h100(shared_data, monkeypatch):
+    torch = pytest.importorskip("torch")
+    measured = shared_data.parent / "measured"
+    monkeypatch.syspath_prepend(measured / "programs")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    from nets import network
+
+    sizes = {"layers": 6, "width": 256, "heads": 4, "kv_heads": 4, "hidden": 512, "vocab": 1000}
+    ids = torch.ones(2, 64, dtype=torch.long)
+    step = kernels_of(network("Decoder", sizes, "bf16", "meta"), ids, None, ids, training=True)
+    trials = [json.loads(line) for line in (measured / "h100/overheads.jsonl").read_text().splitlines()]
+    untraced_ms = [trial["before"]["mean"] for line in trials for trial in line.values() if "before" in trial]
+    assert predict(step, device="H100").latency_ms == pytest.approx(np.mean(untraced_ms), rel=0.2)
