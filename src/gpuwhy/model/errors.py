@@ -3,6 +3,8 @@
 from importlib import import_module
 from types import ModuleType
 
+from gpuwhy.installation import how_to_add
+
 
 class GpuwhyError(Exception):
     """Bad input or usage. The message names the file, the cause and the way forward."""
@@ -14,6 +16,5 @@ def import_extra(module: str, *, extra: str, needed_for: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise GpuwhyError(
-            f"{needed_for} needs {module}, which could not be imported ({error}). "
-            f'In a clone of gpuwhy, run: pip install ".[{extra}]"'
+            f"{needed_for} needs {module}, which could not be imported ({error}). {how_to_add(extra)}"
         ) from error

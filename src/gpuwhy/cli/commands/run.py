@@ -7,6 +7,7 @@ import typer
 from gpuwhy.cli import options
 from gpuwhy.cli.report import Report
 from gpuwhy.cli.run_supervisor import supervise
+from gpuwhy.installation import prefer_users_programs
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.recorder.recording_file import filled_in, trace_beside
 from gpuwhy.recorder.run_command import files_named
@@ -48,6 +49,7 @@ def command(
     """
     if str(output) == "-":
         raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
+    prefer_users_programs()
     output, html = output and filled_in(output), html and filled_in(html)
     make_report = partial(
         Report,
