@@ -38,6 +38,17 @@ def test_the_command_gives_figures_that_add_up(cli):
     assert multiplied_ms < found["first_token_ms"] < 2.2 * multiplied_ms
 
 
+@pytest.mark.parametrize("batch", [1, 256])
+def test_the_range_holds_an_engine_that_never_waits_and_one_that_waits_twice_as_long(predicted, batch):
+    found = predicted(SMALL, generate=64, batch=batch)
+    wait_ms = time_ms(found, "prompt.scheduler") + time_ms(found, "token.scheduler")
+    assert wait_ms > 0.3 * found.request_ms
+    assert 0 < found.error_range.low_ms < found.request_ms - wait_ms
+    assert found.error_range.high_ms > found.request_ms + wait_ms
+    assert "engine_wait" in {note.code for note in found.notes}
+    assert "engine_wait" not in {note.code for note in predicted(LLAMA).notes}
+
+
 def test_a_config_needs_neither_pytorch_nor_the_hub():
     code = (
         f"import sys, gpuwhy; gpuwhy.predict({str(EXAMPLE)!r}, device='L4', prompt=9, generate=2, engine='eager');"

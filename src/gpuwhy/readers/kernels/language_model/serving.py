@@ -4,8 +4,9 @@ from gpuwhy.readers.kernels.language_model.decoder import Experts, Layer
 from gpuwhy.readers.kernels.language_model.rows import FULL, HALF, Pass, Rows
 
 MOST_TOKENS_IN_A_PASS = 8192  # prompts are read in chunks, which bounds their activations
-# The GPU's wait between passes, while the host schedules and collects tokens.
-_WAIT_MS, _WAIT_PER_SEQUENCE_MS = 0.5, 0.025
+# The GPU's wait between passes, while the host schedules and collects tokens. Fitted to the vLLM of 2024 on an
+# H100 it is twice this, and an engine that schedules during the pass has none. The error range spans both.
+_WAIT_MS, _WAIT_PER_SEQUENCE_MS = 0.85, 0.035
 
 
 def before_layers(work: Pass) -> Rows:
