@@ -38,6 +38,16 @@ def test_the_users_line_pays_and_the_stack_gives_the_cause(source, below, cause)
     assert (line.file, line.line, line.cause, line.share) == ("/home/me/train.py", 7, cause, 0.3)
 
 
+@pytest.mark.parametrize("source", ["loss = step(next(data_iter))", "losses = [step(x) for x in loader]"])
+def test_a_line_that_takes_a_batch_and_uses_it_is_not_all_loading(source):
+    def cause(*below):
+        return rank_lines([IdleStack((own(7, source), *below), 3.0)], 10.0)[0].cause
+
+    assert cause(own(3, "return loss.item()", "step")) == "synchronization"
+    assert cause(library("torch/nn/modules/module.py", "_call_impl")) == "launches"
+    assert cause(own(20, "yield decode(path)", "images")) == "loader"
+
+
 def test_a_trainer_is_split_by_what_it_does():
     top = own(30, "trainer.train()"), library("transformers/trainer.py", "_inner_training_loop")
     loading = library("transformers/trainer.py", "get_batch_samples", 50), library("queue.py", "get")

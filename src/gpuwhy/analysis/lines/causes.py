@@ -110,7 +110,7 @@ def cause_of(stack: Stack) -> tuple[LineCause, str | None]:
     for cause, pattern in _WITHIN:
         if any(map(re.compile(pattern).match, places[below:] if cause == "io" else places)):
             return cause, None
-    if any(_TAKES_A_BATCH.search(_code(frame)) for frame in stack[:below]):
+    if any(_takes_a_batch(stack[at], stack[at + 1 :]) for at in range(below)):
         return "loader", None
     text = _code(innermost)
     for cause, pattern in _IN_THE_TEXT:
@@ -121,6 +121,14 @@ def cause_of(stack: Stack) -> tuple[LineCause, str | None]:
 
 def calls_a_module(frame: Frame) -> bool:
     return library_path(frame.file) == "torch/nn/modules/module.py" and "call" in frame.function
+
+
+def _takes_a_batch(frame: Frame, called: Stack) -> bool:
+    """In `step(next(batches))` or `[step(x) for x in loader]`, what runs under `step` is not the loader."""
+    if not (found := _TAKES_A_BATCH.search(text := _code(frame))):
+        return False
+    users = re.findall(r"(\w+)\(", text[: found.start()])
+    return not (users and any(calls_a_module(inner) or inner.function in users for inner in called))
 
 
 def _launches(stack: Stack) -> bool:
