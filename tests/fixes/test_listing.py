@@ -7,6 +7,10 @@ import polars as pl
 import pytest
 
 import gpuwhy
+from gpuwhy.analysis.lines.charging import Feeder, IdleStack
+from gpuwhy.analysis.lines.ranking import rank_lines
+from gpuwhy.fixes.of_diagnosis import with_fixes
+from gpuwhy.model.stacks import Frame
 from gpuwhy.render.html import as_html
 from gpuwhy.render.markdown import as_markdown
 from tests.readers.traces.writing import ADD, Job, steady_matmuls
@@ -178,6 +182,15 @@ def test_a_bound_from_lines_names_the_line():
     fix = by_kind(diagnosis)["remove_stalls"]
     assert (fix.file, fix.line) == (diagnosis.lines[0].file, diagnosis.lines[0].line)
     assert 1.1 < fix.speedup < 1.5  # 1.23 was measured
+
+
+def test_a_stall_after_the_last_work_is_worth_its_share_of_the_run(tmp_path):
+    rows = (f"2025/01/01 10:00:{second:02}.000, {100 if second < 30 else 0} %" for second in range(60))
+    (log := tmp_path / "log.csv").write_text("\n".join(["timestamp, utilization.gpu [%]", *rows, ""]))
+    diagnosis = gpuwhy.diagnose(log)
+    saving = IdleStack((Frame("train.py", 9, "main", "torch.save(state)"),), 29.0, Feeder(diagnosis.gpus[0].label))
+    (fix,) = with_fixes(replace(diagnosis, lines=rank_lines([saving], 60.0))).fixes
+    assert fix.speedup == pytest.approx(2, rel=0.05)
 
 
 def test_a_log_alone_gives_a_bound_only_where_it_has_gaps():

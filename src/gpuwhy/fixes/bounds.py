@@ -44,8 +44,7 @@ def bounds_of(diagnosis: Diagnosis, workers: Workers) -> list[Fix]:
 
 
 def _by_lines(lines: Sequence[SourceLine], gpus: Sequence[GpuDiagnosis], workers: Workers) -> Iterator[Fix]:
-    spans_s = (phases[-1].end_s - phases[0].start_s for gpu in gpus if (phases := working_phases([gpu])))
-    span_s = max(spans_s)
+    span_s = max(_span_s(gpu, lines) for gpu in gpus)
     for kind in dict.fromkeys(kind_of(line.cause) for line in lines):
         first = next(line for line in lines if kind_of(line.cause) == kind)
         # A host that no longer waits runs ahead, which may hide its launches too.
@@ -56,6 +55,15 @@ def _by_lines(lines: Sequence[SourceLine], gpus: Sequence[GpuDiagnosis], workers
                 idle_s.update(dict.fromkeys(line.ranks or line.gpus or [None], line.idle_s))
         most = 1 / (1 - min(max(idle_s.values()) / span_s, _MOST_GAP_SHARE))
         yield replace(_bound(first.cause, most, workers), file=first.file, line=first.line)
+
+
+def _span_s(gpu: GpuDiagnosis, lines: Sequence[SourceLine]) -> float:
+    """From its first work to its last, or on to the end of a stall that follows, such as the final checkpoint."""
+    phases = working_phases([gpu])
+    start_s, end_s = phases[0].start_s, phases[-1].end_s
+    active_s = sum(phase.duration_s * (phase.activity_pct or 0) / 100 for phase in phases)
+    idle_s = sum(line.idle_s for line in lines if gpu.label in line.gpus)
+    return min(max(end_s - start_s, active_s + idle_s), gpu.phases[-1].end_s - start_s)
 
 
 def _by_budget(diagnosis: Diagnosis, gpus: Sequence[GpuDiagnosis], workers: Workers) -> Iterator[Fix]:
