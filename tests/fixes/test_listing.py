@@ -207,6 +207,20 @@ def test_a_trace_replaces_the_bound_and_keeps_its_line():
     assert (both.file, both.line) == (alone.file, alone.line) != (None, None)
 
 
+def test_a_stall_that_the_trace_missed_keeps_its_own_fix_and_line(tmp_path):
+    recording = (MEASURED / "gpt2_gradient_logging.lines.gpuwhy").read_text()
+    (saving := tmp_path / "saving.gpuwhy").write_text(recording.replace("return [(p.grad", "torch.save([(p.grad"))
+
+    def step(job):
+        for _ in range(20):
+            job.launch(100, 50, dims=SQUARES).wait()
+
+    trace = traced(tmp_path, step)
+    trace.write_text(trace.read_text().replace("Tesla T4", "NVIDIA H100 80GB HBM3"))
+    fixes = [fix for fix in gpuwhy.diagnose(saving, trace).fixes if fix.kind == "remove_stalls"]
+    assert {fix.change.split()[1]: fix.line for fix in fixes} == {"synchronizing": None, "checkpoints": 144}
+
+
 def test_every_report_has_the_fixes_and_file_names_stay_text(open_report, tmp_path):
     diagnosis = gpuwhy.diagnose(MEASURED / "upload.trace.json.zst")
     diagnosis = replace(diagnosis, fixes=(replace(diagnosis.fixes[0], file="<img src=x>*a*.py", line=7),))

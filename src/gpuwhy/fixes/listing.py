@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from gpuwhy.analysis.diagnosis import SourceLine
 from gpuwhy.analysis.traces.python_calls import PythonCalls
 from gpuwhy.analysis.traces.timeline import Timeline
+from gpuwhy.fixes.bounds import kind_of
 from gpuwhy.fixes.gains import applied, gain_of, speedup, speedup_range
 from gpuwhy.fixes.job import PART, Job
 from gpuwhy.fixes.job_sources import typical_job
@@ -24,7 +26,12 @@ _IS_PYTORCHS = pl.col("name").str.contains("at::native", literal=True) | pl.col(
 
 
 def fixes_of_trace(
-    traced: TracedGpu, timeline: Timeline, device: Device | None, workers: Workers, left_out: Collection[str]
+    traced: TracedGpu,
+    timeline: Timeline,
+    device: Device | None,
+    workers: Workers,
+    lines: Sequence[SourceLine],
+    left_out: Collection[str],
 ) -> tuple[list[Fix], Gain]:
     """With the gain of the first few together. Of none, that still says what limits the job."""
     report_progress("Trying fixes")
@@ -36,8 +43,10 @@ def fixes_of_trace(
             and edit.is_advisable
             and (edit.energy_change or speedup(job, edit.job) >= LEAST_GAIN)
         ):
-            frame = _frame(job, edit.job, timeline.python_calls) if kind_named(kind).is_local else None
-            fixes.append(_fix(kind, job, edit, frame))
+            place: SourceLine | Frame | None = _line(kind, edit, lines)
+            if not place and kind_named(kind).is_local:
+                place = _frame(job, edit.job, timeline.python_calls)
+            fixes.append(_fix(kind, job, edit, place))
     if not job.where(_IS_PYTORCHS).any():
         fixes = [fix if fix.energy_change else replace(fix, code=None) for fix in fixes if fix.kind != "compile"]
     fixes.sort(key=lambda fix: -fix.speedup)
@@ -58,10 +67,15 @@ def _together(job: Job, fixes: Sequence[Fix]) -> Gain:
     return gain_of(job, best, tuple(chosen))
 
 
-def _fix(kind: str, job: Job, edit: Edit, frame: Frame | None) -> Fix:
+def _fix(kind: str, job: Job, edit: Edit, place: SourceLine | Frame | None) -> Fix:
     gains = speedup(job, edit.job), *speedup_range(job, edit.job)
     fix = Fix(kind, *gains, edit.change, edit.code, edit.caution, edit.value, energy_change=edit.energy_change)
-    return replace(fix, file=frame.file, line=frame.line) if frame else fix
+    return replace(fix, file=place.file, line=place.line) if place else fix
+
+
+def _line(kind: str, edit: Edit, lines: Sequence[SourceLine]) -> SourceLine | None:
+    causes = edit.causes or [line.cause for line in lines if kind_of(line.cause) == kind]
+    return next((line for line in lines if line.cause in causes), None)
 
 
 def _frame(before: Job, after: Job, calls: PythonCalls) -> Frame | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.gpu_groups import has_gaps, working_phases
-from gpuwhy.fixes.bounds import bounds_of, kind_of
+from gpuwhy.fixes.bounds import bounds_of
 from gpuwhy.fixes.loader import Workers
 from gpuwhy.model.fix import Fix
 
@@ -26,13 +26,10 @@ def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
     # A few traced steps do not outweigh samples with no gaps.
     is_gapless = gpu.is_sampled and gpu.scores and not has_gaps(gpu) and not diagnosis.lines
     left_out = _CLOSING_GAPS if is_gapless else ()
-    fixes, together = fixes_of_trace(closer.trace, closer.timeline, closer.hardware.device, workers, left_out)
-    lines = {kind_of(line.cause): line for line in reversed(diagnosis.lines)}
-    fixes = [replace(fix, file=line.file, line=line.line) if (line := lines.get(fix.kind)) else fix for fix in fixes]
+    device = closer.hardware.device
+    fixes, together = fixes_of_trace(closer.trace, closer.timeline, device, workers, diagnosis.lines, left_out)
     # Nor do they show a stall that comes only now and then, or a loader that has had time to fill its queue.
-    replayed = {fix.kind for fix in fixes}
-    is_explained = bool(replayed & {*_CLOSING_GAPS, "cuda_graph", "pin_memory"})
-    bounds = [fix for fix in bounds if fix.kind not in replayed and (fix.file or fix.value or not is_explained)]
+    bounds = [bound for bound in bounds if not any(_replaces(fix, bound) for fix in fixes)]
     if any(fix.kind == "loader_workers" for fix in bounds):
         fixes = [replace(fix, caution=f"{_LOADER_FIRST} {fix.caution or ''}".rstrip()) for fix in fixes]
         return replace(diagnosis, fixes=_largest_first([*fixes, *bounds]))
@@ -42,6 +39,13 @@ def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
 def workers_of(diagnosis: Diagnosis) -> Workers:
     working = [gpu for gpu in diagnosis.gpus if working_phases([gpu])]
     return Workers.recorded(diagnosis.telemetry.host, max(len(working), 1))
+
+
+def _replaces(replayed: Fix, bound: Fix) -> bool:
+    if bound.file:
+        return (replayed.kind, replayed.file, replayed.line) == (bound.kind, bound.file, bound.line)
+    explains_gaps = replayed.kind in (*_CLOSING_GAPS, "cuda_graph", "pin_memory")
+    return replayed.kind == bound.kind or (explains_gaps and not bound.value)
 
 
 def _largest_first(fixes: list[Fix]) -> tuple[Fix, ...]:

@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
+from gpuwhy.analysis.diagnosis import LineCause
 from gpuwhy.fixes.job import Job, remembered
 
 KINDS = tuple(module.name for module in iter_modules(__path__) if not module.name.startswith("_"))
@@ -22,6 +23,7 @@ class Edit:
     value: float | None = None
     is_advisable: bool = True  # if not, it is not listed, though `predict --fix` answers
     energy_change: float | None = None
+    causes: tuple[LineCause, ...] = ()  # of the source lines that it may be about, where its kind has several
 
 
 @dataclass(frozen=True)

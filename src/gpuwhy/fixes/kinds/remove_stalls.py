@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuwhy.analysis.diagnosis import LineCause
 from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.bounds import CHANGES, CODE
 from gpuwhy.fixes.job import Job
@@ -10,6 +11,7 @@ from gpuwhy.fixes.stalls import in_loader_ns, other_work_ns, readings
 from gpuwhy.model.words import counted, duration
 
 _LARGE_DOWNLOAD_BYTES = 5e7  # in a step: a checkpoint, not a few values
+_MAY_SYNCHRONIZE: tuple[LineCause, ...] = ("synchronization", "io", "host_work")  # as in print(loss), or if loss > 9
 
 
 def apply(job: Job, _: float | None) -> Edit | str:
@@ -23,14 +25,17 @@ def apply(job: Job, _: float | None) -> Edit | str:
 
     steps = max(len(job.run.step_ns), 1)
     if host.after_batch_ns.any() or 2 * in_loader_ns(job).sum() > pauses_ns.sum() > 0:
-        return Edit(after, CHANGES["loader"])
+        return Edit(after, CHANGES["loader"], causes=("loader",))
     if job.work.filter(rows, direction="device_to_host")["bytes"].sum() / steps > _LARGE_DOWNLOAD_BYTES:
-        return Edit(after, "Stop copying large tensors to the host in the step: save less often, or in the background")
+        change = "Stop copying large tensors to the host in the step: save less often, or in the background"
+        return Edit(after, change, causes=("checkpoint", *_MAY_SYNCHRONIZE))
     if pauses_ns.sum() > max(host.own_ns[stretches].sum(), (job.run.length_ns - after.run.length_ns) / 2):
         pause = duration(pauses_ns.sum() / steps / 1e9)
-        return Edit(after, f"Move the host's {pause} of other work out of each step: do it ahead, or in loader workers")
+        change = f"Move the host's {pause} of other work out of each step: do it ahead, or in loader workers"
+        return Edit(after, change, causes=("garbage_collection", *_MAY_SYNCHRONIZE))
     waits = counted(max(round((host.awaits != NOTHING).sum() / steps), 1), "time")
-    return Edit(after, CHANGES["synchronization"].replace(":", f" {waits} a step:"), CODE["synchronization"])
+    change = CHANGES["synchronization"].replace(":", f" {waits} a step:")
+    return Edit(after, change, CODE["synchronization"], causes=_MAY_SYNCHRONIZE)
 
 
 FIX = Kind(apply, order=0, needs_gpu_model=False)
