@@ -99,6 +99,12 @@ def test_any_fixes_on_any_table_give_a_gain_inside_its_range(tmp_path_factory, r
     assert set(found.kinds) <= kinds
 
 
+@pytest.mark.parametrize("rows", [[], ["a,matmul,fp32,512,512,512,,,0"]])
+def test_a_table_in_which_no_kernel_runs_is_refused(tmp_path, rows):
+    with pytest.raises(gpuwhy.GpuwhyError, match="no kernel runs"):
+        gain(table(tmp_path, *rows, "c,idle,,,,,,5,1"), "larger_batch")
+
+
 class TestModules:
     """A fix should give what the module would if it were changed by hand. Both sides are simulated."""
 

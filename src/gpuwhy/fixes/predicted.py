@@ -77,7 +77,10 @@ def _traced_job(traced: TracedGpu, question: Question) -> Job:
 
 def _table_job(kernels: Kernels, question: Question, unfixed: Prediction) -> Job:
     """Its kernels are stretched alike by what the governor does to the whole."""
-    job = job_of_table(kernels.table, question.costs(kernels))
+    costs = question.costs(kernels)
+    if not costs.repeat[(kernels.table["op"] != "idle").fill_null(True).to_numpy()].any():
+        raise GpuwhyError(f"{kernels.source or 'The table'}: no kernel runs, so no fix can be tried. Add a kernel.")
+    job = job_of_table(kernels.table, costs)
     stretch = unfixed.step.latency_ms / unfixed.without_governor_ms
     return job.with_program(job.program.with_durations(stretch * job.duration_ns))
 
