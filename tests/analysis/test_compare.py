@@ -113,7 +113,7 @@ def test_a_note_on_both_runs_is_given_once():
 def test_windows_of_one_length_are_not_called_better_code():
     comparison = gpuwhy.compare(telemetry(BASE), telemetry([hot(100, 1128)]))
     assert (codes(comparison.warnings), comparison.basis, comparison.cause) == (["fixed_windows"], None, "unknown")
-    assert comparison.verdict.startswith("Speed cannot be told")
+    assert comparison.verdict.startswith("Cannot tell which is faster")
     assert "the clock went from 1,410 MHz to" in comparison.verdict
 
 
@@ -178,7 +178,7 @@ def test_the_command_takes_two_formats(cli, tmp_path):
     assert [warning["code"] for warning in found["warnings"]] == ["assumed_interval"]
     text = cli("compare", before, after).stdout
     assert max(map(len, text.splitlines())) <= 80
-    assert all(word in text for word in ("work per cycle", "score", "energy", "bottleneck", "Budget", "Warning"))
+    assert all(word in text for word in ("work per cycle", "score", "energy", "bottleneck", "Share of time", "Warning"))
 
 
 def test_standard_input_is_only_one_run():

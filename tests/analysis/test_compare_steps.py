@@ -163,7 +163,7 @@ def test_a_real_log_is_not_slower_than_its_own_first_rows(tmp_path):
     head.write_text("".join(log.read_text().splitlines(keepends=True)[:12]))
     comparison = gpuwhy.compare(head, log)
     assert (comparison.step_ratio, gate(comparison)) == (None, "unjudged")
-    assert comparison.verdict.startswith("Speed cannot be told")
+    assert comparison.verdict.startswith("Cannot tell which is faster")
 
 
 def test_a_log_cut_between_two_pauses_is_no_whole_job():

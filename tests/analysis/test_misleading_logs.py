@@ -133,7 +133,7 @@ def test_a_snapshot_is_not_priced(diagnose):
     assert not alarms(diagnosis)
     assert all(found.lost_s is None for found in diagnosis.findings)
     assert "snapshot" in diagnosis.verdict
-    assert "Budget" not in str(diagnosis)
+    assert "Where the time went" not in str(diagnosis)
 
 
 def test_a_jobs_verdict_leaves_out_the_gpus_of_other_people(diagnose):

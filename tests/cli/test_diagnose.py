@@ -37,7 +37,7 @@ def test_json_and_the_api_give_the_same_result(cli):
 def test_the_text_has_the_verdict_first_then_timeline_budget_and_findings(cli):
     text = cli("diagnose", T4, "--device", "T4").stdout
     assert text.startswith("Compute-bound, with the clock held down by the power limit.")
-    assert text.index("Findings") < text.index("Budget") < text.index("▁▁▁")
+    assert text.index("Findings") < text.index("Where the time went") < text.index("▁▁▁")
     assert text == str(gpuwhy.diagnose(T4, device="T4"))
     assert "\x1b" not in text
 

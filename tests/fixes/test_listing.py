@@ -168,7 +168,7 @@ def test_a_recording_gives_a_bound_and_the_number_of_workers():
     (fix,) = diagnosis.fixes
     assert (fix.kind, fix.is_bound, fix.low) == ("loader_workers", True, 1)
     assert 10.3 < fix.speedup <= 15  # 12 workers gave 10.3, and there are 16 cores
-    assert "up to 15x Give the DataLoader 15 workers" in words(diagnosis)
+    assert "up to 15x loader_workers: Give the DataLoader 15 workers" in words(diagnosis)
     assert "--trace" in words(diagnosis)
 
 

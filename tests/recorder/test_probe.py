@@ -227,4 +227,4 @@ def test_two_runs_compare_whole_and_name_the_line_unless_one_failed(run, python)
     assert comparison.basis == "run_time"
     assert (comparison.lines[0].source, comparison.lines[0].before) == (after.lines[0].source, None)
     failed = run("sh", "-c", f'"{python}" "{JOBS}" stalling; exit 3', status=3)
-    assert gpuwhy.compare(after, failed).verdict.startswith("Speed cannot be told: the later run failed")
+    assert gpuwhy.compare(after, failed).verdict.startswith("Cannot tell which is faster: the later run failed")

@@ -64,7 +64,7 @@ def test_a_short_run_says_what_a_long_job_takes_and_sweeps_that():
     assert short.sustained.mean_clock_mhz == pytest.approx(long.mean_clock_mhz, rel=0.005)
     assert short.sweep[1].latency_change == pytest.approx(long.sweep[1].latency_change, abs=0.01)
     assert short.sweep[1].latency_change > 0.1
-    assert "from rest" in str(short).splitlines()[0]
+    assert "from an idle start" in str(short).splitlines()[0]
     assert "Sustained" in str(short)
     assert long.sustained is None
     assert gpuwhy.predict(work, device="A100").sustained is None

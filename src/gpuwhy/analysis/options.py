@@ -14,7 +14,11 @@ class Scoring:
     theta: float = 80.0
 
     def __post_init__(self) -> None:
-        _require(0 <= self.lambda_ < math.inf, "lambda, the weight of sigma, must be 0 or more", self.lambda_)
+        _require(
+            0 <= self.lambda_ < math.inf,
+            "lambda, the weight of the standard deviation, must be 0 or more",
+            self.lambda_,
+        )
         _require(0 <= self.alpha <= 1, "alpha, the weight of the mean, must be from 0 to 1", self.alpha)
         _require(0 <= self.theta <= 100, "theta, the line of high utilization, must be from 0 to 100", self.theta)
 

@@ -17,10 +17,10 @@ BOTTLENECKS = {
 BUDGET_PARTS = {
     "idle": "nothing ran",
     "starved": "gaps between kernels",
-    "waiting": "a kernel spun",
+    "waiting": "a kernel busy-waited",
     "underfilled": "SMs left empty",
     "transfer": "moving data",
-    "throttled": "at most, to a low clock",
+    "throttled": "low clock (upper bound)",
     "working": "kernels ran",
     "unknown": "no activity reading",
 }

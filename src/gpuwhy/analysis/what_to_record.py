@@ -52,9 +52,9 @@ _PLAIN_NAMES = {
     "clock_events": "the throttle reasons",
     "gr_active_pct": "engine activity",
     "sm_active_pct": "SM activity",
-    "tensor_active_pct": "the tensor pipe",
-    "fp32_active_pct": "the FP32 pipe",
-    "fp64_active_pct": "the FP64 pipe",
+    "tensor_active_pct": "tensor-core activity",
+    "fp32_active_pct": "FP32 activity",
+    "fp64_active_pct": "FP64 activity",
     "dram_active_pct": "DRAM activity",
 }
 
@@ -135,7 +135,8 @@ def profile_recipe(run: RuleInput, group: Group, *, fp64: bool = False) -> Recip
     missing = [field for field in profile if any(field not in gpu.series for gpu in group.gpus)] or [*profile]
     if tool_of(run) == "exporter":
         return _exporter_recipe(missing, line)
-    return Recipe(f"record {'the profiling fields' if len(missing) == len(profile) else _called(missing)}", line)
+    wanted = "DCGM's profiling fields" if len(missing) == len(profile) else _called(missing)
+    return Recipe(f"record {wanted}", line)
 
 
 def _has_profiling(name: str) -> bool:

@@ -12,7 +12,7 @@ from gpuwhy.model.words import counted, duration, energy, gpus_called, money, pe
 from gpuwhy.render.chart_data.overview import odd_first
 from gpuwhy.render.wording import comparison as rows
 from gpuwhy.render.wording.fixes import after_fixes, fix_rows, fixes_aside
-from gpuwhy.render.wording.lines import line_rows, lines_title
+from gpuwhy.render.wording.lines import line_rows, lines_aside, lines_title
 from gpuwhy.render.wording.sources import file_names
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _source_lines(diagnosis: Diagnosis) -> Iterator[str]:
     if found := line_rows(diagnosis):
-        yield f"**{lines_title(diagnosis)}:**"
+        yield f"**{lines_title(diagnosis)}** ({lines_aside(diagnosis)}):"
         yield "\n".join(
             f"- **{percent(row.line.share)}** {_code(row.place)} {_code(row.code)}: {_text(row.doing)}."
             + (f"  \n  *Try:* {_prose(row.advice)}" if row.advice else "")

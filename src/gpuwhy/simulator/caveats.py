@@ -80,12 +80,10 @@ def _notes_on_run(prediction: Prediction) -> Iterator[Note]:
             + ("" if profile.was_measured("launch_ms") else " Hosts differ twofold; `--host-trace` times yours."),
         )
     if lacking := lacking_precisions(prediction):
-        yield Note(
-            "no_such_precision", f"This GPU has no {listed(lacking)} units, so those rows are costed at its FP32 rate."
-        )
+        yield Note("no_such_precision", f"This GPU has no {listed(lacking)} units, so those rows run at its FP32 rate.")
     if governor_of(profile).settling_ms and prediction.loops > 1 and (kernels["timed"] == "sequence").any():
         yield Note(
             "trace_from_rest",
-            "The timings are taken to start from rest, so later loops run at a lower clock. If the GPU was already "
+            "The timings are taken to start from idle, so later loops run at a lower clock. If the GPU was already "
             "busy when they began, give its clock then as `--start-clock`.",
         )

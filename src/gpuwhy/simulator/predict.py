@@ -75,7 +75,7 @@ def predict_kernels(kernels: Kernels, question: Question) -> Prediction:
     costs = question.costs(kernels)
     if question.timeline and most_ticks(costs, loops) > _MOST_TIMELINE_TICKS:
         raise GpuwhyError(
-            "The timeline of so long a run would have millions of ticks. Leave it out, or use fewer loops."
+            "The timeline of so long a run would have millions of rows. Leave it out, or use fewer loops."
         )
     run, rows, series = simulate_in_detail(costs, loops=loops, most_bins=None if question.timeline else _MOST_BINS)
     if run.latency_ms == 0:

@@ -46,7 +46,7 @@ def verdict_on(comparison: Comparison) -> str:
     if side_without_work(comparison):
         return f"The runs cannot be compared: {why_no_speed(comparison)}."
     if not comparison.basis:
-        return f"Speed cannot be told: {why_no_speed(comparison)}.{_what_changed(comparison)}"
+        return f"Cannot tell which is faster: {why_no_speed(comparison)}.{_what_changed(comparison)}"
     if step := comparison.of_a_step:
         told = {"cause": comparison.cause, "warnings": comparison.warnings, "operators": comparison.operators}
         return _on_a_step(replace(step, **told))  # type: ignore[arg-type]

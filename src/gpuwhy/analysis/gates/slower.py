@@ -12,7 +12,7 @@ _RECORD_THE_JOB = "Record just the job, with `gpuwhy run`."
 def judge_slowdown(comparison: Comparison, most_pct: float) -> Outcome:
     gate, warnings = f"--fail-if-slower {most_pct:g}", {note.code: note.message for note in comparison.warnings}
     if not comparison.basis:
-        reason = f"Speed cannot be told: {why_no_speed(comparison)}. {how_to_tell_speed(comparison)}"
+        reason = f"Cannot tell which is faster: {why_no_speed(comparison)}. {how_to_tell_speed(comparison)}"
         return Outcome(gate, "unjudged", reason)
     if "different_batch" in warnings:
         return Outcome(gate, "unjudged", warnings["different_batch"])

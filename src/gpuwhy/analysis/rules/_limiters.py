@@ -56,7 +56,7 @@ def how_held(group: Group, kind: str) -> str:
     text = f"for {percent(limiter.share)} of the {'time' if kind == 'hw_slowdown' else 'active time'}"
     if limiter.clock_mhz:
         text += f", at {figure(limiter.clock_mhz)}{f' of {figure(top_mhz)}' if top_mhz else ''} MHz"
-    text += f" ({limiter.basis})."
+    text += f" ({limiter.basis}{' by the driver' * (limiter.basis == 'reported')})."
     if group.is_snapshot:
         return text
     if limiter.lost_s:

@@ -28,7 +28,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
     verb = {"high": "sets", "medium": "mostly sets", "low": "seems to set"}[typical.confidence]
     summary = f"Memory traffic {verb} the pace: {typical.reason}."
     if may_be_fp64:
-        summary += " FP64 compute is the other reading: a double-precision matmul also shows both high."
+        summary += " It may instead be FP64 compute: a double-precision matmul also shows both high."
     elif typical.confidence == "low" and is_profiled:
         summary += " The two are close, so the work is a mix."
     advice = _ADVICE + _FASTER_MEMORY * (typical.confidence == "high")

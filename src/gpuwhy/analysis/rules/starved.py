@@ -67,7 +67,8 @@ def find(run: RuleInput) -> Iterator[Finding]:
     is_host_unclear = not host or host.code in ("python_thread", "unclear")
     line = next((line for line in run.lines if any(gpu.label in line.gpus for gpu in group.gpus)), None)
     if line and (is_host_unclear or line.cause not in ("loader", "io")):
-        summary += f" The most is at {PurePath(line.file).name}:{line.line}, {CAUSES[line.cause].doing}."
+        doing = CAUSES[line.cause].doing.partition(",")[0]  # the line's own row explains it
+        summary += f" The most is at {PurePath(line.file).name}:{line.line}, {doing}."
         advice = line.advice
     # A few traced steps can miss a loader that falls behind, so the host's own shortages come first.
     elif is_host_unclear and (closer := _closer_look(group)):

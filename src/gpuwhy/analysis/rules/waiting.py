@@ -22,8 +22,8 @@ def find(run: RuleInput) -> Iterator[Finding]:
         "waiting",
         "critical" if is_hung and holds_up_others else group.severity("waiting"),
         (
-            f"A kernel {verb} without doing work for {group.cost('waiting')}{reason}. The scores count this as full "
-            f"use.{ending}"
+            f"A kernel {verb} without doing work for {group.cost('waiting')}{reason}. Such a busy-wait reads as "
+            f"full utilization.{ending}"
         ),
         "In a multi-GPU job this is a collective waiting for its slowest rank, which may be on another host: compare "
         "the ranks' stacks (`py-spy dump --pid PID`). Otherwise look for a kernel that polls, prints or is too small.",

@@ -109,7 +109,7 @@ def _spins_by_memory(seen: Indicators) -> Bools:
 
 
 def _spinning(seen: Indicators) -> Table:
-    by_profile, no_work = _spins_by_profile(seen), "{activity} active, yet pipes at {pipe} and DRAM at {dram}"
+    by_profile, no_work = _spins_by_profile(seen), "{activity} active, yet math units at {pipe} and DRAM at {dram}"
     by_memory, quiet = _spins_by_memory(seen), "{activity} active, yet memory quiet and power at {power} of the limit"
     return [
         (by_profile & _draws_like_a_spin(seen) & (not seen.is_only_gpu), Verdict("waiting", "high", no_work)),
@@ -134,9 +134,9 @@ def _memory(seen: Indicators, spans: Spans) -> Table:
     # FP64 matmuls saturate memory too, but at the power limit and with no gaps.
     no_arithmetic = (seen.activity < th.ACTIVITY_HIGH_PCT) | (seen.power < th.NEAR_LIMIT_PCT)
     mostly = unprofiled & (seen.mem_util >= th.MEM_UTIL_LOW_PCT) & (_power_beyond_memory(seen) < th.COMPUTE_POWER_PCT)
-    against_pipe = "DRAM {dram} busy, the busiest pipe {pipe}"
+    against_pipe = "DRAM {dram} busy, math units {pipe}"
     return [
-        (by_dram & np.isnan(seen.pipe), Verdict("bandwidth_bound", "low", "DRAM {dram} busy; no pipe is logged")),
+        (by_dram & np.isnan(seen.pipe), Verdict("bandwidth_bound", "low", "DRAM {dram} busy; math units not logged")),
         (by_dram & clear & (seen.dram >= th.DRAM_SATURATED_PCT), Verdict("bandwidth_bound", "high", against_pipe)),
         (by_dram & clear, Verdict("bandwidth_bound", "medium", against_pipe)),
         (by_dram, Verdict("bandwidth_bound", "low", against_pipe)),
@@ -156,7 +156,10 @@ def _too_little_work(seen: Indicators, spans: Spans) -> Table:
     on_video = (seen.video >= th.IDLE_PCT) & (seen.video > seen.activity)
     return [
         (on_video, Verdict("busy", "medium", "video engines {video} busy, kernels {activity}")),
-        (small & empty_sms_cost_most & does_nothing, Verdict("underfilled", "medium", few + "; a spin reads the same")),
+        (
+            small & empty_sms_cost_most & does_nothing,
+            Verdict("underfilled", "medium", few + "; a busy-wait reads the same"),
+        ),
         (small & empty_sms_cost_most, Verdict("underfilled", "high", few)),
         (low & (seen.pcie >= th.COPYING_PCT), Verdict("starved", "medium", "only {activity} active, PCIe at {pcie}")),
         (bursty, Verdict("starved", "high", "bursts with stalls between, {activity} active in all")),
@@ -177,10 +180,10 @@ def _arithmetic(seen: Indicators) -> Table:
     has_traffic, beyond_memory = seen.mem_util >= th.UNIT_QUIET_PCT, _power_beyond_memory(seen)
     light_traffic = has_traffic & (seen.mem_util < th.MEM_UTIL_LOW_PCT)
     by_power = light_traffic & (beyond_memory >= th.COMPUTE_POWER_PCT)
-    against_dram = "the {pipe_name} pipe {pipe} busy, DRAM {dram}"
-    neither = "{activity} active, but the busiest pipe is at {pipe} and DRAM at {dram}"
+    against_dram = "{pipe_name} {pipe} busy, DRAM {dram}"
+    neither = "{activity} active, but math units only {pipe} busy and DRAM {dram}"
     return [
-        (by_pipe & np.isnan(seen.dram), Verdict("compute_bound", "medium", "the {pipe_name} pipe {pipe} busy")),
+        (by_pipe & np.isnan(seen.dram), Verdict("compute_bound", "medium", "{pipe_name} {pipe} busy")),
         (by_pipe & clear & (seen.activity >= th.FEW_GAPS_PCT), Verdict("compute_bound", "high", against_dram)),
         (by_pipe & clear, Verdict("compute_bound", "medium", against_dram)),
         (by_pipe, Verdict("compute_bound", "low", against_dram)),
@@ -188,7 +191,7 @@ def _arithmetic(seen: Indicators) -> Table:
         (by_power & profiled, Verdict("compute_bound", "low", _WITH_POWER)),
         (by_power, Verdict("compute_bound", "medium", _WITH_POWER)),
         (light_traffic & np.isnan(beyond_memory), Verdict("compute_bound", "low", _UTILIZATION)),
-        (profiled, Verdict("busy", "low", neither + "; the FP32 pipe is not logged")),
+        (profiled, Verdict("busy", "low", neither + "; the FP32 units are not logged")),
         (
             has_traffic & ~np.isnan(beyond_memory),
             Verdict("busy", "low", _WITH_POWER + ", which fits more than one bottleneck"),
@@ -196,6 +199,6 @@ def _arithmetic(seen: Indicators) -> Table:
         (has_traffic, Verdict("busy", "low", _UTILIZATION + ", which fits more than one bottleneck")),
         (
             seen.mem_util < th.UNIT_QUIET_PCT,
-            Verdict("busy", "low", _UTILIZATION + ": a spin, work in cache or a dead counter"),
+            Verdict("busy", "low", _UTILIZATION + ": a busy-wait, work in cache or a dead counter"),
         ),
     ]

@@ -26,7 +26,7 @@ from gpuwhy.model.result import Named
 from gpuwhy.model.telemetry import Gpu
 from gpuwhy.model.words import percent
 
-_PIPE_NAMES = dict(zip(PIPE_FIELDS, ("tensor", "FP64", "FP32", "FP16"), strict=True))
+_PIPE_NAMES = dict(zip(PIPE_FIELDS, ("tensor cores", "FP64 units", "FP32 units", "FP16 units"), strict=True))
 
 
 class GpuAnalysis:

@@ -61,7 +61,7 @@ def _on_profiler(traced_ns: int, untraced_ns: int) -> list[Note]:
         return []
     message = (
         f"What took {duration(traced_ns / 1e9)} under the profiler would take about {duration(untraced_ns / 1e9)} "
-        "without it. The trace's verdict, gaps and losses are of that estimate."
+        "without it. The trace's verdict, gaps and losses use that estimate."
     )
     return [Note("profiler_cost", message)]
 

@@ -41,10 +41,10 @@ def command(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure this GPU's clock governor, and write its profile for `predict`.
+    """Measure how this GPU sets its clock (its governor), and write its profile for `predict`.
 
-    Reruns the frequency paper's experiments and says which lemmas hold. Takes about three minutes on an idle GPU,
-    needs PyTorch, and changes no setting.
+    Also says which claims (lemmas) of Le et al., arXiv:2607.08307, hold for it. Takes about three minutes on an idle
+    GPU, needs PyTorch, and changes no setting.
 
     Example: `gpuwhy calibrate -o my-gpu.json`, or with no GPU at hand `gpuwhy calibrate --simulate windowed`
     """

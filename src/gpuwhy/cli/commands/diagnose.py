@@ -43,7 +43,12 @@ def command(
     fail_under: options.FailUnder = None,
     fail_on: options.FailOn = None,
     lambda_: Annotated[
-        float, typer.Option("--lambda", help="The weight of sigma in effective utilization.", rich_help_panel=_SCORES)
+        float,
+        typer.Option(
+            "--lambda",
+            help="Effective utilization is the mean less this many standard deviations.",
+            rich_help_panel=_SCORES,
+        ),
     ] = 1.0,
     alpha: Annotated[
         float, typer.Option(help="The weight of the mean in the score, from 0 to 1.", rich_help_panel=_SCORES)

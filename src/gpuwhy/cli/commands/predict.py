@@ -48,7 +48,7 @@ def command(
     measured_on: options.MeasuredOn = None,
     loops: Annotated[int, typer.Option(metavar="N", help="Run the whole sequence this many times.")] = 1,
     start_clock: Annotated[
-        float | None, typer.Option(metavar="MHZ", help="Start from this clock instead of from rest.")
+        float | None, typer.Option(metavar="MHZ", help="Start from this clock instead of from idle.")
     ] = None,
     power_limit: options.PowerLimit = None,
     lock_clock: Annotated[
@@ -61,7 +61,9 @@ def command(
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Also show latency and energy under lower power limits.")
     ] = False,
-    timeline: Annotated[bool, typer.Option("--timeline", help="List the clock and power at every tick.")] = False,
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="List the clock and power at every clock update.")
+    ] = False,
     as_json: options.Json = False,
     html: options.Html = None,
     force: options.Force = False,

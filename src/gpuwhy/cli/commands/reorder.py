@@ -38,7 +38,7 @@ def command(
     launch_us: options.LaunchUs = None,
     as_json: options.Json = False,
 ) -> None:
-    """Interleave independent tasks, so that compute-bound kernels run on the clock that memory-bound ones earn.
+    """Interleave independent tasks, so that a GPU at its power limit holds a higher clock.
 
     A task is named after its file. The gain is simulated.
 

@@ -33,7 +33,7 @@ def command(
     ] = None,
     study: Annotated[str | None, typer.Option(metavar="NAME", help="The study's name in the storage.")] = None,
     from_rest: Annotated[
-        bool, typer.Option("--from-rest", help="Cost a single pass on a rested GPU, not one of many in a row.")
+        bool, typer.Option("--from-rest", help="Predict a single pass on an idle GPU, not one of many in a row.")
     ] = False,
     power_limit: options.PowerLimit = None,
     launch_us: options.LaunchUs = None,

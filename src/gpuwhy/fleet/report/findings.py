@@ -22,7 +22,7 @@ _OTHER_VENDORS = r"amd|rocm|tegra"
 _CAUSES = {
     "idle": "held while nothing ran",
     "starved": "lost in gaps between kernels",
-    "waiting": "spent in spinning kernels",
+    "waiting": "spent in kernels that only busy-wait",
     "throttled": "at most lost to heat, a lowered power limit or a clock setting",
     "model_loaded": "spent with a model in memory and little or no traffic, which is not counted as waste",
 }
@@ -44,7 +44,7 @@ _WANTED = (
     _Wanted(("clock_events", "thermal_violation_s"), "proof of throttling"),
     _Wanted(("power_limit_w",), "lowered power limits"),
     _Wanted(("sm_active_pct",), "kernels that leave the GPU mostly empty"),
-    _Wanted(("fp32_active_pct",), "FP32 work, as against a spin"),
+    _Wanted(("fp32_active_pct",), "FP32 work, as against a busy-wait"),
 )
 
 
@@ -165,7 +165,7 @@ def _sentences(fleet: FleetDiagnosis) -> Iterator[str]:
     if wasted >= WORTH_TELLING * allocated and len(fleet.groups) > 1 and _is_to_blame(worst := fleet.groups[0]):
         cause = max(WASTE, key=lambda use: worst.hours_of(use) or 0)
         most = unit.figure(worst.wasted_gpu_hours or 0)
-        yield f"The largest share is that of {group_called(fleet, worst)}: {most}, mainly {cause}."
+        yield f"The most was wasted by {group_called(fleet, worst)}: {most}, mainly {cause}."
     if fleet.unassigned_gpu_hours >= WORTH_TELLING * allocated:
         yield f"For {unit.text(fleet.unassigned_gpu_hours)} on shared nodes, the job cannot be told."
     if fleet.unknown_gpu_hours >= th.LOSS_WORTH_TELLING * allocated:

@@ -33,8 +33,8 @@ ADVICE = {
 _LOST = {
     "idle": "Ran nothing for {share} of its time",
     "starved": "Starved: gaps between kernels took {share} of its time",
-    "waiting": "Spun for {share} of its time, as in a hang or a stalled collective",
-    "throttled": "Lost up to {share} of its time to a held clock",
+    "waiting": "Busy-waited for {share} of its time, as in a hang or a stalled collective",
+    "throttled": "Lost up to {share} of its time to a low clock",
 }
 
 
@@ -158,7 +158,7 @@ def _when_and_where(row: Row, cause: str, hosts: Sequence[str]) -> str:
     where = f" on {listed(hosts, 4)}" if hosts else ""
     if (row["last_work_s"] or 0) < row["last_spin_s"]:
         return f" It did no work{where} after {moment(row['last_work_s'] or row['first_s'])} UTC."
-    return f" It last spun{where} at {moment(row['last_spin_s'])} UTC."
+    return f" It last busy-waited{where} at {moment(row['last_spin_s'])} UTC."
 
 
 def _overall(readings: Sequence[Row]) -> tuple[Bottleneck, Confidence]:

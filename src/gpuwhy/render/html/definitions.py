@@ -26,7 +26,7 @@ _SCORE = (
 _BUDGET = (
     "Budget",
     "Each sample's time and energy, split into parts that add up. Idle is phases without work, starved is gaps within "
-    "the work, waiting is a kernel that spins, and underfilled is SMs left empty.",
+    "the work, waiting is a kernel that busy-waits, and underfilled is SMs (groups of cores) left empty.",
 )
 _THROTTLED = (
     "Throttled",
@@ -43,7 +43,7 @@ _MONEY = (
 OF_COMPARISON: Definitions = [
     ("Step", "The mean time between marks, or of a trace's steps without the profiler's cost."),
     ("Run time", "From a log's start to its end. It is compared only if both inputs hold a whole job."),
-    ("Idle", "Time in which no kernel ran, or one only spun, for the mean working GPU or for a straggler."),
+    ("Idle", "Time in which no kernel ran, or one busy-waited, for the mean working GPU or for a straggler."),
     ("Clock at work", "The SM clock, weighted by activity. Its part is what the same cycles take at the other clock."),
     (
         "Work per cycle",
@@ -56,7 +56,7 @@ OF_COMPARISON: Definitions = [
         "differ; compare two of those to learn that.",
     ),
     _SCORE,
-    ("Effective", "Mean activity less its standard deviation."),
+    ("Mean - std", "Mean activity less its standard deviation."),
     _BUDGET,
     _THROTTLED,
     _ENERGY,
@@ -71,15 +71,16 @@ OF_GPU_CHOICE: Definitions = [
 ]
 
 OF_PREDICTION: Definitions = [
-    ("Latency", "The simulated time of the whole sequence, with the clock moving as the governor sets it."),
+    ("Latency", "The simulated time of the whole sequence, with a clock that moves."),
+    ("Governor", "The GPU's own control of its clock, which keeps the power near the limit."),
     (
         "Plain sum",
-        "Each kernel's own time, measured or costed alone, added up. It leaves out how kernels share a clock.",
+        "Each kernel's own time, measured or estimated alone, added up. It leaves out how kernels share a clock.",
     ),
     _RANGE,
     ("Own clock", "Where the clock settles when that kernel runs in a loop by itself."),
     ("Power and energy", "Power is modelled from the clock and the load, and energy is its integral."),
-    ("Rest", "A run starts at the top clock, and a short gap counts as time there. This is gpuwhy's own assumption."),
+    ("Idle start", "gpuwhy assumes that a run starts at the top clock, and that a short gap counts as time at it."),
 ]
 
 
@@ -90,8 +91,8 @@ def of_diagnosis(diagnosis: Diagnosis) -> Definitions:
         ("Activity", f"The share of {FIELDS[basis].meaning} ({basis}). Every mean is weighted by time."),
         (
             "Bottleneck",
-            "What holds most of the run, leaving out idle phases. Without profiling fields or a trace, a verdict on "
-            "work is never of high confidence.",
+            "What holds most of the run, leaving out idle phases. Without DCGM's profiling fields or a trace, a "
+            "verdict on work is never of high confidence.",
         ),
         (
             "Compute or memory",

@@ -18,7 +18,7 @@ from gpuwhy.render.html.charts import Plane, Region
 from gpuwhy.render.html.page import Page
 from gpuwhy.render.wording import job
 from gpuwhy.render.wording.fixes import after_fixes, fix_rows, fixes_aside
-from gpuwhy.render.wording.lines import line_rows, lines_title
+from gpuwhy.render.wording.lines import line_rows, lines_aside, lines_title
 from gpuwhy.render.wording.sources import file_names
 
 Stat = tuple[str, str | None, str | None]
@@ -50,7 +50,8 @@ def render(diagnosis: Diagnosis) -> Page:
         "scores": scores,
         "stats": list(_stats(diagnosis)),
         "line_rows": line_rows(diagnosis),
-        "lines_title": diagnosis.lines and lines_title(diagnosis),
+        "lines_title": lines_title(diagnosis),
+        "lines_aside": lines_aside(diagnosis),
         "flame_graph": flame_graph(diagnosis.lines),
         "gpus": gpus[: timelines.MOST_ROWS],
         "odd": odd,
@@ -152,7 +153,7 @@ def _plane(gpus: Sequence[GpuDiagnosis]) -> Plane | None:
             Region("memory bandwidth", "bandwidth_bound", (0, unit), (unit, 100)),
             Region("the higher one", "busy", (unit, 100), (unit, 100)),
         ]
-        return Plane("Busiest pipe", "DRAM active", regions, *points)
+        return Plane("Busiest math unit", "DRAM active", regions, *points)
     return None
 
 

@@ -43,7 +43,7 @@ def render(prediction: Prediction) -> Page:
         "would_fit": what_would_fit(prediction),
         "definitions": definitions.OF_PREDICTION,
     }
-    start = " from rest" if prediction.sustained else ""
+    start = " from an idle start" if prediction.sustained else ""
     tokens_per_s = prediction.tokens_per_s
     aside = f"at {figure(tokens_per_s)} tokens a second" if tokens_per_s else _against_the_sum(prediction)
     title = f"{latency}{start} on {prediction.device}, {aside}."

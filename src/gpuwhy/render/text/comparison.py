@@ -32,9 +32,8 @@ def render(comparison: Comparison, width: int) -> RenderableType:
         _write_table(page, title, shown, [max(len(title), *(len(row.label) for row in shown)), *cells])
     figures, budget = list(rows.figure_rows(comparison)), list(rows.budget_rows(comparison))
     widths = [max(8, *(len(row[column]) for row in (*figures, *budget))) for column in range(4)]
-    several = max(comparison.before.gpu_count, comparison.after.gpu_count) > 1
     _write_table(page, "Figures", figures, widths)
-    _write_table(page, "Budget a GPU" if several else "Budget", budget, widths)
+    _write_table(page, "Share of time", budget, widths)
     write_notes(page, comparison.notes)
     return page.text()
 

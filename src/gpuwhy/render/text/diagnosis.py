@@ -65,7 +65,7 @@ def _write_job(page: Page, job: JobStory) -> None:
 def _write_budget(page: Page, diagnosis: Diagnosis) -> None:
     total_s, budget_j = diagnosis.budget_s.total(), diagnosis.budget_j
     whole = duration(total_s) + (f" of GPU time over {len(diagnosis.gpus)} GPUs" if len(diagnosis.gpus) > 1 else "")
-    page.heading("Budget", whole + (f", {energy(budget_j.total())}" if budget_j else ""))
+    page.heading("Where the time went", whole + (f", {energy(budget_j.total())}" if budget_j else ""))
     meanings = BUDGET_PARTS | ({} if diagnosis.gpus[0].is_sampled else _IN_A_TRACE)
     for part, seconds in diagnosis.budget_s.parts().items():
         if seconds > 1e-9 * total_s:

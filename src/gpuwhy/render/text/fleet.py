@@ -1,4 +1,4 @@
-"""A fleet's diagnosis: the answer, where the hours went, then who and which."""
+"""A fleet's diagnosis: the answer and what to do, where the hours went, then who and which."""
 
 from collections.abc import Sequence
 
@@ -46,6 +46,7 @@ def render(result: FleetDiagnosis, width: int) -> RenderableType:
             page.paragraph(stall(job), lead="  ", indent=4)
         write_notes(page, [note for note in result.notes if note.code in _ABOUT_OWNERS])
         return page.text()
+    write_findings(page, result.findings, name_gpus=False)
     _write_budget(page, result)
     _write_groups(page, result)
     if result.trend:
@@ -60,7 +61,6 @@ def render(result: FleetDiagnosis, width: int) -> RenderableType:
         page.heading("Would fit a smaller GPU", f"by {unit_of(result).name} freed")
         _write_jobs(page, result, result.oversized_jobs)
     _write_slow_gpus(page, result)
-    write_findings(page, result.findings, name_gpus=False)
     write_notes(page, result.notes)
     return page.text()
 

@@ -86,7 +86,7 @@ def _write_in_full(page: Page, gpus: tuple[GpuDiagnosis, ...], span_s: tuple[flo
         style = _STYLES.get(now.bottleneck, "yellow")
         page.paragraph(_verdict(gpu) + phase + confidence, lead=title, lead_style="bold", style=style, indent=2)
         if scores := gpu.scores:
-            text = f"{scores.score:.2f}: mean {scores.mean_pct:.0f}%, sigma {scores.std_pct:.0f}"
+            text = f"{scores.score:.2f}: mean {scores.mean_pct:.0f}%, std {scores.std_pct:.0f}"
             page.paragraph(f"{text}, high {percent(scores.frac_above)} of the time", lead=_label("score"))
         rows = (
             ("activity", gpu.series.basis or "", 100.0, "%"),

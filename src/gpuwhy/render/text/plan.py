@@ -25,8 +25,8 @@ def render(result: Plan, width: int) -> RenderableType:
     page.line()
     spread = f" The plan saves {expected.least_gain:.1%} to {expected.most_gain:.1%} in them."
     page.paragraph(
-        f"The mean is over {expected.scenarios} scenarios: phases of the governor's tick, and errors in the constants."
-        + (spread if expected.most_gain >= _NO_GAIN else ""),
+        f"The mean is over {expected.scenarios} scenarios, which vary the moment of the GPU's clock updates and the "
+        "model's constants." + (spread if expected.most_gain >= _NO_GAIN else ""),
         lead="  ",
         style="dim",
     )
@@ -48,7 +48,7 @@ def _headline(plan: Plan) -> str:
     if plan.gain <= -_NO_GAIN or (plan.gain < _NO_GAIN and plan.settling_ms and _deadlines_bind(plan)):
         return f"For the deadlines the plan takes {after} on {plan.device}, against {before} one after another."
     if min(plan.gain, plan.expected.gain) < _NO_GAIN:
-        why = "" if plan.settling_ms else f", whose governor is {plan.governor}"
+        why = "" if plan.settling_ms else ", whose clock follows each kernel at once"
         return f"Nothing to gain on {plan.device}{why}: the tasks take {before} one after another."
     how = {"round_robin": "Round robin", "sequential": "Another order of the tasks"}.get(plan.order, "Reordering")
     return f"{how} saves {plan.gain:.1%} on {plan.device}, in simulation: {after} instead of {before}."

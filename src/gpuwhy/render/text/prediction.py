@@ -16,7 +16,7 @@ from gpuwhy.render.wording.request import request_in_words, token_figures
 from gpuwhy.simulator.prediction import ErrorRange, Prediction, Sustained
 
 _SHARE_WORDS = {
-    "shapes": "costed from shapes",
+    "shapes": "estimated from tensor sizes",
     "measured": "measured",
     "scaled": "only scaled from {gpu}",
     "idle": "idle",
@@ -29,7 +29,7 @@ def render(result: Prediction, width: int) -> RenderableType:
     page, series = Page(width), result.series
     if result.gain:
         page.paragraph(gain_headline(result.gain), style="bold")
-    page.paragraph(_headline(result), style="" if result.gain else "bold")
+    page.paragraph(("In all, " if result.gain else "") + _headline(result), style="" if result.gain else "bold")
     page.line()
     for label, fact in _facts(result).items():
         if fact:
@@ -44,7 +44,7 @@ def render(result: Prediction, width: int) -> RenderableType:
 
 
 def _headline(result: Prediction) -> str:
-    start = " from rest" if result.sustained else ""
+    start = " from an idle start" if result.sustained else ""
     return (
         f"{duration_ms(result.latency_ms)}{start} on {printable(result.device)}, "
         f"at {figure(result.mean_clock_mhz)} MHz and {figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
@@ -60,7 +60,7 @@ def _sustained(run: Sustained) -> str:
 
 
 def _range(bounds: ErrorRange) -> str:
-    basis = "but not validated for this case" if bounds.not_validated else "by errors in validation"
+    basis = "but not validated for this case" if bounds.not_validated else "by its errors on measured runs"
     return f"{duration_ms(bounds.low_ms)} to {duration_ms(bounds.high_ms)}, {basis}"
 
 
@@ -93,13 +93,13 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         "Memory": _memory(result),
         "To fit, use": "; or ".join(what_would_fit(result)),
         "Cost": cost_in_words(result),
-        "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)} for {counted(result.kernel_count, 'kernel')}",
-        "Governor off": f"{duration_ms(result.without_governor_ms)}, each kernel at its own clock"
+        "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)}, adding up {counted(result.kernel_count, 'kernel')}",
+        "Clock": f"{spread}, set by the GPU's governor ({result.governor}){lock}",
+        "Governor off": f"{duration_ms(result.without_governor_ms)}, if each kernel ran at the clock it reaches alone"
         if result.without_governor_ms != result.latency_ms
         else None,
-        "Clock": f"{spread}, {result.governor} governor{lock}",
         "Power limit": f"{figure(result.power_limit_w)} W",
-        "Time": ", ".join(shares),
+        "Of the time": ", ".join(shares),
     }
 
 
@@ -109,7 +109,7 @@ def _tables(result: Prediction) -> Iterator[tuple[str, list[Sequence[str]]]]:
             (_short(p.name), f"{figure(p.clock_mhz)} MHz", percent(p.time_share), f"{p.pull_mhz:,.0f} MHz")
             for p in result.clock_pullers
         )
-        yield "Kernels that pull the clock down most", [("kernel", "settles at", "of time", "pulls by"), *pullers]
+        yield "Kernels that pull the clock down most", [("kernel", "clock alone", "of time", "pulls by"), *pullers]
     if result.sweep:
         points = (
             (

@@ -49,7 +49,7 @@ def figure_rows(comparison: Comparison) -> Iterator[Row]:
         row("cycles", comparison.gigacycles, lambda count: f"{figure(count)} G") if is_whole else None,
         row("score", scores["score"], "{:.2f}".format, "{:.2f}".format),
         row("mean activity", scores["mean_pct"], lambda pct: percent(pct / 100), _points),
-        row("effective", scores["effective_pct"], lambda pct: f"{round(pct)}%", _points),
+        row("mean - std", scores["effective_pct"], lambda pct: f"{round(pct)}%", _points),
         row("time above 80%", scores["frac_above"], percent, _points_of_share),
         row("energy", comparison.energy_j, energy) if is_whole else None,
         row("power", comparison.power_w, lambda power_w: f"{figure(power_w)} W"),
@@ -150,7 +150,7 @@ def line_rows(comparison: Comparison) -> list[Row]:
 
 def changed_tables(comparison: Comparison) -> dict[str, list[Row]]:
     """By title, those that have rows."""
-    tables = {"GPU idle, by line": line_rows(comparison), "GPU time a step": operator_rows(comparison)}
+    tables = {"GPU idle, by line": line_rows(comparison), "GPU time per step": operator_rows(comparison)}
     return {title: table for title, table in tables.items() if table}
 
 
@@ -162,7 +162,7 @@ def split_parts(comparison: Comparison) -> list[Part]:
     split, clock, cycles = comparison.split_s, comparison.clock_mhz, comparison.gigacycles
     parts = []
     if split.idle is not None:
-        parts.append(Part("idle", "idle", split.idle, "no kernel ran, or one only spun"))
+        parts.append(Part("idle", "idle", split.idle, "no kernel ran, or one busy-waited"))
     if split.clock is not None and split.work_per_cycle is not None:
         clocks = f"{figure(clock.before or 0)} to {megahertz(clock.after or 0)}{_doubt(clock)}"
         gain = round((cycles.before or 0) / (cycles.after or 1) - 1, 3)
@@ -172,7 +172,7 @@ def split_parts(comparison: Comparison) -> list[Part]:
     elif split.work_per_cycle is not None:
         parts.append(Part("work", "changed kernels", split.work_per_cycle, "new, gone, or of another size"))
     if split.unknown and comparison.basis == "trace" and split.clock is None:
-        parts.append(Part("unknown", "same kernels", split.unknown, "by the clock or the data"))
+        parts.append(Part("unknown", "same kernels", split.unknown, "from the clock or the data"))
     elif split.unknown or not parts:
         what = "clock or code; the logs cannot tell" if split.clock is None else "time without samples"
         parts.append(Part("unknown", "unknown", split.unknown, what))

@@ -13,13 +13,14 @@ _LIMITS: dict[Limit, str] = {
     "transfers": "copies to and from the host",
     "communication": "communication with other GPUs",
     "matmuls": "matmuls and convolutions",
-    "memory_traffic": "kernels that move memory",
+    "memory_traffic": "memory-bound kernels",
     "short_kernels": "kernels of under 10 µs",
 }
 _AT_ITS_LIMIT = ("compute_bound", "bandwidth_bound")
 
 
 class FixRow(NamedTuple):
+    kind: str
     gain: str  # "1.8x", or "up to 1.8x"
     span: str  # its range; empty for a bound
     change: str
@@ -40,6 +41,7 @@ def span_of(speedup: float, low: float, high: float) -> str:
 def fix_rows(diagnosis: Diagnosis) -> list[FixRow]:
     return [
         FixRow(
+            fix.kind,
             f"{'up to ' * fix.is_bound}{times(fix.speedup)}x",
             "" if fix.is_bound else _span(fix),
             f"{fix.change}{f', at {PurePath(fix.file).name}:{fix.line}' if fix.file else ''}.",
@@ -68,7 +70,8 @@ def after_fixes(diagnosis: Diagnosis) -> str | None:
             f"With {listed(gain.kinds)} it is {times(gain.speedup)}x {_span(gain)}. {limit_in_words(gain)}"
         )
     if len(gain.kinds) > 1:
-        return f"Together, {listed(gain.kinds)} give {gain_in_words(gain)}. {limit_in_words(gain)}"
+        which = " they" if len(gain.kinds) == len(diagnosis.fixes) else f", {listed(gain.kinds)}"
+        return f"Together{which} give {gain_in_words(gain)}. {limit_in_words(gain)}"
     if gain.kinds:
         return f"With {gain.kinds[0]}, {_before_and_after(gain)}. {limit_in_words(gain)}"
     if any(not fix.energy_change for fix in diagnosis.fixes):
@@ -79,7 +82,7 @@ def after_fixes(diagnosis: Diagnosis) -> str | None:
             "No fix was found, but without the matmuls' shapes a larger batch cannot be judged. "
             "Trace with record_shapes=True and CUDA graphs off."
         )
-    limit = f"{percent(gain.limit_share)} of its time is {_LIMITS[gain.limit]}"
+    limit = f"{percent(gain.limit_share)} of its time goes to {_LIMITS[gain.limit]}"
     if gain.limit in ("matmuls", "memory_traffic") and all(gpu.bottleneck in _AT_ITS_LIMIT for gpu in traced):
         return f"This job is near what this GPU can do: {limit}, and no fix that gpuwhy knows gains 3%."
     return f"No fix that gpuwhy knows gains this job 3%; {limit}."
@@ -96,7 +99,7 @@ def gain_in_words(gain: Gain) -> str:
 
 
 def limit_in_words(gain: Gain) -> str:
-    return f"Then {percent(gain.limit_share)} of the time is {_LIMITS[gain.limit]}."
+    return f"Then {percent(gain.limit_share)} of the time goes to {_LIMITS[gain.limit]}."
 
 
 def _before_and_after(gain: Gain) -> str:

@@ -15,11 +15,11 @@ USES = {
     "underfilled": ("underfilled", "SMs left empty"),
     "idle": ("idle", "allocated, nothing ran"),
     "starved": ("starved", "gaps between kernels"),
-    "waiting": ("waiting", "a kernel spun"),
-    "throttled": ("throttled", "at most, to a held clock"),
+    "waiting": ("waiting", "a kernel busy-waited"),
+    "throttled": ("throttled", "low clock (upper bound)"),
     "model_loaded": ("model loaded", "little or no traffic"),
     "unknown": ("unknown", "no activity reading"),
-    "unallocated": ("unallocated", "no holder, no work"),
+    "unallocated": ("unallocated", "no owner, no work"),
 }
 TREND_HEADERS = ("before", "now", "change", "share before", "share now")
 

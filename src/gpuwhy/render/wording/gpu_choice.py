@@ -162,10 +162,10 @@ def columns(choice: GpuChoice) -> list[Column]:
     if choice.predictions[0].request:
         found += [
             Column(
-                "most", [_NOTHING if (n := row.prediction.largest_batch) is None else f"{n:,}" for row in rows], True
+                "batch", [_NOTHING if (n := row.prediction.largest_batch) is None else f"{n:,}" for row in rows], True
             ),
-            Column("first", where_it_runs(lambda p: duration_ms(p.first_token_ms or 0)), is_spare=True),
-            Column("later", where_it_runs(lambda p: duration_ms(p.token_ms) if p.token_ms else _NOTHING), True),
+            Column("TTFT", where_it_runs(lambda p: duration_ms(p.first_token_ms or 0)), is_spare=True),
+            Column("TPOT", where_it_runs(lambda p: duration_ms(p.token_ms) if p.token_ms else _NOTHING), True),
             Column("request", time),
             Column("tokens/s", where_it_runs(lambda p: figure(p.tokens_per_s or 0))),
             Column("J/token", where_it_runs(lambda p: figure(p.energy_per_token_j or 0)), is_spare=True),
@@ -182,7 +182,8 @@ def columns(choice: GpuChoice) -> list[Column]:
 def legend(choice: GpuChoice) -> str:
     cost = f" The cost is for {cost_unit(choice.predictions)[1]}." * any(row.cost for row in rows_of(choice))
     if request := request_in_words(choice.predictions[-1]):
-        return f"The request is {request}. “Most” is the largest batch; “first” and “later” are tokens.{cost}"
+        terms = "The batch is the largest that fits. TTFT is the time to the first token, and TPOT to each later one."
+        return f"The request is {request}. {terms}{cost}"
     memory = "" if choice.predictions[0].memory else " A table or a trace does not tell whether it fits in memory."
     step = "one pass of the input" if choice.predictions[0].steps_a_loop == 1 else "one of the trace's steps"
     return f"A step is {step}, in the midst of a long job.{cost}{memory}"

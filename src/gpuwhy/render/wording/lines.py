@@ -1,13 +1,12 @@
 """Source lines in words, the same in every medium."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from gpuwhy.analysis.diagnosis import Diagnosis, SourceLine
 from gpuwhy.analysis.lines.causes import CAUSES
-from gpuwhy.model.words import gpus_called, label_ranges, listed, percent
+from gpuwhy.model.words import gpus_called, label_ranges, listed
 
 
 class LineRow(NamedTuple):
@@ -19,15 +18,14 @@ class LineRow(NamedTuple):
 
 
 def lines_title(diagnosis: Diagnosis) -> str:
-    shares: dict[object, float] = defaultdict(float)
-    for line in diagnosis.lines:
-        for feeder in line.ranks or line.gpus or [None]:
-            shares[feeder] += line.share
-    is_alike = len({(line.gpus, line.ranks) for line in diagnosis.lines}) == 1
-    who = "The GPU" if len(diagnosis.gpus) == 1 else "A GPU"
-    extent = f"{'' if is_alike else 'up to '}{percent(min(1.0, max(shares.values())))}"
-    where = "this line" if len(diagnosis.lines) == 1 else "these lines"
-    return f"{who} had no work for {extent} of the run, in {where}"
+    """With no total: the verdict has that from the GPU's own readings, and the two estimates differ."""
+    return f"Where {'the' if len(diagnosis.gpus) == 1 else 'a'} GPU had no work"
+
+
+def lines_aside(diagnosis: Diagnosis) -> str:
+    if any(note.code == "lines_from_trace" for note in diagnosis.notes):
+        return "share of the trace"
+    return "share of the run, estimated from stack samples"
 
 
 def line_rows(diagnosis: Diagnosis) -> list[LineRow]:

@@ -50,7 +50,7 @@ def account(search: Search) -> str:
     over = f"{counts['over_budget']:,} over budget ({budgets}), " if budgets else ""
     text = f"{counted(len(search.candidates), 'trial')}: {counts['evaluated']:,} evaluated, {over}"
     text += f"{counts['failed']:,} failed. All but the quality is predicted, for "
-    text += "one pass of many in a row." if search.sustained else "a single pass from rest."
+    text += "one pass of many in a row." if search.sustained else "a single pass from an idle start."
     for name in () if search.front else search.budgets:
         if values := [value for c in search.candidates if (value := getattr(c, name)) is not None]:
             text += f" The lowest {FIGURES[name][0]} was {FIGURES[name][1](min(values))}."

@@ -89,9 +89,9 @@ class Windowed(Governor):
         if not self.profile.was_measured("tick_ms"):
             yield Note(
                 "simulated_governor",
-                f"The {self.profile.tick_ms:g} ms tick and {self.profile.window_ms:g} ms window are a paper's "
-                "observation, simulated here. That a run starts at the top clock, and that gaps count as time there, "
-                "is gpuwhy's assumption.",
+                f"The clock is simulated as set every {self.profile.tick_ms:g} ms from the last "
+                f"{self.profile.window_ms:g} ms of work, which is one paper's observation. That a run starts at the "
+                "top clock, and that gaps count as time at it, is gpuwhy's assumption.",
             )
 
     def note_on_reordering(self) -> Note:

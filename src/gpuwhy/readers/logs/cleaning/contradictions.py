@@ -52,7 +52,7 @@ def dead_sm_activity(readings: Readings) -> str | None:
     if not (_shows(readings, PIPE_FIELDS, _IDLE_PCT).any() or _lasting(readings, is_heavy).any()):
         return None
     readings.distrust(["sm_active_pct", *(["sm_occupancy_pct"] * (readings.highest("sm_occupancy_pct") == 0))])
-    return "sm_active_pct stays 0 while the SMs' pipes or the power show work, so it was not used"
+    return "sm_active_pct stays 0 while the math units or the power show work, so it was not used"
 
 
 def dead_engine_activity(readings: Readings) -> str | None:

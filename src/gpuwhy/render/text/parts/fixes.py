@@ -16,7 +16,7 @@ def write_fixes(page: Page, diagnosis: Diagnosis) -> None:
     elif closing:
         page.line()
     for row in rows[:_MOST_FIXES]:
-        lead = f"  {row.gain} {row.span}".rstrip() + "  "
+        lead = f"  {row.gain} {row.span}".rstrip() + f"  {row.kind}: "
         page.paragraph(f"{row.change} {row.caution or ''}", lead=lead, lead_style="bold green", indent=len(_INDENT))
         for code in row.code:
             page.paragraph(code, lead=_INDENT, style="cyan", indent=len(_INDENT) + 4)

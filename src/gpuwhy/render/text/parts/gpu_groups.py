@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import isclose
 
 from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis, Phase
 from gpuwhy.analysis.gpu_groups import is_snapshot
@@ -72,9 +73,10 @@ def _write_title(page: Page, group: Sequence[GpuDiagnosis], typical: GpuDiagnosi
 def _write_scores(page: Page, gpu: GpuDiagnosis, *, is_detailed: bool) -> None:
     if not (scores := gpu.scores):
         return
-    text = f"{scores.score:.2f}: mean {scores.mean_pct:.0f}%, sigma {scores.std_pct:.0f}"
-    text += (
-        f", effective {round(scores.effective_pct)}%, {percent(scores.frac_above)} of time over {scores.theta_pct:g}%"
+    effective = "mean - std" if isclose(scores.effective_pct, scores.mean_pct - scores.std_pct) else "effective"
+    text = (
+        f"{scores.score:.2f}: mean {scores.mean_pct:.0f}%, std {scores.std_pct:.0f}, "
+        f"{effective} {round(scores.effective_pct)}%, {percent(scores.frac_above)} of time over {scores.theta_pct:g}%"
     )
     if is_detailed or gpu.bottleneck != "idle":
         page.paragraph(text, lead=_label("score"))

@@ -3,7 +3,7 @@
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.model.words import counted, percent
 from gpuwhy.render.text.layout.page import Page, shortened
-from gpuwhy.render.wording.lines import LineRow, line_rows, lines_title
+from gpuwhy.render.wording.lines import LineRow, line_rows, lines_aside, lines_title
 
 _MOST_LINES = 5
 _LONGEST_PLACE, _SHORTEST_CODE = 40, 20
@@ -14,9 +14,8 @@ def write_lines(page: Page, diagnosis: Diagnosis) -> set[str]:
     """Gives the advice that it wrote."""
     if not (rows := line_rows(diagnosis)):
         return set()
-    fixed = {(fix.file, fix.line) for fix in diagnosis.fixes if not fix.is_bound}  # the fix is their advice
-    page.line()
-    page.paragraph(f"{lines_title(diagnosis)}:", style="bold")
+    fixed = {(fix.file, fix.line) for fix in diagnosis.fixes if fix.code or not fix.is_bound}  # the fix is their advice
+    page.heading(lines_title(diagnosis), lines_aside(diagnosis))
     for row in rows[:_MOST_LINES]:
         _write_place(page, row, f"{percent(row.line.share):>6}  ")
         page.paragraph(f"{row.doing[0].upper()}{row.doing[1:]}.", lead=" " * _INDENT)
