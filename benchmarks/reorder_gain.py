@@ -1,4 +1,4 @@
-"""The simulated gain of `gpuwhy.reorder` on pairs of tasks, for T4 and L4. None of it is measured on hardware.
+"""The simulated gain of `gpuwhy.reorder` on pairs of tasks, for three GPUs. None of it is measured on hardware.
 
 Savings are means over the tick's phase and errors in the constants, against one task after another. Tasks change only
 between steps, at 0.05 ms a switch. "worst" is the plan's worst scenario, "bound" the most that any order could save,
@@ -34,7 +34,7 @@ def report(name, tasks, device):
     )
     mean = plan.expected
     print(
-        f"{name:<31}{device:<4}{mean.baseline_ms:>6.0f} ms{1 - mean.round_robin_ms / mean.baseline_ms:>13.1%}"
+        f"{name:<31}{device:<5}{mean.baseline_ms:>6.0f} ms{1 - mean.round_robin_ms / mean.baseline_ms:>13.1%}"
         f"{mean.gain:>7.1%}{mean.least_gain:>7.1%}{1 - plan.lower_bound_ms / plan.baseline_ms:>7.1%}"
         f"{thrifty.expected.gain:>8.1%}{hopeful.expected.gain:>14.1%}"
     )
@@ -46,9 +46,9 @@ def main() -> None:
         return
     from task_pairs import pairs
 
-    print(f"{'simulated':<36}baseline  round robin   plan  worst  bound  energy  at top clock")
+    print(f"{'simulated':<37}baseline  round robin   plan  worst  bound  energy  at top clock")
     for name, tasks in pairs().items():
-        for device in ("T4", "L4"):
+        for device in ("H100", "T4", "L4"):
             report(name, tasks, device)
 
 

@@ -42,7 +42,7 @@ def tasks_of(rows, most_rows, most_tasks):
 
 
 @settings(max_examples=25)
-@given(tasks_of(ANY_ROW, 5, 4), OPTIONS, st.sampled_from(["T4", "T4", "L4", "A100"]))
+@given(tasks_of(ANY_ROW, 5, 4), OPTIONS, st.sampled_from(["T4", "T4", "L4", "A100", "H100"]))
 def test_every_plan_is_valid_replays_and_is_no_worse_than_the_baselines(tmp_path_factory, tasks, options, device):
     plan = gpuwhy.reorder(tasks, device=device, **options)
 

@@ -208,3 +208,12 @@ def test_a_billion_repeats_are_planned_without_being_listed():
 def test_bad_input_gets_a_way_forward(tasks, options, message):
     with pytest.raises(GpuwhyError, match=message):
         gpuwhy.reorder(tasks, **{"device": "T4", **options})
+
+
+@pytest.mark.parametrize("loops", [1, 3])
+def test_the_measured_pair_is_interleaved_on_an_h100_with_few_switches(loops):
+    plan = gpuwhy.reorder([gpuwhy.example("matmuls-and-relus")], device="H100", loops=loops)
+    assert plan.lower_bound_ms < plan.latency_ms < (1.003 if loops > 1 else 1) * plan.round_robin_ms
+    assert plan.switches < 400 * loops  # round robin, the best order that was measured, takes 4,095
+    assert ("fewer_switches" in [note.code for note in plan.notes]) == (plan.latency_ms > plan.round_robin_ms)
+    assert plan.gain == pytest.approx(0.055, abs=0.02)

@@ -22,6 +22,7 @@ _SEED = 0
 _SCENARIOS_UNDER_STEPS = {20_000: 32, 1_000_000: 8, np.inf: 2}  # a long run meets every phase by itself
 _ROUNDING = 1e-12
 _WORTH_A_CHANGE = 1e-3  # a smaller share of the mean is no reason to leave the given order
+_MANY_SWITCHES, _A_HAIR = 1000, 0.003
 _LAUNCH_PART = 0.25  # of the gain, from which a note says that it is not the clock's
 
 
@@ -46,20 +47,26 @@ def _lateness_ms(workload: Workload, judged: Judged) -> Floats:
 
 
 def _best(workload: Workload, candidates: list[Judged], rivals: list[Judged]) -> Judged:
-    """On time, then no worse than the rivals in the replay, then lowest in the mean. The first is the given order."""
+    """On time, then no worse than the rivals in the replay, then lowest in the priced mean. The first is given."""
     objective = workload.rules.objective
-    most_replayed = min((rival.replayed(objective) for rival in rivals), default=np.inf) * (1 + _ROUNDING)
 
     def rank(candidate: Judged) -> tuple[float, bool, bool, float]:
         is_given = candidate is candidates[0]
         return (
             round(float(_lateness_ms(workload, candidate).sum()), 6),
-            candidate.replayed(objective) > most_replayed,
+            any(_loses_to(workload, candidate, rival) for rival in rivals),
             not is_given and _alike(candidate, candidates[0]),
-            tidy(candidate.in_scenarios(objective).mean() / (1 + is_given * _WORTH_A_CHANGE)),
+            tidy(candidate.priced_mean(objective) / (1 + is_given * _WORTH_A_CHANGE)),
         )
 
     return min(candidates, key=rank)
+
+
+def _loses_to(workload: Workload, candidate: Judged, rival: Judged) -> bool:
+    """In the replay. Where the clock swings with the power, a hair of one replay is not worth so many switches."""
+    spares = workload.governor.holds_power_itself and rival.switches - candidate.switches >= _MANY_SWITCHES
+    objective = workload.rules.objective
+    return candidate.replayed(objective) > rival.replayed(objective) * (1 + (_A_HAIR if spares else _ROUNDING))
 
 
 def _alike(one: Judged, other: Judged) -> bool:
@@ -171,10 +178,15 @@ def _notes(workload: Workload, chosen: Judged, baselines: list[Judged]) -> Itera
             f"{percent(min(hidden_ms / saved_ms, 1))} of the time saved is the host launching short kernels while long "
             "ones run. With CUDA graphs (`--launch-us 0`) that part is not there to be saved.",
         )
-    least_mean = min((b.in_scenarios(objective).mean() for b in baselines if not _alike(b, chosen)), default=np.inf)
-    if chosen.replayed(objective) > min(other.replayed(objective) for other in baselines) * (1 + _ROUNDING):
+    least_mean = min((b.priced_mean(objective) for b in baselines if not _alike(b, chosen)), default=np.inf)
+    if any(_loses_to(workload, chosen, other) for other in baselines):
         yield Note("deadlines_cost", "A baseline does better than the plan, but misses a deadline.")
-    elif chosen.in_scenarios(objective).mean() > least_mean * (1 + _WORTH_A_CHANGE):
+    elif (lead := chosen.replayed(objective) / baselines[1].replayed(objective) - 1) > _ROUNDING:
+        more = baselines[1].switches - chosen.switches
+        yield Note(
+            "fewer_switches", f"Round robin is {lead:.2%} better in the replay, but takes {more:,} more switches."
+        )
+    elif chosen.priced_mean(objective) > least_mean * (1 + _WORTH_A_CHANGE):
         yield Note("baselines_split", "A baseline has a better mean than the plan, but is late or worse in the replay.")
     if turn_ms(workload) > workload.rules.min_block_ms:
         turn = duration(turn_ms(workload) / 1e3)

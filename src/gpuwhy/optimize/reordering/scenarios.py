@@ -14,6 +14,7 @@ from gpuwhy.simulator.simulate import simulate, simulate_in_detail
 LATENCY_ERROR = 0.10  # of each task's kernel times
 CLOCK_ERROR = 0.15  # of how far under the top clock each task's kernels settle
 WINDOW_ERROR = 0.10  # of the tick and the window together
+SWITCH_PRICE_MS = 0.01  # what a change of task must gain to be worth making: about the runner's own time for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +72,16 @@ class Judged:
     finishes_ms: Floats  # of each task
     latencies_ms: Floats
     energies_j: Floats
+    switches: int
 
     def replayed(self, objective: str) -> float:
         return self.energy_j if objective == "energy" else self.latency_ms
 
     def in_scenarios(self, objective: str) -> Floats:
         return self.energies_j if objective == "energy" else self.latencies_ms
+
+    def priced_mean(self, objective: str) -> float:
+        return float(self.in_scenarios(objective).mean() * (1 + SWITCH_PRICE_MS * self.switches / self.latency_ms))
 
 
 def judge(workload: Workload, order: Order, cases: list[Scenario]) -> Judged:
@@ -97,4 +102,5 @@ def judge(workload: Workload, order: Order, cases: list[Scenario]) -> Judged:
         finishes_ms=finishes_ms[:NO_TASK],
         latencies_ms=np.array([run.latency_ms for run in runs]),
         energies_j=np.array([run.energy_j for run in runs]),
+        switches=int(np.count_nonzero(np.diff(task_of_row[task_of_row != NO_TASK]))),
     )

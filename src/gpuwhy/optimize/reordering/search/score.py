@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuwhy.optimize.reordering.scenarios import scenarios, shifted_mhz
+from gpuwhy.optimize.reordering.scenarios import SWITCH_PRICE_MS, scenarios, shifted_mhz
 from gpuwhy.optimize.reordering.search.pieces import Pieces
 from gpuwhy.optimize.reordering.tasks import Indices
 from gpuwhy.optimize.reordering.workload import NO_TASK
@@ -17,7 +17,6 @@ from gpuwhy.simulator.simulate import board_of
 
 MOST_SCENARIOS = 16
 _SEED = 1  # not the final judge's, so that what the search overfits does not count
-_NUISANCE_MS = 0.002  # for each switch: of two equal sequences the simpler wins
 _ROW_MS, _ROW_COLUMNS = loop.ROW_MS, loop.ROW_COLUMNS
 
 
@@ -93,7 +92,7 @@ def rehearse(stage: Stage, sequence: Indices, replay: bool, finishes_ms: Floats)
         totals = loop.step_through(played, np.int64(1), stage.boards[case], state, by_row, nothing, np.int64(1))
         value = totals[1] / 1e3 if stage.for_energy else totals[0]
         if case:
-            total += value * (1 + _NUISANCE_MS * switches / max(totals[0], 1e-9))
+            total += value * (1 + SWITCH_PRICE_MS * switches / max(totals[0], 1e-9))
             continue
         replayed, now_ms = value, 0.0
         finishes_ms.fill(0.0)
