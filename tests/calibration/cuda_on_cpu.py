@@ -58,6 +58,11 @@ def capture(graph, *, stream):
         yield
 
 
+def spin(cycles):
+    """At 1,000 MHz, whatever the driver says."""
+    time.sleep(cycles / 1e9)
+
+
 def properties(index):
     uuid = {"uuid": UUIDS[index].partition("-")[2]} if UUIDS[index] else {}
     return SimpleNamespace(name="Card", major=6, minor=1, multi_processor_count=8, L2_cache_size=2**20, **uuid)
@@ -70,9 +75,10 @@ class Torch:
         get_device_properties=properties,
         mem_get_info=lambda index: (2**20 * 4, 2**30),
         device=lambda index: nullcontext(),
-        Stream=lambda: SimpleNamespace(synchronize=lambda: None),
+        Stream=lambda: SimpleNamespace(synchronize=lambda: None, wait_event=lambda event: None),
         stream=lambda stream: nullcontext(),
         empty_cache=lambda: None,
+        _sleep=spin,
         Event=Event,
         CUDAGraph=Graph,
         graph=capture,
@@ -90,6 +96,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     real_gpu.import_extra = lambda *_, **__: Torch()
     brief = {"POINT_MS": 12, "SETTLE_MS": 10, "POINT_RUNS": 3, "_MIX_MS": 30, "_SHUFFLE_MS": 30, "_LEAST_FREE_MB": 1}
+    brief |= dict.fromkeys(("REST_MS", "LOAD_MS", "_RISE_MS", "_FALL_MS", "_ORDER_MS"), 20)
     for name, value in brief.items():
         assert hasattr(experiments, name)
         setattr(experiments, name, value)

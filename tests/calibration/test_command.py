@@ -48,13 +48,6 @@ def test_version_1_measurements_still_open(tmp_path):
     assert [lemma.verdict for lemma in result.lemmas] == ["holds", "holds", "does_not_hold", "holds", "holds"]
 
 
-def test_version_1_measurements_of_a_real_h100_fit_neither_kind(shared_data):
-    result = gpuwhy.calibrate(shared_data.parent / "measured/h100/calibration.measurements.jsonl")
-    assert [lemma.verdict for lemma in result.lemmas] == ["holds", "holds", "cannot_tell", *["does_not_hold"] * 2]
-    assert result.governor is None
-    assert "assumed_governor" in [note.code for note in result.notes]
-
-
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), gpuwhy.GpuwhyError("The GPU was lost.")])
 def test_a_run_that_stops_keeps_every_finished_trial(failure, tmp_path):
     saved = tmp_path / "card.measurements.jsonl"
@@ -70,7 +63,7 @@ def test_a_run_that_stops_keeps_every_finished_trial(failure, tmp_path):
     assert [lemma.verdict for lemma in result.lemmas] == ["holds", *["cannot_tell"] * 4]
     assert {"incomplete", "no_profile"} <= {note.code for note in result.notes}
     assert result.profile_file is None
-    assert "30 of the 128" in " ".join(str(result).split())
+    assert "30 of the 135" in " ".join(str(result).split())
 
 
 @settings(max_examples=15)
@@ -118,8 +111,8 @@ def test_a_file_that_windows_rewrote_reads_the_same(tmp_path):
 
 
 def test_newer_measurements_ask_for_an_upgrade(tmp_path):
-    (path := tmp_path / "m.jsonl").write_text('{"gpuwhy_measurements": 2, "other": []}\n')
-    with pytest.raises(gpuwhy.GpuwhyError, match=r"version 2 .* Upgrade"):
+    (path := tmp_path / "m.jsonl").write_text('{"gpuwhy_measurements": 3, "other": []}\n')
+    with pytest.raises(gpuwhy.GpuwhyError, match=r"version 3 .* Upgrade"):
         gpuwhy.calibrate(path)
 
 

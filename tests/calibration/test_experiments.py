@@ -190,9 +190,9 @@ def test_a_lag_that_is_no_window_gets_none():
 class Warming(SimulatedGpu):
     """Leaks more power the longer it runs."""
 
-    def run(self, blocks, poll_ms):
+    def run(self, *arguments):
         self._own_mhz.clear()
-        return super().run(blocks, poll_ms)
+        return super().run(*arguments)
 
     def _power_w(self, kernel, clock_mhz):
         return super()._power_w(kernel, clock_mhz) + self._now_ms / 6000
@@ -229,8 +229,8 @@ class Reduced:
     gpu: SimulatedGpu
     card: object
 
-    def run(self, blocks, poll_ms):
-        seen = self.gpu.run(blocks, poll_ms)
+    def run(self, *arguments):
+        seen = self.gpu.run(*arguments)
         return msgspec.structs.replace(seen, power_w=[None] * len(seen.power_w), clock_events=0x20)
 
 
@@ -252,7 +252,7 @@ class LikeItsProfile(SimulatedGpu):
     def __init__(self, profile, capability, monkeypatch):
         super().__init__(Hidden(windowed=profile.governor == "windowed", top_mhz=profile.top_clock_mhz))
         facts = {"name": profile.name, "sms": profile.sms, "l2_mb": profile.l2_mb, "capability": capability}
-        self.card = msgspec.structs.replace(self.card, **facts, power_limit_w=profile.power_limit_w)
+        self.card = msgspec.structs.replace(self.card, **facts, power_limit_w=profile.power_limit_w, spins=False)
         demand = cache(lambda kernel: demand_of(shapes_of([kernel]), profile))
         self.own_clock_mhz = cache(lambda k: demand(k).settled_clock_mhz(profile, profile.power_limit_w).item())
         self._power_w = cache(lambda k, mhz: demand(k).power_w(profile, mhz).item() if k else profile.idle_w)

@@ -58,6 +58,8 @@ def test_a_whole_run_reads_the_card_that_pytorch_uses(machine, tmp_path):
     assert {point["clock_mhz"] for point in report["points"]} == {1230}
     assert {point["power_w"] for point in report["points"]} - {None} == {44}
     assert report["governor"] is None
+    assert 0 < saved.of("true_clock")[0].seen.true_clock_mhz <= 1000
+    assert report["orders"]["plain_ms"] > 0
     assert "host_bound" in [note["code"] for note in report["notes"]]  # a CPU's launch is its kernel
 
 

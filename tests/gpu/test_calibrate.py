@@ -44,6 +44,10 @@ def test_tensor_cores_are_used_only_when_asked_for(report):
     assert best["fp32"] < best["tf32"] < best["fp16"]
 
 
+def test_the_profile_predicts_what_interleaving_saves(report):
+    assert report["orders"]["predicted_gain"] == pytest.approx(report["orders"]["measured_gain"], abs=0.03)
+
+
 def test_the_profile_fits_and_predicts(report):
     assert report["held_out_errors"]["latency"] < 0.2
     assert report["held_out_errors"]["clock"] < 0.1

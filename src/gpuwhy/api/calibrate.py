@@ -25,7 +25,7 @@ def calibrate(
         output: The profile to write, by default `gpu-profile.json` for a real GPU and none otherwise. Measurements
             go beside it, as `gpu-profile.measurements.jsonl`. With a trace, a kernel table with the clocks found.
         gpu: The card to measure: PyTorch's index, or the start of its UUID. By default the first.
-        simulate: Measure an invented GPU instead: "windowed", "immediate", "coarse" or "stale".
+        simulate: Measure an invented GPU instead: "windowed", "immediate", "feedback", "coarse" or "stale".
         device: With a trace, the profile or GPU name that gives the governor. By default the GPU that it names.
         overwrite: Replace output files that exist.
     """

@@ -10,7 +10,7 @@ from gpuwhy.simulator.profiles.profile import Profile
 
 Verdict = Literal["holds", "does_not_hold", "cannot_tell"]
 Judgement = tuple[Verdict, str]  # with its evidence
-Cause = Literal["run_together", "too_brief", "too_few_readings"]
+Cause = Literal["run_together", "too_brief", "too_few_readings", "power_feedback"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Response:
     tick_ms: float | None = None
     window_ms: float | None = None
     reason: str | None = None
+    fits_no_kind: bool = False  # it was seen clearly, and is none of the known ones
     coarse_readings: bool = False
     outdated_readings: bool = False  # so old that they can be those of the kernel before
     steps: int = 0
@@ -77,6 +78,17 @@ class Recovery:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Orders:
+    """The same matmuls and ReLUs from rest, one kernel after the other and in short turns. Gains are shares saved."""
+
+    plain_ms: float
+    interleaved_ms: float
+    measured_gain: float
+    predicted_gain: float | None  # by the profile, which is not fitted on these runs
+    spread: float  # the most that two runs of one order differed by
+
+
+@dataclass(frozen=True, kw_only=True)
 class FitErrors:
     """Mean relative errors of a profile's predictions, on points that were left out of its fit."""
 
@@ -100,10 +112,12 @@ class Calibration(Result):
     governor: str | None
     tick_ms: float | None
     window_ms: float | None
+    governor_constants: dict[str, float] | None  # those of a feedback governor that were measured
     lemmas: tuple[Lemma, ...]
     step: Response
     sweeps: tuple[Sweep, ...]
     mixes: tuple[Mix, ...]
+    orders: Orders | None
     recovered: tuple[Recovery, ...]
     points: tuple[Point, ...]
     held_out_errors: FitErrors | None

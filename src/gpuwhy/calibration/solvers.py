@@ -72,9 +72,11 @@ def nonlinear_fit(
     return x
 
 
-def global_search(misfit: Callable[[Floats], float], low: Floats, high: Floats, *, size: int, rounds: int) -> Floats:
+def global_search(
+    misfit: Callable[[Floats], float], low: Floats, high: Floats, *, size: int, rounds: int, seed: int = 0
+) -> Floats:
     """Differential evolution, seeded: each of `size` points meets a mix of three others and the best."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     spread = (random.random((len(low), size)).argsort().T + random.random((size, len(low)))) / size
     points = low + spread * (high - low)
     misfits = np.array([misfit(point) for point in points])

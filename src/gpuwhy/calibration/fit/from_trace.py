@@ -90,12 +90,21 @@ def clocks_of_traced_gpu(gpu: TracedGpu, read_ms: Floats, clock_mhz: Floats, pro
 
 
 def _cause(found: Separation, group: Estimate) -> Cause:
+    if not found.shown:
+        return "power_feedback"
     if found.too_few_readings:
         return "too_few_readings"
     return "too_brief" if found.kernels[group.kernels[0]].too_brief else "run_together"
 
 
 def notes_on_clocks(gpu: GpuClocks) -> Iterator[Note]:
+    if any(group.cause == "power_feedback" for group in gpu.inseparable):
+        yield Note(
+            "power_feedback",
+            "No clock is needed here: `gpuwhy predict` takes the trace itself, and undoes this governor by the "
+            "kernels' power.",
+        )
+        return
     if not gpu.profile.was_measured("governor") or any(governor_of(gpu.profile).assumptions()):
         yield Note(
             "assumed_governor",

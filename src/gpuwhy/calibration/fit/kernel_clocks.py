@@ -56,6 +56,7 @@ class Separation:
     misfit_mhz: float
     too_few_readings: bool  # for so many kernels
     poor_fit: bool  # the readings do not follow the rule, or follow another better
+    shown: bool = True  # under this kind of governor, the readings say something of a kernel's own clock
 
 
 def separate(timeline: Timeline, read_ms: Floats, clock_mhz: Floats, profile: Profile) -> Separation | None:
@@ -70,7 +71,9 @@ def separate(timeline: Timeline, read_ms: Floats, clock_mhz: Floats, profile: Pr
     if not len(rows):
         return None
     readings = Readings(shares, read_ms[rows], clock_mhz[rows], profile)
-    best, *nearby = kind.fits(readings)
+    if not (fits := kind.fits(readings)):
+        return _not_shown(readings)
+    best, *nearby = fits
     # If the governor is not the one assumed, or the readings are older or newer than their stamps.
     rivals = [
         readings.fit_at_once(0, STAMP_DOUBT_MS),
@@ -79,6 +82,14 @@ def separate(timeline: Timeline, read_ms: Floats, clock_mhz: Floats, profile: Pr
     ]
     rivals = [rival for rival in rivals if rival.misfit_mhz < best.misfit_mhz]
     return _Solution(best, nearby, rivals, profile, shares.total_ms()).separation()
+
+
+def _not_shown(readings: Readings) -> Separation:
+    total_ms, span_mhz = readings.shares.total_ms(), (readings.profile.lowest_clock_mhz, readings.profile.top_clock_mhz)
+    kernels = tuple(Estimate((k,), float(ms / total_ms.sum()), None, *span_mhz) for k, ms in enumerate(total_ms))
+    together = Estimate(tuple(range(len(kernels))), 1.0, None, *span_mhz)
+    spread_mhz = float(readings.clock_mhz.std())
+    return Separation(kernels, (together,), len(readings.at_ms), spread_mhz, False, False, shown=False)
 
 
 class _Solution:

@@ -40,8 +40,7 @@ def _point(trial: Trial) -> Point | None:
     clocks_mhz = trial.clocks_between(from_ms, to_ms)
     if not len(clocks_mhz):
         return None
-    seen = trial.seen
-    powers_w = [w for t, w in zip(seen.polled_ms, seen.power_w, strict=True) if w and from_ms <= t < to_ms]
+    seen, powers_w = trial.seen, trial.powers_between(from_ms, to_ms)
     runs = sum(count for _, count in trial.blocks[first:])
     latency_ms = (to_ms - from_ms) / runs
     return Point(
@@ -50,7 +49,7 @@ def _point(trial: Trial) -> Point | None:
         series=trial.series,
         clock_mhz=float(clocks_mhz.mean()),
         latency_ms=latency_ms,
-        power_w=float(np.mean(powers_w)) if powers_w else None,
+        power_w=float(powers_w.mean()) if len(powers_w) else None,
         tflops=kernel.flops / latency_ms / 1e9 or None,
         gb_s=kernel.bytes / latency_ms / 1e6,
         runs=runs,

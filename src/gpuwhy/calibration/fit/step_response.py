@@ -60,6 +60,7 @@ def response_of(trials: Sequence[Trial]) -> Response:
         return claims[0]
     return replace(
         found,
+        fits_no_kind=True,
         reason=f"It fits no known kind: the readings rise in {figure(rise_ms)} ms, and after ReLU the matmul "
         f"keeps {percent(kept_share)} of the higher clock for {AT_ONCE_MS:g} ms.",
     )

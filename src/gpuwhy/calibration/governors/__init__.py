@@ -32,12 +32,15 @@ class Recogniser(Protocol):
         """The tick and the window behind a clock reading; 0 where there is none."""
 
     def fits(self, readings: Readings) -> list[Fit]:
-        """The kernels' clocks that best explain the readings, then those that nearly as good an alignment gives."""
+        """The kernels' clocks that best explain the readings, then those that nearly as good an alignment gives.
+
+        Empty if this kind's readings cannot show them.
+        """
 
 
 def recogniser_of(kind: str) -> Recogniser:
     if kind not in KINDS:
         raise GpuwhyError(
-            f"`calibrate` cannot work with the governor {kind!r}. Give `--device` one that is {' or '.join(KINDS)}."
+            f"`calibrate` cannot work with the governor {kind!r}. Give `--device` one of: {', '.join(KINDS)}."
         )
     return cast(Recogniser, import_module(f"{__name__}.{kind}"))

@@ -1,4 +1,7 @@
-"""The experiments of Le et al., arXiv:2607.08307, section II. The same code drives a real and a simulated GPU."""
+"""The experiments of Le et al., arXiv:2607.08307, section II, and those for a governor that follows power.
+
+The same code drives a real and a simulated GPU.
+"""
 
 import math
 import random
@@ -7,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from gpuwhy.calibration.fit.settled_points import Point, points_of
-from gpuwhy.calibration.measure.bench import IMPLEMENTATIONS, Bench, Block, Card, Kernel, Operation
+from gpuwhy.calibration.measure.bench import IMPLEMENTATIONS, Bench, Block, Card, Kernel, Operation, Precision
 from gpuwhy.calibration.measure.measurements import Experiment, Trial
 from gpuwhy.model.errors import GpuwhyError
 
 POINT_MS, POINT_RUNS = 500.0, 25  # the paper's least for a point
 SETTLE_MS = 500.0  # six of the paper's windows
+REST_MS, LOAD_MS = 1200.0, 3000.0  # longer than an H100's mean of power, and three of its swings
+PLAIN, INTERLEAVED = "plain", "interleaved"
 TITLES = {
     "warm_up": "Warming up",
     "sweep": "Size sweep",
@@ -22,6 +27,9 @@ TITLES = {
     "alone": "Mixed sequences",
     "mix": "Mixed sequences",
     "shuffle": "Mixed sequences",
+    "true_clock": "The true clock",
+    "load": "Heavy load from rest",
+    "orders": "The same work in two orders",
 }
 
 _WARM_UP_TRIALS = 10  # a cold card leaks less, and so holds a clock that it cannot keep
@@ -45,11 +53,17 @@ _TIMED_BLOCK_MS = 2.0
 # Shares of a heavy matmul, a lighter one and ReLU. The first is the paper's 60 ms to 20 ms.
 _MIXES = ((0.75, 0.25, 0.0), (0.25, 0.0, 0.75), (0.5, 0.0, 0.5), (0.75, 0.0, 0.25), (0.2, 0.5, 0.3))
 _MIX_PERIOD_MS, _MIX_MS, _SHUFFLE_MS = 16.0, 1000.0, 8000.0
+_TINY = Kernel("relu", 1, _STREAM_ROW)
+_SPIN = Kernel("spin", 1_500_000, 1)  # about a millisecond, so that its launch is a few thousandths of it
+_LOADS, _RISES, _RISE_MS, _FALL_MS = 2, 3, 300.0, 200.0
+_ORDERS = (PLAIN, INTERLEAVED, INTERLEAVED, PLAIN)  # there and back, so that a warming card favours neither
+_ORDER_MS, _TURN_MS = 1000.0, 4.0  # of each task
+_SPUN_SHARE = 0.5  # of a point's time at the top clock, so that the spin ends first
 
 
 def planned_trials(card: Card) -> int:
     looped = len(_sweeps(card)) + len(_streams(card)) + 4 * len(IMPLEMENTATIONS) + 2 * len(_MIXES[0])
-    return _WARM_UP_TRIALS + looped + _STEPS + len(_MIXES) + 1
+    return _WARM_UP_TRIALS + looped + _STEPS + len(_MIXES) + 1 + card.spins + _LOADS + len(_ORDERS)
 
 
 def check_room(card: Card) -> None:
@@ -78,6 +92,11 @@ def run_experiments(bench: Bench) -> Iterator[Trial]:
     for _ in range(_STEPS):
         yield lab.step(heavy, relu)
     yield from _mixed_sequences(lab, (heavy, lighter, relu))
+    if card.spins:
+        yield lab.true_clock(max(point.clock_mhz for point in swept))
+    for _ in range(_LOADS):
+        yield lab.load(heavy)
+    yield from lab.orders(heavy, relu)
     # On a card with power to spare, the paper's FP32 matmul never leaves the top clock.
     hungriest = min(swept, key=lambda point: (point.clock_mhz, -point.kernel.flops)).kernel.dtype
     for work in (paper_matmul, _fitting(Kernel("matmul", 4096, 4096, 4096, hungriest), card)):
@@ -113,7 +132,7 @@ def _streams(card: Card) -> list[Kernel]:
     """Large passes over memory, then a tiny one, which shows the top clock and a kernel's fixed cost."""
     tensor_mb = min(max(_LEAST_STREAM_MB, _STREAM_L2S * card.l2_mb), _MEMORY_SHARE * card.free_mb / 3)
     rows = int(tensor_mb * 2**20 / 4 / _STREAM_ROW)
-    return [*(Kernel(op, rows, _STREAM_ROW) for op in _STREAMS), Kernel("relu", 1, _STREAM_ROW)]
+    return [*(Kernel(op, rows, _STREAM_ROW) for op in _STREAMS), _TINY]
 
 
 def _fitting(kernel: Kernel, card: Card) -> Kernel:
@@ -140,6 +159,7 @@ class _Lab:
         self._latency_ms: dict[Kernel, float] = {}
         self._random = random.Random(0)
         self._settle_ms = SETTLE_MS + _AVERAGED_POWER_MS * bench.card.power_is_averaged
+        self._lightest = _SPIN if bench.card.spins else _TINY
 
     def loop(self, experiment: Experiment, kernel: Kernel, series: str = "") -> Trial:
         while True:
@@ -154,8 +174,7 @@ class _Lab:
     def step(self, matmul: Kernel, relu: Kernel) -> Trial:
         """ReLU, matmul, ReLU. The lengths vary, so that the steps fall at every phase of the tick."""
         first, settled, last = (SETTLE_MS * self._random.uniform(1.0, 1.2) for _ in range(3))
-        timed = self._block(matmul, _TIMED_BLOCK_MS)
-        descent = [timed] * math.ceil(settled / (timed.runs * self._latency_of(matmul)))
+        descent = self._timed(matmul, settled)
         return self._trial("step", [self._block(relu, first), *descent, self._block(relu, last)], _FAST_POLL_MS)
 
     def mix(self, shares: Sequence[tuple[Kernel, float]]) -> Trial:
@@ -172,6 +191,35 @@ class _Lab:
             lengths_ms = [self._random.uniform(1, _MIX_PERIOD_MS) for _ in kernels]
             blocks += [*map(self._block, kernels, lengths_ms)] * self._random.randint(4, 14)
         return self._trial("shuffle", blocks, _FAST_POLL_MS)
+
+    def true_clock(self, top_mhz: float) -> Trial:
+        """A spin counts the cycles that the SMs really get, beside a matmul that leaves some free and draws little."""
+        dtype: Precision = "fp16" if "fp16" in self._bench.card.precisions else "fp32"
+        matmul = Kernel("matmul", _TILE, 4 * _TILE, 8 * _TILE, dtype)
+        blocks = [self._block(matmul, length_ms) for length_ms in (SETTLE_MS, POINT_MS)]
+        cycles = round(_SPUN_SHARE * POINT_MS * top_mhz * 1e3)
+        return self._trial("true_clock", blocks, _SLOW_POLL_MS, settling_blocks=1, beside_cycles=cycles)
+
+    def load(self, matmul: Kernel) -> Trial:
+        """Rest, a long load, and a few short rests, whose spins show the clock rise however the driver reports it."""
+        blocks = [self._block(self._lightest, REST_MS), *self._timed(matmul, LOAD_MS)]
+        for rise in range(_RISES if self._bench.card.spins else 0):
+            blocks += self._timed(matmul, _FALL_MS * self._random.uniform(1.0, 1.2)) if rise else []
+            blocks += [Block(_SPIN, 1)] * self._block(_SPIN, _RISE_MS).runs
+        return self._trial("load", blocks, _SLOW_POLL_MS, settling_blocks=1)
+
+    def orders(self, matmul: Kernel, relu: Kernel) -> Iterator[Trial]:
+        """The same runs of both from rest: one kernel after the other, and in short turns."""
+        turn = [self._block(kernel, _TURN_MS) for kernel in (matmul, relu)]
+        turns = math.ceil(_ORDER_MS / (turn[0].runs * self._latency_of(matmul)))
+        blocks = {PLAIN: [turn[0]] * turns + [turn[1]] * turns, INTERLEAVED: turn * turns}
+        for order in _ORDERS:
+            rested = [self._block(self._lightest, REST_MS), *blocks[order]]
+            yield self._trial("orders", rested, _SLOW_POLL_MS, settling_blocks=1, series=order)
+
+    def _timed(self, kernel: Kernel, length_ms: float) -> list[Block]:
+        block = self._block(kernel, _TIMED_BLOCK_MS)
+        return [block] * math.ceil(length_ms / (block.runs * self._latency_of(kernel)))
 
     def _block(self, kernel: Kernel, length_ms: float) -> Block:
         return Block(kernel, math.ceil(length_ms / self._latency_of(kernel)))
@@ -194,6 +242,7 @@ class _Lab:
         *,
         settling_blocks: int = 0,
         series: str = "",
+        beside_cycles: int = 0,
     ) -> Trial:
         kernels = list(dict.fromkeys(block.kernel for block in blocks))
         return Trial(
@@ -202,5 +251,5 @@ class _Lab:
             kernels=kernels,
             blocks=[(kernels.index(block.kernel), block.runs) for block in blocks],
             settling_blocks=settling_blocks,
-            seen=self._bench.run(blocks, poll_ms),
+            seen=self._bench.run(blocks, poll_ms, beside_cycles),
         )

@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuwhy.calibration.measure.bench import Card, Kernel, Observation, Size
 from gpuwhy.model.errors import GpuwhyError
@@ -17,17 +18,19 @@ from gpuwhy.output_file import MEASUREMENTS, write_output
 from gpuwhy.readers.source import Source
 from gpuwhy.simulator.cost.demand import Floats
 
-MEASUREMENTS_VERSION = 1
+MEASUREMENTS_VERSION = 2
 _VERSION_KEY = "gpuwhy_measurements"
 
-Experiment = Literal["warm_up", "sweep", "memory", "step", "alone", "mix", "shuffle", "implementations"]
+Experiment = Literal[
+    "warm_up", "sweep", "memory", "step", "alone", "mix", "shuffle", "implementations", "true_clock", "load", "orders"
+]
 
 
 class Trial(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """One unbroken run. Each block is a position in `kernels` and a count of runs."""
 
     experiment: Experiment
-    series: str = ""  # the sweep, or the set of implementations, that it belongs to
+    series: str = ""  # the sweep, the set of implementations or the order that it belongs to
     kernels: list[Kernel]
     blocks: list[tuple[int, Size]]
     settling_blocks: int = 0  # the first ones, run only to let the clock settle
@@ -42,6 +45,21 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def readings(self) -> tuple[Floats, Floats]:
         """When the clock was read, and its value."""
         return np.array(self.seen.polled_ms, dtype=float), np.array(self.seen.clock_mhz, dtype=float)
+
+    @cached_property
+    def positions_and_runs(self) -> NDArray[np.int64]:
+        return np.array(self.blocks, dtype=np.int64).T
+
+    @property
+    def first_stretch_ms(self) -> Floats:
+        """The edges of the blocks after the settling ones, for as long as they are alike."""
+        blocks = self.blocks[self.settling_blocks :]
+        count = next((at for at, block in enumerate(blocks) if block != blocks[0]), len(blocks))
+        return self.edges_ms[self.settling_blocks :][: count + 1]
+
+    def powers_between(self, from_ms: float, to_ms: float) -> Floats:
+        readings = zip(self.seen.polled_ms, self.seen.power_w, strict=True)
+        return np.array([power_w for at_ms, power_w in readings if power_w and from_ms <= at_ms < to_ms])
 
     def clocks_between(self, from_ms: float, to_ms: float) -> Floats:
         polled_ms, clock_mhz = self.readings

@@ -114,6 +114,7 @@ class RealGpu:
                 f"The driver gives no clock for {device.name}, as on many virtual GPUs. Calibrate on the host."
             )
         self._stream = self._cuda.Stream()  # the default stream cannot be captured in a graph
+        self._side_stream = self._cuda.Stream()
         self._launches: dict[Kernel, Launch] = {}
         self._graphs: dict[Kernel, Any] = {}
         properties, limits = self._cuda.get_device_properties(index), Gauges(device.handle, queries.LIMITS).read()
@@ -129,17 +130,19 @@ class RealGpu:
             power_limit_w=limits.get("power_limit_w") or None,
             default_power_limit_w=limits.get("default_power_limit_w") or None,
             power_is_averaged=bool(lacks_instant_power) and capability > (8, 0),
+            spins=hasattr(self._cuda, "_sleep"),
             uuid=device.uuid,
             driver=driver_version(),
             torch=str(torch.__version__),
         )
 
-    def run(self, blocks: Sequence[Block], poll_ms: float) -> Observation:
+    def run(self, blocks: Sequence[Block], poll_ms: float, beside_cycles: int = 0) -> Observation:
         """The host never waits for the GPU until all is launched, so the GPU never waits for it."""
         with self._cuda.stream(self._stream):
             self._prepare(blocks)
             start, *ends = (self._cuda.Event(enable_timing=True) for _ in range(len(blocks) + 1))
-            queued_s = []
+            queued_s: list[float] = []
+            spin = None
             with _Poller(self._clock, self._slow, poll_ms) as poller:
                 start.record()
                 start.synchronize()  # ties the GPU's time to the host's
@@ -148,7 +151,13 @@ class RealGpu:
                     self._launch(block)
                     end.record()
                     queued_s.append(time.perf_counter())
+                    if beside_cycles and end is ends[0]:
+                        spin = self._spin_beside(end, beside_cycles)
                 ends[-1].synchronize()
+        true_mhz = None
+        if spin:
+            spin[1].synchronize()
+            true_mhz = round(beside_cycles / spin[0].elapsed_time(spin[1]) / 1e3, 1)
         reasons = [int(poll["clock_events"]) for _, poll in poller.polls if "clock_events" in poll]
         return Observation(
             ended_ms=[round(start.elapsed_time(end), 4) for end in ends],
@@ -158,7 +167,19 @@ class RealGpu:
             power_w=[round(poll.get("power_w", 0), 1) or None for _, poll in poller.polls],
             clock_events=reduce(or_, reasons) if reasons else None,
             temp_c=self._heat.read().get("temp_c"),
+            true_clock_mhz=true_mhz,
         )
+
+    def _spin_beside(self, after: Any, cycles: int) -> tuple[Any, Any]:
+        """Events around a spin on a stream of its own."""
+        start, end = (self._cuda.Event(enable_timing=True) for _ in range(2))
+        with self._cuda.stream(self._side_stream):
+            self._cuda._sleep(1)  # loads the kernel, which would otherwise count as spinning
+            self._side_stream.wait_event(after)
+            start.record()
+            self._cuda._sleep(cycles)
+            end.record()
+        return start, end
 
     def _prepare(self, blocks: Sequence[Block]) -> None:
         """Operands for these kernels only, and a graph for each that runs often."""

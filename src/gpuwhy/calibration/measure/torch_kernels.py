@@ -14,6 +14,8 @@ _PARTS = 8  # of a matmul that is batched or split
 
 def launcher(torch: Any, kernel: Kernel, device: Any) -> Launch:
     """A function that runs the kernel once and returns its result."""
+    if kernel.op == "spin":
+        return partial(torch.cuda._sleep, kernel.m)
     generator = torch.Generator(device).manual_seed(0)
 
     def random(rows: int, columns: int) -> Any:

@@ -31,7 +31,8 @@ def command(
         str | None,
         typer.Option(
             metavar="KIND",
-            help="Measure an invented GPU: `windowed`, `immediate`, or one with `coarse` or `stale` clock readings.",
+            help="Measure an invented GPU: `windowed`, `immediate`, `feedback`, or one with `coarse` or `stale` clock "
+            "readings.",
         ),
     ] = None,
     device: Annotated[

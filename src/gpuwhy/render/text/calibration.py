@@ -5,8 +5,8 @@ import shlex
 import numpy as np
 from rich.console import RenderableType
 
-from gpuwhy.calibration.governors import recogniser_of
-from gpuwhy.calibration.results import Calibration, Response
+from gpuwhy.calibration.governors import KINDS, recogniser_of
+from gpuwhy.calibration.results import Calibration, Orders, Response
 from gpuwhy.model.words import counted, figure
 from gpuwhy.render.text.layout.page import Page
 from gpuwhy.render.text.layout.plot import write_plot
@@ -16,6 +16,14 @@ _VERDICTS = {
     "holds": ("holds", "green"),
     "does_not_hold": ("does not hold", "red"),
     "cannot_tell": ("cannot tell", "yellow"),
+}
+_CONSTANTS = {
+    "tensor_clock_share": "Tensor cores get {:.0%} of the top clock.",
+    "peak_power_share": "From rest, the heaviest matmul draws {:.0%} of the limit.",
+    "short_power_share": "It is then held at {:.0%} while the long mean has room.",
+    "lookahead_ms": "That mean is brought to the limit within {:.0f} ms.",
+    "gain_mhz_per_ms": "A tenth too much power lowers the clock by {tenth:.1f} MHz a millisecond.",
+    "rise_mhz_per_ms": "The clock rises by at most {:.1f} MHz a millisecond.",
 }
 _SHOWN_BEFORE_MS, _SHOWN_AFTER_MS = 100, 300
 
@@ -29,6 +37,8 @@ def render(result: Calibration, width: int) -> RenderableType:
         page.paragraph(lemma.claim, lead=f"  {lemma.number} {verdict:<15}", lead_style=colour)
         page.paragraph(lemma.evidence, lead=" " * 19, style="dim")
     _write_step(page, result.step)
+    _write_constants(page, result.governor_constants or {})
+    _write_orders(page, result.orders)
     _write_sweeps(page, result)
     _write_recovered(page, result)
     _write_files(page, result)
@@ -38,6 +48,8 @@ def render(result: Calibration, width: int) -> RenderableType:
 
 def _governor(result: Calibration) -> str:
     if result.governor is None:
+        if result.step.fits_no_kind:
+            return f"none of the known kinds of governor ({', '.join(KINDS)})"
         return "the measurements do not show the kind of governor"
     return recogniser_of(result.governor).headline(result.step)
 
@@ -49,6 +61,26 @@ def _write_step(page: Page, step: Response) -> None:
     edges_ms = np.append(times_ms, _SHOWN_AFTER_MS).clip(-_SHOWN_BEFORE_MS, _SHOWN_AFTER_MS)
     page.heading("Clock readings", f"{_SHOWN_BEFORE_MS} ms of matmul, then ReLU")
     write_plot(page, clock_mhz, np.diff(edges_ms) / 1e3, top=0, unit="MHz")
+
+
+def _write_constants(page: Page, constants: dict[str, float]) -> None:
+    if constants:
+        page.heading("The governor", "from the kernels' own times")
+    for name, sentence in _CONSTANTS.items():
+        if name in constants:
+            page.paragraph(sentence.format(constants[name], tenth=constants[name] / 10), lead="  ")
+
+
+def _write_orders(page: Page, orders: Orders | None) -> None:
+    if orders is None:
+        return
+    predicted = "" if orders.predicted_gain is None else f"; the profile predicts {orders.predicted_gain:z.1%}"
+    page.heading("Two orders", "of the same matmuls and ReLUs")
+    page.paragraph(
+        f"They took {orders.plain_ms:,.0f} ms one after the other, and {orders.interleaved_ms:,.0f} ms in turns. That "
+        f"saves {orders.measured_gain:z.1%}{predicted}. Two runs of one order differed by up to {orders.spread:.1%}.",
+        lead="  ",
+    )
 
 
 def _write_sweeps(page: Page, result: Calibration) -> None:

@@ -15,6 +15,7 @@ _CAUSES = {
     "run_together": "Their shares of the time move together",
     "too_brief": "Too brief to show in the readings",
     "too_few_readings": "There are too few readings for so many kernels",
+    "power_feedback": "The readings follow the power of all kernels together, and can hide a matmul's lower clock",
 }
 
 
@@ -58,7 +59,7 @@ def _write_group(page: Page, group: Inseparable) -> None:
     clock = f"{figure(group.clock_mhz)} MHz ({span})" if group.clock_mhz else f"anywhere from {span}"
     alone = len(group.kernels) == 1 and group.cause == "run_together"
     cause = "Its share moves with the other kernels' or with the gaps" if alone else _CAUSES[group.cause]
-    page.paragraph(f"{cause}. The mean clock is {clock}.", lead="  ")
+    page.paragraph(f"{cause}." + f" The mean clock is {clock}." * (group.cause != "power_feedback"), lead="  ")
     for kernel in group.kernels[:_MOST_NAMED]:
         _write_kernel(page, "", kernel)
     if (more := len(group.kernels) - _MOST_NAMED) > 0:

@@ -161,7 +161,7 @@ class Feedback(Governor):
         return max(plain_ms, float((least_ms @ repeat - prices[:, 0] * surplus_mj).max()))
 
     def assumptions(self) -> Iterator[Note]:
-        if not self.profile.was_measured("governor_constants.lookahead_ms"):
+        if not self.profile.was_measured("governor_constants.gain_mhz_per_ms"):
             yield Note(
                 "feedback_governor",
                 "How the clock follows the power was measured on one H100 SXM at 700 W, and on no other card. Matmuls "
