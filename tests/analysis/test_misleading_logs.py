@@ -23,7 +23,7 @@ def test_latency_bound_work_is_no_spin(diagnose):
     assert diagnose(rows(30, MATMUL, mem_util_pct=0, **quiet)).gpus[0].bottleneck == "waiting"
 
 
-@pytest.mark.parametrize(("power_w", "verdict"), [(350, "Compute-bound."), (240, "Busy (the log cannot say on what).")])
+@pytest.mark.parametrize(("power_w", "verdict"), [(350, "Compute-bound."), (240, "Busy, bottleneck unclear.")])
 def test_utilization_needs_power_to_bear_it_out(diagnose, power_w, verdict):
     assert diagnose(rows(30, MATMUL, power_w=power_w)).verdict == verdict
 

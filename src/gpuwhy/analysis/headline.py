@@ -98,7 +98,7 @@ def _state(gpu: GpuDiagnosis) -> str:
     if not gpu.is_sampled:
         return _traced_state(gpu)
     if gpu.bottleneck == "busy":
-        unclear = "busy, with no unit near its limit" if is_profiled(gpu) else "busy (the log cannot say on what)"
+        unclear = "busy, with no unit near its limit" if is_profiled(gpu) else "busy, bottleneck unclear"
         return "busy with video" if is_on_video(gpu) else unclear
     return (_IN_A_TRACE if _is_traces_verdict(gpu) else BOTTLENECKS)[gpu.bottleneck]
 

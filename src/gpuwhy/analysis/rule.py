@@ -89,4 +89,4 @@ def known_limit(gpu: GpuDiagnosis, _: RuleInput) -> str | None:
         return "the trace does not show what bounds the kernels. Profile with record_shapes=True."
     if logs(gpu, "fp32_active_pct") and logs(gpu, "tensor_active_pct") and logs(gpu, "dram_active_pct"):
         return None
-    return "it is busy, but the log cannot say on what. Record utilization.memory, or DCGM fields 1004, 1005 and 1007."
+    return "it is busy, but its bottleneck is unclear. Record utilization.memory, or DCGM fields 1004, 1005 and 1007."

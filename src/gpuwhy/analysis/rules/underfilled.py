@@ -42,7 +42,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
 
 def find_in_trace(run: RuleInput) -> Iterator[Finding]:
     if group := run.losing("underfilled", "underfilled"):
-        summary = f"Kernels with fewer blocks than the GPU has SMs left SMs empty, worth {group.cost('underfilled')}."
+        summary = f"Kernels too small to fill the GPU (fewer blocks than SMs) cost {group.cost('underfilled')}."
         # SM activity over the whole run is better evidence than the size of grids.
         is_measured = all("sm_active_pct" in run.sampled.get(gpu.label, gpu).series for gpu in group.gpus)
         severity = "info" if is_measured else group.severity("underfilled")

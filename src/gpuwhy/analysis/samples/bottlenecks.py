@@ -38,7 +38,7 @@ def judge_spans(seen: Indicators, spans: Spans) -> tuple[list[Verdict], Ints]:
         *_memory(seen, spans),
         *_too_little_work(seen, spans),
         *_arithmetic(seen),
-        (np.ones_like(spans.has_work), Verdict("busy", "low", "{activity} active; no field says on what")),
+        (np.ones_like(spans.has_work), Verdict("busy", "low", "{activity} active, and the kind of work is not logged")),
     ]
     return [verdict for _, verdict in table], np.argmax([fits for fits, _ in table], axis=0)
 

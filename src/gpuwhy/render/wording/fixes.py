@@ -63,7 +63,7 @@ def after_fixes(diagnosis: Diagnosis) -> str | None:
     if (gain := diagnosis.fixes_together) is None:
         if not diagnosis.fixes or any(gpu.kernels for gpu in diagnosis.gpus):
             return None
-        return "A trace would sharpen this, and finds fixes inside the step too: `gpuwhy run --trace -- COMMAND`."
+        return "For predicted gains, and fixes inside the step, take a trace: `gpuwhy run --trace -- COMMAND`."
     if gain.kinds and not any(gpu.kernels and gpu.kernels.steps for gpu in diagnosis.gpus):
         return (
             f"These are gains of the whole trace, which has no repeating steps and may hold start-up. "

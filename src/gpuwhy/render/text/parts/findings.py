@@ -26,9 +26,9 @@ def write_findings(page: Page, findings: Sequence[Finding], *, name_gpus: bool, 
             text, lead=lead + (" " if tags else ": "), lead_style=_SEVERITY_STYLES[finding.severity], indent=_INDENT
         )
         first = numbers_by_command.setdefault(finding.command, number) if finding.command else number
-        advice = finding.advice if first == number else f"{finding.advice} The line under {first} does that."
+        advice = finding.advice if first == number else f"{finding.advice} The command under {first} does that."
         if (said := numbers_by_advice.setdefault(finding.advice, number)) != number and first == number:
-            advice = f"As under {said}."
+            advice = f"As for finding {said}."
         if advice not in advised:
             page.paragraph(advice, lead="→ ".rjust(_INDENT + 2), lead_style="green")
         if finding.command and first == number:
