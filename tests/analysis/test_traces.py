@@ -6,16 +6,13 @@ from hypothesis import strategies as st
 
 import gpuwhy
 from gpuwhy.analysis.traces.top_kernels import short_name
+from tests.analysis.logs import codes
 from tests.readers.traces.writing import ADD, GEMM, NCCL, NSYS_CSV, START_UNIX_S, Program
 
 
 @pytest.fixture
 def diagnose(tmp_path):
     return lambda program, *others, **options: gpuwhy.diagnose(program.write(tmp_path / "t.json"), *others, **options)
-
-
-def codes(diagnosis):
-    return [finding.code for finding in diagnosis.findings]
 
 
 def test_each_gap_gets_its_cause(diagnose):

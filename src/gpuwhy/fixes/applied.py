@@ -6,13 +6,12 @@ from gpuwhy.analysis.comparison.result import AppliedFixes, Comparison
 from gpuwhy.analysis.comparison.steps import traced_steps
 from gpuwhy.analysis.comparison.traced_work import have_other_sizes
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.fixes.bounds import bounds_of, kind_of
+from gpuwhy.fixes.bounds import bounds_of, kind_of, speedup_without
 from gpuwhy.fixes.loader import Workers
 from gpuwhy.fixes.of_diagnosis import workers_of
 
 _SHOWN_BY_LINES = ("remove_stalls", "pin_memory")  # not launch gaps, which slower kernels close too
 _LEFT_OF_A_STALL = 0.25
-_LEAST_WORK_SHARE = 0.05  # as for a single bound
 
 
 def with_applied_fixes(comparison: Comparison) -> Comparison:
@@ -33,7 +32,7 @@ def with_applied_fixes(comparison: Comparison) -> Comparison:
 
     speedup, low, high = (gain.speedup, gain.low, gain.high) if gain else (1.0, 1.0, 1.0)
     if bounds:  # the idle time that each one ends adds up
-        speedup = high = high / max(1 - sum(1 - 1 / most for most in bounds.values()), _LEAST_WORK_SHARE)
+        speedup = high = high * speedup_without(sum(1 - 1 / most for most in bounds.values()))
     measured = _speedup(comparison)
     if measured and traced and comparison.basis != "throughput" and have_other_sizes(*traced):
         factor = values.get("larger_batch")

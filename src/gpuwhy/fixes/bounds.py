@@ -35,6 +35,10 @@ def kind_of(cause: LineCause) -> str:
     return _KIND_OF_CAUSE.get(cause, "remove_stalls")
 
 
+def speedup_without(gap_share: float) -> float:
+    return 1 / (1 - min(gap_share, _MOST_GAP_SHARE))
+
+
 def bounds_of(diagnosis: Diagnosis, workers: Workers) -> list[Fix]:
     sampled = [gpu for gpu in diagnosis.gpus if gpu.is_sampled and working_phases([gpu])]
     if not sampled or Group(tuple(sampled)).is_snapshot:
@@ -53,7 +57,7 @@ def _by_lines(lines: Sequence[SourceLine], gpus: Sequence[GpuDiagnosis], workers
         for line in lines:
             if kind_of(line.cause) == kind or line.cause in hides:
                 idle_s.update(dict.fromkeys(line.ranks or line.gpus or [None], line.idle_s))
-        most = 1 / (1 - min(max(idle_s.values()) / span_s, _MOST_GAP_SHARE))
+        most = speedup_without(max(idle_s.values()) / span_s)
         yield replace(_bound(first.cause, most, workers), file=first.file, line=first.line)
 
 
@@ -74,7 +78,7 @@ def _by_budget(diagnosis: Diagnosis, gpus: Sequence[GpuDiagnosis], workers: Work
         return
     work_s = [Group((gpu,)).work_s for gpu in gpus]
     gap_share = sum(steady_gap_share(gpu) * own_s for gpu, own_s in zip(gpus, work_s, strict=True)) / sum(work_s)
-    most = 1 / (1 - min(gap_share, _MOST_GAP_SHARE))
+    most = speedup_without(gap_share)
     if starved.evidence.get("host_cause") == "loader_workers":
         yield _bound("loader", most, workers)
     elif all(map(copying_bytes_s, gpus)):

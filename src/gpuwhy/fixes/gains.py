@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.replay.engine import replay
 from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.job import MULTIPLIES, PAGEABLE, Job, remembered
@@ -18,7 +19,6 @@ from gpuwhy.model.intervals import Intervals
 _HOST_DOUBT = 1.3
 _PAGEABLE_DOUBT = 1.8  # one such copy took 34 ms in one run on an H100, and 61 ms in the next
 _LEAST_DOUBT = 1.02
-_SHORT_KERNEL_NS = 10_000
 
 
 def applied(job: Job, values: Mapping[str, float | None]) -> tuple[Job, dict[str, Edit | str]]:
@@ -54,9 +54,8 @@ def _leaning_ns(job: Job, host: int, kernels: int) -> float:
 
 
 def gain_of(before: Job, after: Job, kinds: tuple[str, ...]) -> Gain:
-    steps = max(len(before.run.step_ns), 1)
     low, high = speedup_range(before, after) if kinds else (1.0, 1.0)
-    before_ms = before.mean_step_ms or before.run.length_ns / steps / 1e6
+    before_ms = before.mean_step_ms or before.run.length_ns / before.run.step_count / 1e6
     after_ms = before_ms * after.run.length_ns / max(before.run.length_ns, 1.0)
     return Gain(kinds, speedup(before, after), low, high, before_ms, after_ms, *limit_of(after))
 
@@ -65,7 +64,7 @@ def limit_of(job: Job) -> tuple[Limit, float]:
     """What takes the most of the job's time, and its share."""
     run, role = job.run, pl.col("role")
     times = pl.DataFrame({"start_ns": run.start_ns, "end_ns": run.end_ns}).cast(pl.Int64)
-    is_short = pl.Series(job.duration_ns < _SHORT_KERNEL_NS)
+    is_short = pl.Series(job.duration_ns < th.SHORT_KERNEL_NS)
     in_turn: dict[Limit, pl.Expr] = {
         "matmuls": MULTIPLIES & ~is_short & ~_is_thin(job),
         "memory_traffic": role.is_in(["compute", "copy", "fill"]) & ~is_short,

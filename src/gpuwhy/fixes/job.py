@@ -21,6 +21,9 @@ OP, DTYPE, PART, OPERATOR = pl.col("op"), pl.col("dtype"), pl.col("part"), pl.co
 MULTIPLIES = OP.is_in(MULTIPLYING_OPS)
 STREAMS = (pl.col("role") == "compute") & OP.is_in(["elementwise", "softmax", "norm", "copy", "reduce"])
 PAGEABLE = (pl.col("role") == "transfer") & pl.col("name").str.contains("Pageable", literal=True)
+IS_LARGE = pl.col("bytes") > 65_536  # smaller copies are staged at once, pinned or not
+REORDERS = pl.col("name").str.contains("nchwToNhwc|nhwcToNchw")  # cuDNN's, between channels first and last
+BY_INDUCTOR = pl.col("name").str.contains("^triton_(poi|red|per|tem)_")
 # Its k runs over the batch. Without strides, a matmul shows that only by a k that is its largest size.
 _SUMS_OVER_BATCH = pl.col("layout").str.starts_with("t").fill_null(pl.col("k") > pl.max_horizontal("m", "n"))
 WEIGHT_GRADIENT = pl.col("gradient").eq_missing("weight") | (
@@ -105,6 +108,10 @@ class Job:
     def with_program(self, program: Program) -> Self:
         return replace(self, program=program)
 
+    def with_durations(self, duration_ns: Floats) -> Self:
+        """Unlike `with_times`, this adds no doubt."""
+        return self.with_program(self.program.with_durations(duration_ns))
+
     def with_host(self, own_ns: Floats) -> Self:
         return self.with_program(replace(self.program, host=replace(self.program.host, own_ns=own_ns)))
 
@@ -161,7 +168,7 @@ class Job:
 
     def no_slower_than(self, before: "Job") -> Self:
         """A library that gains a choice of kernels does not pick a slower one."""
-        return self.with_program(self.program.with_durations(np.minimum(self.duration_ns, before.duration_ns)))
+        return self.with_durations(np.minimum(self.duration_ns, before.duration_ns))
 
     def shape_ns(self, rows: Bools) -> Floats:
         """What their shapes alone would cost."""

@@ -93,19 +93,16 @@ def job_of_table(table: pl.DataFrame, costs: Costs) -> Job:
 
 def moved(job: Job, target: Profile) -> Job:
     """Each call keeps its distance from its shape's cost. The host and the links stay as they were."""
-    there = replace(job, costs=ShapeCosts(target), device=_device(target))
+    there = replace(job, costs=ShapeCosts(target), device=device_in_log(target.name))
     shaped, calls = job.where(pl.col("has_shape")), job.work["call"].to_numpy()
     here_ns, there_ns = (np.bincount(calls[shaped], one.shape_ns(shaped), len(calls))[calls] for one in (job, there))
     ratio = np.where(here_ns > 0, there_ns / np.maximum(here_ns, 1.0), 1.0)
-    return there.with_program(job.program.with_durations(job.duration_ns * ratio))
+    return there.with_durations(job.duration_ns * ratio)
 
 
 def _job(work: pl.DataFrame, program: Program, host_events: pl.DataFrame, profile: Profile | None) -> Job:
-    device, profile = _device(profile) if profile else None, profile or profile_of(device_named(_STAND_IN))
+    device = device_in_log(profile.name) if profile else None
+    profile = profile or profile_of(device_named(_STAND_IN))
     work = work.with_columns(pl.col("call").cast(pl.Int64), is_gone=False, runs=1.0)
     work = with_stand_ins(work, program.duration_ns, profile)
     return Job(work, program, np.zeros(len(work)), host_events, ShapeCosts(profile), device)
-
-
-def _device(profile: Profile) -> Device | None:
-    return device_in_log(profile.name)

@@ -52,7 +52,7 @@ def predict_fixed(
         after, _ = applied(before, {name: value for name, value in fixes.items() if name != "power_limit"})
         question = replace(question, settings=replace(question.settings, power_limit_w=limited.value))
     fixed = Kernels(_table(after), kernels.source)
-    steps = max(len(after.run.step_ns), 1)
+    steps = after.run.step_count
     prediction = predict_kernels(fixed, replace(question, timed=None, measured_on=None, steps_a_loop=steps))
     kept = {note.code: note for note in (*prediction.notes, *unfixed.notes) if note.code != "fixed_time"}
     return replace(
@@ -82,7 +82,7 @@ def _table_job(kernels: Kernels, question: Question, unfixed: Prediction) -> Job
         raise GpuwhyError(f"{kernels.source or 'The table'}: no kernel runs, so no fix can be tried. Add a kernel.")
     job = job_of_table(kernels.table, costs)
     stretch = unfixed.step.latency_ms / unfixed.without_governor_ms
-    return job.with_program(job.program.with_durations(stretch * job.duration_ns))
+    return job.with_durations(stretch * job.duration_ns)
 
 
 def _table(job: Job) -> pl.DataFrame:

@@ -7,9 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from gpuwhy.analysis.comparison.traced_work import StepWork, TracedSteps, work_ratio
-from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.gains import applied, gain_of, speedup
-from gpuwhy.fixes.job import DTYPE, MULTIPLIES, OP, OPERATOR, PAGEABLE, PART, Job
+from gpuwhy.fixes.job import BY_INDUCTOR, DTYPE, IS_LARGE, MULTIPLIES, OP, OPERATOR, PAGEABLE, PART, REORDERS, Job
 from gpuwhy.fixes.job_sources import typical_job
 from gpuwhy.fixes.kinds import Edit, edit_of
 from gpuwhy.fixes.loader import Workers
@@ -24,7 +23,6 @@ _LEFT_OVER = 0.25  # with more of it left, a fix was applied only in part
 _KERNELS_A_GRAPH = 4
 _NAME, _LAUNCH = pl.col("name"), pl.col("launch_start_ns")
 _IS_ODD = ~pl.col("is_guess") & pl.any_horizontal((pl.col(size) % 8 != 0) & (pl.col(size) >= 64) for size in "nk")
-_IS_LARGE = pl.col("bytes") > 65_536
 
 
 def _count(job: Job, holds: pl.Expr) -> float:
@@ -32,7 +30,7 @@ def _count(job: Job, holds: pl.Expr) -> float:
 
 
 def _a_step(job: Job, amount: float) -> float:
-    return float(amount) / max(len(job.run.step_ns), 1)
+    return float(amount) / job.run.step_count
 
 
 def _is_gone(old: float, new: float) -> bool:
@@ -58,7 +56,7 @@ def _stalls_are_gone(before: Job, after: Job) -> bool:
         return _a_step(job, (other_work_ns(job) + job.program.host.after_batch_ns)[job.run.stretches].sum())
 
     def waits(job: Job) -> float:
-        return _a_step(job, (job.program.host.awaits[job.run.stretches] != NOTHING).sum())
+        return _a_step(job, job.program.host.waits[job.run.stretches].sum())
 
     edit = applied(before, {"remove_stalls": None})[0]
     if pauses_ns(before) > _a_step(before, before.run.length_ns - edit.run.length_ns) / 2:
@@ -68,13 +66,13 @@ def _stalls_are_gone(before: Job, after: Job) -> bool:
 
 SIGNS: dict[str, Sign] = {
     "autocast": _turns(MULTIPLIES & DTYPE.is_in(["fp32", "tf32"]), MULTIPLIES & DTYPE.is_in(["bf16", "fp16"])),
-    "channels_last": _goes(_NAME.str.contains("nchwToNhwc|nhwcToNchw")),
-    "compile": _comes(_NAME.str.contains("^triton_(poi|red|per|tem)_")),
+    "channels_last": _goes(REORDERS),
+    "compile": _comes(BY_INDUCTOR),
     "cuda_graph": _comes(_LAUNCH.is_not_null() & (pl.len().over(_LAUNCH) >= _KERNELS_A_GRAPH)),
     "fused_attention": _comes(OP == "attention"),
     "fused_optimizer": _comes(OPERATOR.str.contains("^_fused_(adam|sgd|adagrad)") | _NAME.str.contains("FusedAdam")),
     "pad_shapes": _goes((OP == "matmul") & (_IS_ODD | NAMED_UNALIGNED)),
-    "pin_memory": _turns(PAGEABLE & _IS_LARGE, _NAME.str.contains("Pinned") & _IS_LARGE),
+    "pin_memory": _turns(PAGEABLE & IS_LARGE, _NAME.str.contains("Pinned") & IS_LARGE),
     "remove_stalls": _stalls_are_gone,
     "tf32": _turns(OP.is_in(["matmul", "conv"]) & (DTYPE == "fp32"), MULTIPLIES & (DTYPE == "tf32")),
 }

@@ -5,7 +5,6 @@ import polars as pl
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats
-from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.job import PART, Job, remembered
 from gpuwhy.model.intervals import Intervals
 from gpuwhy.model.trace import matching
@@ -39,7 +38,7 @@ def in_loader_ns(job: Job) -> Floats:
 def readings(job: Job) -> tuple[Bools, Bools]:
     """The rows and stretches that only bring values to the host, as logging and saving do."""
     host, launched_in = job.program.host, job.program.launched_in
-    runs = np.r_[0, np.cumsum(host.awaits != NOTHING)[:-1]]  # each ends in a wait
+    runs = np.r_[0, np.cumsum(host.waits)[:-1]]  # each ends in a wait
     downloads = job.where(pl.col("direction") == "device_to_host")
     counts, copies = (np.bincount(runs[launched_in], rows, runs[-1] + 1) for rows in (job.where(), downloads))
     is_reading = (copies > 0) & (counts <= _MOST_KERNELS_A_READING)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuwhy.analysis.replay.program import NOTHING, Program
+from gpuwhy.analysis.replay.program import Program
 
 _FEW_KERNELS = 4000
 _MOST_KERNELS = 25_000  # replaying these for every fix takes about a second
@@ -22,7 +22,7 @@ def typical_part(program: Program, steps_ms: Sequence[float]) -> Program:
         first, last = np.searchsorted(launched, [(kernels - _MOST_KERNELS) // 2, (kernels + _MOST_KERNELS) // 2])
         return program.between(int(first), int(last)) if last > first else program
     edges = program.step_stretches
-    running = (launched, (host.awaits != NOTHING).cumsum(), host.own_ns.cumsum())
+    running = (launched, host.waits.cumsum(), host.own_ns.cumsum())
     totals = np.column_stack([np.r_[0.0, np.cumsum(steps_ms)], *(total[edges] for total in running)])
     mean = (totals[-1] - totals[0]) / len(steps_ms)
     most = int(np.clip(_MOST_KERNELS / max(mean[1], 1), 1, len(steps_ms)))

@@ -58,35 +58,31 @@ CAUSES: dict[LineCause, Wording] = {
 }
 
 
-def _table(**patterns: str) -> list[tuple[LineCause, str]]:
-    return [(cause, patterns[cause]) for cause in sorted(CAUSES.keys() & patterns, key=[*patterns].index)]
-
-
 # The patterns are compiled on first use, since every report needs the wording above and few need these.
 # These match "PATH:FUNCTION", where a file of the user's has no path. The first table holds for all that is called.
-_WITHIN = _table(
-    compilation=r"torch/_dynamo/convert_frame|torch/_inductor/(compile_fx|async_compile)|torch/utils/cpp_extension"
+_WITHIN: dict[LineCause, str] = {
+    "compilation": r"torch/_dynamo/convert_frame|torch/_inductor/(compile_fx|async_compile)|torch/utils/cpp_extension"
     r"|triton/compiler/compiler.py:compile|triton/runtime/autotuner.py:_bench|numba/core/compiler|cupy/cuda/compiler"
     r"|jax/_src/(compiler|interpreters/(partial_eval|mlir))",
-    loader=r"torch/utils/data/|accelerate/data_loader|datasets/|webdataset/|nvidia/dali/|tensorflow/python/data/"
+    "loader": r"torch/utils/data/|accelerate/data_loader|datasets/|webdataset/|nvidia/dali/|tensorflow/python/data/"
     r"|.*lightning.*/(fetchers|combined_loader)\.py|.*:(get_batch_samples|_?(get|load|next|fetch)_batch)$",
-    checkpoint=r"torch/serialization.py:_?save|torch/distributed/checkpoint/|safetensors/.*:save|orbax/"
+    "checkpoint": r"torch/serialization.py:_?save|torch/distributed/checkpoint/|safetensors/.*:save|orbax/"
     r"|.*:_?(save|write)_(\w+_)?(checkpoint|ckpt|pretrained|model|state)$",
-    synchronization=r"torch/_tensor_str|torch/_tensor.py:__(format|repr|array|contains)__|jax/_src/array.py:_value"
+    "synchronization": r"torch/_tensor_str|torch/_tensor.py:__(format|repr|array|contains)__|jax/_src/array.py:_value"
     r"|.+:(synchronize|block_until_ready|device_get|barrier)$",
-    io=r"(logging|http|urllib3?|requests|httpx|botocore|fsspec|wandb|mlflow|tensorboardX?|h5py|pandas/io|sqlite3)/"
+    "io": r"(logging|http|urllib3?|requests|httpx|botocore|fsspec|wandb|mlflow|tensorboardX?|h5py|pandas/io|sqlite3)/"
     r"|(socket|ssl|shutil|gzip|zipfile|tarfile|pathlib|csv)(\.py|/)|json/__init__.py:(dump|load)$"
     r"|torch/(utils/tensorboard/|serialization)|numpy/lib/_?npyio",
-)
+}
 # These match the innermost line, since a function written in C has no frame.
-_IN_THE_TEXT = _table(
-    garbage_collection=r"\bgc\.collect\(|\bempty_cache\(",
-    checkpoint=r"\btorch\.save\(|\bsave_(file|checkpoint|pretrained)\(",
-    host_work=r"\bsleep\(",
-    synchronization=r"\.(item|cpu|tolist|numpy|nonzero|block_until_ready)\(|\w*[sS]ynchronize\(|\.to\(.cpu",
-    copy=r"\.(cuda|pin_memory|copy_)\(|\.to\((?=[^)]*(dev|cuda|rank|gpu))|\bdevice_put\(|\b(as_)?tensor\(.*device=",
-    io=r"\b(open|print|fsync)\(|\.(read|readlines?|write|flush|dump|load|recv|sendall)\(",
-)
+_IN_THE_TEXT: dict[LineCause, str] = {
+    "garbage_collection": r"\bgc\.collect\(|\bempty_cache\(",
+    "checkpoint": r"\btorch\.save\(|\bsave_(file|checkpoint|pretrained)\(",
+    "host_work": r"\bsleep\(",
+    "synchronization": r"\.(item|cpu|tolist|numpy|nonzero|block_until_ready)\(|\w*[sS]ynchronize\(|\.to\(.cpu",
+    "copy": r"\.(cuda|pin_memory|copy_)\(|\.to\((?=[^)]*(dev|cuda|rank|gpu))|\bdevice_put\(|\b(as_)?tensor\(.*device=",
+    "io": r"\b(open|print|fsync)\(|\.(read|readlines?|write|flush|dump|load|recv|sendall)\(",
+}
 _TAKES_A_BATCH = re.compile(r"(\bfor\b.*\bin\b|\bnext\().*(loader|batches|dataset|data_iter|_dl\b)", re.IGNORECASE)
 _HOST_TEXT = re.compile(r"\b(np|numpy|re|json|cv2|random|math|os|time|pickle)\.\w+\(|\btorch\.(tensor|from_numpy)\(")
 _TENSOR_TEXT = re.compile(
@@ -107,13 +103,13 @@ def cause_of(stack: Stack) -> tuple[LineCause, str | None]:
     places = [f"{library_path(frame.file) or ''}:{frame.function}" for frame in stack]
     # A server's whole loop may run under `socket`, so those count only below the user's last frame.
     below = max((at + 1 for at, frame in enumerate(stack) if library_path(frame.file) is None), default=0)
-    for cause, pattern in _WITHIN:
+    for cause, pattern in _WITHIN.items():
         if any(map(re.compile(pattern).match, places[below:] if cause == "io" else places)):
             return cause, None
     if any(_takes_a_batch(stack[at], stack[at + 1 :]) for at in range(below)):
         return "loader", None
     text = _code(innermost)
-    for cause, pattern in _IN_THE_TEXT:
+    for cause, pattern in _IN_THE_TEXT.items():
         if found := re.search(pattern, text):
             return cause, found[0].partition("(")[0] + "()"
     return "launches" if _launches(stack) else "host_work", None

@@ -34,6 +34,11 @@ class Replay:
         edges = self.program.step_stretches
         return np.asarray(np.diff(self.done_ns[edges - self.stretches.start + 1]))
 
+    @property
+    def step_count(self) -> int:
+        """A program without steps counts as one."""
+        return max(len(self.step_ns), 1)
+
     def host_time(self, traced_ns: Ints) -> Ints:
         """Where moments of the traced host fall in the replay. Those before or after it go to its ends."""
         host = self.program.host

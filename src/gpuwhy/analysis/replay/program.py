@@ -39,6 +39,11 @@ class Stretches:
     after_batch_ns: Floats  # above zero where it waits for a loader's batch: so long after the batch before
     waiting: Intervals  # in the trace's time: all that `own_ns` leaves out
 
+    @property
+    def waits(self) -> Bools:
+        """Which stretches end in a wait for the GPU."""
+        return np.not_equal(self.awaits, NOTHING)
+
     def own_until(self, traced_ns: Ints) -> Floats:
         """For times of the trace, how much of `own_ns` lies before each, as a running total."""
         ends, times = (at - self.waiting.covered_until(at) for at in (self.traced_end_ns, traced_ns))

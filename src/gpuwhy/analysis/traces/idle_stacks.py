@@ -9,7 +9,6 @@ from gpuwhy.analysis.arrays import Floats, Ints
 from gpuwhy.analysis.diagnosis import LineCause
 from gpuwhy.analysis.lines.charging import Feeder, IdleStack
 from gpuwhy.analysis.replay.engine import Replay
-from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.analysis.traces.python_calls import PythonCalls
 from gpuwhy.model.intervals import Intervals, Nested
 
@@ -37,7 +36,7 @@ def _own_idle_ns(calls: Nested, run: Replay, gaps: Intervals) -> Floats:
 def _by_wait(calls: Nested, run: Replay, gaps: pl.DataFrame) -> tuple[Ints, Floats]:
     """For each gap, the call that made the last wait before its end, and its length."""
     host = run.program.host
-    waits = np.flatnonzero(host.awaits[run.stretches] != NOTHING)
+    waits = np.flatnonzero(host.waits[run.stretches])
     if not len(waits):
         return waits, np.zeros(0)
     last = waits[np.maximum(np.searchsorted(run.host_ns[waits + 1], gaps["end_ns"].to_numpy(), side="right") - 1, 0)]

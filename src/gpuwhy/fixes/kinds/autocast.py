@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from gpuwhy.fixes.job import DTYPE, MULTIPLIES, OP, OPERATOR, PART, STREAMS, USUAL_DOUBT, WEIGHT_GRADIENT, Job
+from gpuwhy.fixes.job import DTYPE, MULTIPLIES, OP, OPERATOR, PART, REORDERS, STREAMS, USUAL_DOUBT, WEIGHT_GRADIENT, Job
 from gpuwhy.fixes.kinds import Edit, Kind
 
 # Autocast's list of operators that run in FP32, as far as kernels' operators show it.
@@ -33,7 +33,7 @@ def apply(job: Job, _: float | None) -> Edit | str:
     # In 16 bits a batch norm runs another kernel.
     swapped = products | (streams & job.where(OP == "norm"))
     after = job.reshaped(products | streams, kept=np.where(swapped, 0.0, 1.0), doubt=USUAL_DOUBT, **halved)
-    helpers = job.calls_of(products) & job.where(pl.col("name").str.contains("nchwToNhwc|nhwcToNchw"))
+    helpers = job.calls_of(products) & job.where(REORDERS)
     after = after.with_columns(helpers, dtype=pl.lit(half))
 
     widened = job.where(STREAMS, ~is_half, *in_model) & was_half

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from gpuwhy.fixes.job import DTYPE, OP, OPERATOR, USUAL_DOUBT, Job
+from gpuwhy.fixes.job import DTYPE, OP, OPERATOR, REORDERS, USUAL_DOUBT, Job
 from gpuwhy.fixes.kinds import Edit, Kind
 
 _LAYOUT = pl.col("layout")
 
 
 def apply(job: Job, _: float | None) -> Edit | str:
-    reorders = job.where(pl.col("name").str.contains("nchwToNhwc|nhwcToNchw"))
+    reorders = job.where(REORDERS)
     is_reordered = pl.Series(job.calls_of(reorders)) | (pl.col("is_guess") & bool(reorders.any()))
     convolutions = job.where(OP == "conv", pl.col("has_shape"), (_LAYOUT == "nchw").fill_null(is_reordered))
     if not convolutions.any():

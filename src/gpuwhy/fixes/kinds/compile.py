@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gpuwhy.analysis.replay.program import NOTHING
-from gpuwhy.fixes.job import MULTIPLIES, OPERATOR, PART, STREAMS, Job
+from gpuwhy.fixes.job import BY_INDUCTOR, MULTIPLIES, OPERATOR, PART, STREAMS, Job
 from gpuwhy.fixes.kinds import Edit, Kind, edit_of
 
 # These are assumptions. No compiled job has been traced beside its eager form, so the range is wide.
@@ -18,7 +17,7 @@ _NOT_FUSED = r"embedding_dense|index_put|scatter|sort|topk|_foreach_"
 
 
 def apply(job: Job, _: float | None) -> Edit | str:
-    if job.where(pl.col("name").str.contains(r"^triton_(poi|red|per|tem)_|_fusion")).any():
+    if job.where(BY_INDUCTOR | pl.col("name").str.contains("_fusion")).any():
         return "the model is compiled already"
     if (job.program.host.launches > 1).any() and not job.where(OPERATOR != "").any():
         return "the trace shows no operators inside its CUDA graphs"
@@ -26,7 +25,7 @@ def apply(job: Job, _: float | None) -> Edit | str:
     fusable = in_model & job.where(STREAMS, pl.col("has_shape"), ~OPERATOR.str.contains(_NOT_FUSED))
     is_after_product = pl.col("has_shape") & ~pl.Series(fusable)
     host = job.program.host
-    waits = np.cumsum(host.awaits != NOTHING)[job.program.launched_in]
+    waits = np.cumsum(host.waits)[job.program.launched_in]
     # Each norm, softmax and sum is a kernel of its own, which takes in the elementwise work around it.
     reduces = pl.col("op").is_in(["norm", "softmax", "reduce"]) | OPERATOR.is_in(["sum", "mean"])
     rows = job.work.with_columns(

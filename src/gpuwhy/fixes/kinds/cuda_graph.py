@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.bounds import CHANGES, CODE
 from gpuwhy.fixes.job import Job
 from gpuwhy.fixes.kinds import Edit, Kind
@@ -24,7 +23,7 @@ def apply(job: Job, _: float | None) -> Edit | str:
     queues = job.program.queues
     in_graph = (is_eager & ~is_reading)[job.program.launched_in]
     gaps_ns = np.minimum(queues.after_stream_ns, np.where(in_graph, _GAP_NS * job.work["runs"].to_numpy(), np.inf))
-    waits = (host.awaits != NOTHING).sum() / max(len(job.run.step_ns), 1)
+    waits = host.waits.sum() / job.run.step_count
     return Edit(
         job.with_host(np.minimum(own_ns, host.own_ns))
         .with_gaps(gaps_ns)

@@ -118,7 +118,7 @@ def _trains(job: Job) -> bool:
 def _activation_mib(job: Job) -> float:
     """A rough figure, since a trace does not show the memory in use."""
     moved = job.work.filter(job.where(PART == "forward", pl.col("role") == "compute"))["bytes"].fill_null(0).to_numpy()
-    kept = _KEPT_SHARE * moved.sum() / max(len(job.run.step_ns), 1) if _trains(job) else 0.0
+    kept = _KEPT_SHARE * moved.sum() / job.run.step_count if _trains(job) else 0.0
     return float(kept + _LIVE_AT_ONCE * moved.max(initial=0.0)) / 2**20
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.job import Job
 from gpuwhy.fixes.kinds import Edit, Kind
 from gpuwhy.fixes.stalls import in_loader_ns
@@ -22,7 +21,7 @@ def apply(job: Job, factor: float | None) -> Edit | str:
     pace_ns = host.after_batch_ns
     if not has_workers:
         # The replay waits for a batch only in a stretch that launches nothing, such as the edge of a step.
-        is_free = (host.launches == 0) & (host.awaits == NOTHING)
+        is_free = (host.launches == 0) & ~host.waits
         is_free[: fed.run.stretches.start] = is_free[fed.run.stretches.stop :] = False
         pace_ns = is_free * batches_ns / max(is_free.sum(), 1)
     return Edit(fed.with_batch_pace(pace_ns / factor), *workers.edit(factor), value=factor)

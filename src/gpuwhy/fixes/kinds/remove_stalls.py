@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpuwhy.analysis.diagnosis import LineCause
-from gpuwhy.analysis.replay.program import NOTHING
 from gpuwhy.fixes.bounds import CHANGES, CODE
 from gpuwhy.fixes.job import Job
 from gpuwhy.fixes.kinds import Edit, Kind
@@ -18,12 +17,12 @@ def apply(job: Job, _: float | None) -> Edit | str:
     host, pauses_ns = job.program.host, other_work_ns(job)
     rows, stretches = readings(job)
     # A wait at the very end only closes the measurement.
-    if not (pauses_ns.any() or host.after_batch_ns.any() or (host.awaits[:-1] != NOTHING).any()):
+    if not (pauses_ns.any() or host.after_batch_ns.any() or host.waits[:-1].any()):
         return "the host neither pauses nor waits for the GPU"
     after = job.without(rows).with_host(np.where(stretches, 0.0, host.own_ns - pauses_ns))
     after = after.with_program(after.program.without_waits())
 
-    steps = max(len(job.run.step_ns), 1)
+    steps = job.run.step_count
     if host.after_batch_ns.any() or 2 * in_loader_ns(job).sum() > pauses_ns.sum() > 0:
         return Edit(after, CHANGES["loader"], causes=("loader",))
     if job.work.filter(rows, direction="device_to_host")["bytes"].sum() / steps > _LARGE_DOWNLOAD_BYTES:
@@ -33,7 +32,7 @@ def apply(job: Job, _: float | None) -> Edit | str:
         pause = duration(pauses_ns.sum() / steps / 1e9)
         change = f"Move the host's {pause} of other work out of each step: do it ahead, or in loader workers"
         return Edit(after, change, causes=("garbage_collection", *_MAY_SYNCHRONIZE))
-    waits = counted(max(round((host.awaits != NOTHING).sum() / steps), 1), "time")
+    waits = counted(max(round(host.waits.sum() / steps), 1), "time")
     change = CHANGES["synchronization"].replace(":", f" {waits} a step:")
     return Edit(after, change, CODE["synchronization"], causes=_MAY_SYNCHRONIZE)
 

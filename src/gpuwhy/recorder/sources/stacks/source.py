@@ -83,11 +83,12 @@ class StackSource:
             found = with_source(frame._replace(file=paths.get(file, file)), message["texts"].get(file))
             return found._replace(file=frame.file)
 
-        sender, origin_s = Sender(gpu, message["pid"], message["rank"]), time.monotonic() - self._writer.now_s()
+        sender = Sender(gpu, message["pid"], message["rank"])
         for sampled_s, weight_s, state, collected, flat in message["samples"]:
             places = list(zip(map(names.__getitem__, flat[-3::-3]), flat[-2::-3], flat[-1::-3], strict=True))
             places += [(GARBAGE_COLLECTION, 0, "collect")] * bool(collected and places)
-            self._rows.add(sender, sampled_s - origin_s, weight_s, state, self._rows.stack_id(places, describe))
+            stack_id = self._rows.stack_id(places, describe)
+            self._rows.add(sender, self._writer.time_of(sampled_s), weight_s, state, stack_id)
 
 
 def gpu_of(devices: Sequence[Device], ordinal: int, uuid: str | None, visible: str | None) -> int | None:

@@ -1,6 +1,5 @@
 """Records when the probe took its trace, or why it took none."""
 
-import time
 from itertools import pairwise
 
 from gpuwhy.model.recording import TABLES
@@ -22,7 +21,7 @@ class TraceNews:
         if len(moments_s) <= len(TABLES["trace"]) or self._has_ended:
             return
         self._has_ended, self._why_not = True, why_not
-        end_s = moments_s[-1] - time.monotonic() + self._writer.now_s()
+        end_s = self._writer.time_of(moments_s[-1])
         starting_s, tracing_s, stopping_s = lengths_s = [later - earlier for earlier, later in pairwise(moments_s)]
         self._writer.add("trace", dict(zip(TABLES["trace"], lengths_s, strict=True)), end_s)
         if not why_not:
