@@ -19,6 +19,11 @@ def library(path, function, line=1, source=None):
     return Frame(SITE + path, line, function, source)
 
 
+MODULE = library("torch/nn/modules/module.py", "_call_impl")
+MAP = library("datasets/arrow_dataset.py", "map")
+PIPELINE = library("transformers/pipelines/pt_utils.py", "__next__")
+
+
 @pytest.mark.parametrize(
     ("source", "below", "cause"),
     [
@@ -44,8 +49,24 @@ def test_a_line_that_takes_a_batch_and_uses_it_is_not_all_loading(source):
         return rank_lines([IdleStack((own(7, source), *below), 3.0)], 10.0)[0].cause
 
     assert cause(own(3, "return loss.item()", "step")) == "synchronization"
-    assert cause(library("torch/nn/modules/module.py", "_call_impl")) == "launches"
+    assert cause(MODULE) == "launches"
     assert cause(own(20, "yield decode(path)", "images")) == "loader"
+
+
+@pytest.mark.parametrize(
+    ("source", "below", "cause"),
+    [
+        ("data = data.map(embed)", [MAP, own(3, "return model(x).cpu()", "embed")], "synchronization"),
+        ("data = data.map(model)", [MAP, MODULE], "launches"),
+        ("rows = data[start:end]", [library("datasets/arrow_dataset.py", "__getitem__")], "loader"),
+        ("for out in pipe(dataset):", [PIPELINE, MODULE], "launches"),
+        ("for out in pipe(dataset):", [PIPELINE, library("torch/utils/data/dataloader.py", "__next__")], "loader"),
+        ("for y in predict(loader):", [own(3, "yield model(x)", "predict"), MODULE], "launches"),
+        ("for x in batches():", [MODULE, library("torchvision/transforms/transforms.py", "forward")], "loader"),
+    ],
+)
+def test_a_model_that_runs_inside_a_pass_over_data_is_not_the_loader(source, below, cause):
+    assert rank_lines([IdleStack((own(7, source), *below), 3.0)], 10.0)[0].cause == cause
 
 
 def test_a_trainer_is_split_by_what_it_does():

@@ -64,7 +64,7 @@ _WITHIN: dict[LineCause, str] = {
     "compilation": r"torch/_dynamo/convert_frame|torch/_inductor/(compile_fx|async_compile)|torch/utils/cpp_extension"
     r"|triton/compiler/compiler.py:compile|triton/runtime/autotuner.py:_bench|numba/core/compiler|cupy/cuda/compiler"
     r"|jax/_src/(compiler|interpreters/(partial_eval|mlir))",
-    "loader": r"torch/utils/data/|accelerate/data_loader|datasets/|webdataset/|nvidia/dali/|tensorflow/python/data/"
+    "loader": r"torch/utils/data/|accelerate/data_loader|webdataset/|nvidia/dali/|tensorflow/python/data/"
     r"|.*lightning.*/(fetchers|combined_loader)\.py|.*:(get_batch_samples|_?(get|load|next|fetch)_batch)$",
     "checkpoint": r"torch/serialization.py:_?save|torch/distributed/checkpoint/|safetensors/.*:save|orbax/"
     r"|.*:_?(save|write)_(\w+_)?(checkpoint|ckpt|pretrained|model|state)$",
@@ -106,7 +106,9 @@ def cause_of(stack: Stack) -> tuple[LineCause, str | None]:
     for cause, pattern in _WITHIN.items():
         if any(map(re.compile(pattern).match, places[below:] if cause == "io" else places)):
             return cause, None
-    if any(_takes_a_batch(stack[at], stack[at + 1 :]) for at in range(below)):
+    # `datasets` also runs the user's functions, as in `map`.
+    reads = any(place.startswith("datasets/") for place in places[below:])
+    if (reads or any(_takes_a_batch(stack[at], stack[at + 1 :]) for at in range(below))) and not _runs_a_model(stack):
         return "loader", None
     text = _code(innermost)
     for cause, pattern in _IN_THE_TEXT.items():
@@ -124,7 +126,14 @@ def _takes_a_batch(frame: Frame, called: Stack) -> bool:
     if not (found := _TAKES_A_BATCH.search(text := _code(frame))):
         return False
     users = re.findall(r"(\w+)\(", text[: found.start()])
-    return not (users and any(calls_a_module(inner) or inner.function in users for inner in called))
+    return not (users and any(inner.function in users for inner in called))
+
+
+def _runs_a_model(stack: Stack) -> bool:
+    """Transforms are modules too, but belong to loading."""
+    paths = [library_path(frame.file) or "" for frame in stack]
+    has_model = any(map(calls_a_module, stack)) or any(path.startswith("transformers/pipelines/") for path in paths)
+    return has_model and not any(path.startswith(("torchvision/transforms/", "torchaudio/")) for path in paths)
 
 
 def _launches(stack: Stack) -> bool:
