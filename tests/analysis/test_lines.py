@@ -88,6 +88,12 @@ def test_a_script_in_a_bin_folder_is_the_users_unless_it_only_starts_a_package()
         assert rank_lines([IdleStack((script, below), 3.0)], 10.0)[0].line == line
 
 
+@pytest.mark.parametrize("file", ["/home/me/net/src/lightning/net.py", "/home/me/src/diffusers/examples/train.py"])
+def test_a_file_near_a_librarys_clone_is_still_the_users(file):
+    clone = Frame("/home/me/lightning/src/lightning/pytorch/core/module.py", 3, "log")
+    assert rank_lines([IdleStack((own(7, "fit()"), Frame(file, 9, "step"), clone), 3.0)], 10.0)[0].file == file
+
+
 def test_ranks_are_merged_only_where_they_agree():
     idle_s = {0: 4.0, 1: 1.0, 2: 1.2}
     stacks = [IdleStack((own(7, "sleep(1)"),), seconds, Feeder(str(rank), rank)) for rank, seconds in idle_s.items()]

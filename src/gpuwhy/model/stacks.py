@@ -17,7 +17,8 @@ WELL_KNOWN_PACKAGES = frozenset(
 _INSTALLED = re.compile(
     r"(?:.*/)?(?:site|dist)-packages/"
     r"|.*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/"
-    r"|.*/src/(?=(?:transformers|accelerate|lightning|diffusers|gpuwhy)/)|.*/pytorch/(?=torch/)"  # built from a clone
+    r"|.*/src/(?=(?:transformers|accelerate|diffusers|gpuwhy)/(?!examples/)|lightning/(?:pytorch|fabric)/)"  # a clone
+    r"|.*/pytorch/(?=torch/)"
     r"|.*/(?=torchinductor_[^/]*/|transformers_modules/)"  # written or fetched by a library
     r"|.*/bin/(?=[^/.]+$)"  # the command that pip makes for a package
 )
