@@ -116,7 +116,9 @@ def test_fused_kernels_take_their_launches_with_them(traced):
 def test_a_stall_is_taken_out_by_its_range(traced):
     gpu = traced(Job().run(lambda job: job.work(1000).work(4000, "tokenize").launch(2000).wait()))
     stalls = Intervals.covering(gpu.host_events.filter(pl.col("name") == "tokenize"))
-    assert step_us(program_of(gpu).with_host_scaled(0, stalls)) == pytest.approx(3020, rel=0.005)
+    program = program_of(gpu)
+    kept = 1 - program.host.own_within(stalls) / np.maximum(program.host.own_ns, 1)
+    assert step_us(program.with_host_scaled(kept)) == pytest.approx(3020, rel=0.005)
 
 
 def test_a_full_queue_is_no_work_of_the_hosts(traced):

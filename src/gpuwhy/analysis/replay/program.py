@@ -109,15 +109,9 @@ class Program:
         queues = replace(self.queues, **delays)  # type: ignore[arg-type]
         return replace(self.with_durations(np.where(is_gone, 0.0, self.duration_ns)), queues=queues)
 
-    def with_host_scaled(self, factor: float | Floats, within: Intervals | None = None) -> "Program":
-        """Multiplies the host's own work, by one factor or one for each stretch, everywhere or in some ranges.
-
-        The ranges are in the trace's time, as `Intervals.covering(gpu.host_events.filter(...))` gives them.
-        Do this once for ranges that overlap: what is left of a stretch counts as spread over it as before.
-        """
-        own_ns = self.host.own_ns
-        scaled_ns = own_ns if within is None else self.host.own_within(within)
-        return replace(self, host=replace(self.host, own_ns=np.maximum(own_ns + (factor - 1) * scaled_ns, 0)))
+    def with_host_scaled(self, factor: float | Floats) -> "Program":
+        """Multiplies the host's own work, by one factor or one for each stretch."""
+        return replace(self, host=replace(self.host, own_ns=factor * self.host.own_ns))
 
     def without_waits(self, is_gone: Bools | bool = True) -> "Program":
         """The host no longer waits for the GPU or a loader at the end of these stretches, or of any."""
