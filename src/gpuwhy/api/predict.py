@@ -83,10 +83,10 @@ def predict(
         kernels, traced = _read_trace(Path(kernels))
     work = _work(kernels, prompt=prompt, generate=generate, batch=batch, dtype=dtype, engine=engine)
     if isinstance(work, ModelRequest):
-        if timed or measured_on or None in targets:
-            raise GpuwhyError(
-                f"{work.source}: a config has no timings. Give --device, and no --timed or --measured-on."
-            )
+        if None in targets:
+            raise GpuwhyError(f"{work.source}: a config names no GPU. Give --device, as in --device L4,H100.")
+        if timed or measured_on:
+            raise GpuwhyError(f"{work.source}: a config has no timings. Leave out --timed and --measured-on.")
         if values:
             raise GpuwhyError(f"{work.source}: a config takes no --fix. Change --batch, --dtype or --engine instead.")
         chosen: list[Choice] = [(target, None, ()) for target in targets if target]
