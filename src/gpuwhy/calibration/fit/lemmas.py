@@ -18,7 +18,7 @@ from gpuwhy.simulator.cost.demand import Floats
 from gpuwhy.simulator.profiles.from_specifications import PAPER_TICK_MS, PAPER_WINDOW_MS
 
 CLAIMS = (
-    "Size raises throughput and lowers clock, on rational curves",
+    "Larger matmuls raise throughput and lower the clock",
     "Implementations of equal work can settle at different clocks",
     f"The clock is set every {PAPER_TICK_MS:g} ms from the last {PAPER_WINDOW_MS:g} ms",
     "That clock is the kernels' own clocks, weighted by their time",
@@ -141,7 +141,7 @@ def _rational_curves(sweeps: Sequence[Sweep], points: Sequence[Point]) -> Judgem
         f"Of {counted(len(moving), 'sweep')} in which the clock moves, {len(following)} fit. In {shown.name}, "
         f"throughput goes from {figure(shown.first_tflops)} to {figure(shown.last_tflops)} TFLOPS and the clock from "
         f"{figure(shown.first_clock_mhz)} to {figure(shown.last_clock_mhz)} MHz, {shown.throughput_misfit:.1%} and "
-        f"{shown.clock_misfit:.1%} off their curves."
+        f"{shown.clock_misfit:.1%} off fitted curves."
     )
 
 

@@ -19,7 +19,7 @@ _VERDICTS = {
 }
 _CONSTANTS = {
     "tensor_clock_share": "Tensor cores get {:.0%} of the top clock.",
-    "peak_power_share": "From rest, the heaviest matmul draws {:.0%} of the limit.",
+    "peak_power_share": "From idle, the heaviest matmul draws {:.0%} of the limit.",
     "short_power_share": "It is then held at {:.0%} while the long mean has room.",
     "lookahead_ms": "That mean is brought to the limit within {:.0f} ms.",
     "gain_mhz_per_ms": "A tenth too much power lowers the clock by {tenth:.1f} MHz a millisecond.",
@@ -31,7 +31,9 @@ _SHOWN_BEFORE_MS, _SHOWN_AFTER_MS = 100, 300
 def render(result: Calibration, width: int) -> RenderableType:
     page = Page(width)
     page.paragraph(f"{result.device}: {_governor(result)}", style="bold")
-    page.heading("The paper's lemmas", "Le et al., arXiv:2607.08307")
+    page.paragraph("The governor is how a GPU moves its clock to stay within its power limit.", style="dim")
+    _write_files(page, result)
+    page.heading("Claims about GPU clocks", "the lemmas of Le et al., arXiv:2607.08307")
     for lemma in result.lemmas:
         verdict, colour = _VERDICTS[lemma.verdict]
         page.paragraph(lemma.claim, lead=f"  {lemma.number} {verdict:<15}", lead_style=colour)
@@ -41,7 +43,6 @@ def render(result: Calibration, width: int) -> RenderableType:
     _write_orders(page, result.orders)
     _write_sweeps(page, result)
     _write_recovered(page, result)
-    _write_files(page, result)
     write_notes(page, result.notes)
     return page.text()
 
@@ -89,7 +90,7 @@ def _write_sweeps(page: Page, result: Calibration) -> None:
     for sweep in result.sweeps:
         clocks = f"{figure(sweep.first_clock_mhz):>5} to {figure(sweep.last_clock_mhz):>5} MHz"
         rates = f"{figure(sweep.first_tflops):>5} to {figure(sweep.last_tflops):>5} TFLOPS"
-        remark = "" if sweep.follows_lemma else "against lemma 1" if sweep.clock_moves else "steady clock"
+        remark = "" if sweep.follows_lemma else "fails lemma 1" if sweep.clock_moves else "steady clock"
         page.line(f"  {sweep.name:<21}{clocks}  {rates}  ", (remark, "dim"))
 
 
