@@ -1,4 +1,4 @@
-"""Memory and time against the length of a run. With --week, also a week's recording, which takes 9 GB of disk."""
+"""Memory and time against the length of a run. With --week, also a week's recording, which takes 8 GB of disk."""
 
 import json
 import subprocess
