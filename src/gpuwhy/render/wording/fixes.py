@@ -13,7 +13,7 @@ _LIMITS: dict[Limit, str] = {
     "transfers": "copies to and from the host",
     "communication": "communication with other GPUs",
     "matmuls": "matmuls and convolutions",
-    "memory_traffic": "memory-bound kernels",
+    "memory_traffic": "elementwise kernels, reductions and thin matmuls",
     "short_kernels": "kernels of under 10 µs",
 }
 _AT_ITS_LIMIT = ("compute_bound", "bandwidth_bound")
