@@ -35,7 +35,7 @@ def starts_like(pattern: bytes) -> Callable[[Path], bool]:
 
 
 HTML = Kind("HTML", starts_like(rb'<!DOCTYPE html>.{,1000}<meta name="generator" content="gpuwhy '))
-MARKDOWN = Kind("Markdown", starts_like(rb"### .*\n\| (GPU \| Model \| Bottleneck|Cause \| What changed) \|"))
+MARKDOWN = Kind("Markdown", starts_like(rb"### .*\n\| (GPU \| Model \| Bottleneck|Figure \| Before \| After) \|"))
 FLEET_TABLE = Kind("a fleet's table", starts_like(rb"name,gpu_count,gpu_hours,"))
 METRICS = Kind("metrics", starts_like(rb"# HELP gpuwhy_"))
 NOTE = Kind("a note", starts_like(rb"<!-- gpuwhy note -->|X-Generator: gpuwhy note"))

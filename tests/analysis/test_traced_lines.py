@@ -139,21 +139,21 @@ def test_a_trace_without_python_calls_has_no_lines(tmp_path):
 def test_the_names_that_pytorch_writes_are_understood(tmp_path):
     torch = pytest.importorskip("torch")
 
-    def read(tensor):
+    def read_one(tensor):
         return tensor.item()
 
     with torch.profiler.profile(with_stack=True) as profiler:
-        read(torch.ones(1))
+        read_one(torch.ones(1))
     profiler.export_chrome_trace(str(tmp_path / "real.json"))
     names = [event["name"] for event in json.loads((tmp_path / "real.json").read_text())["traceEvents"]]
-    ours = [next(name for name in names if word in name) for word in ("): read", "method item of")]
+    ours = [next(name for name in names if word in name) for word in ("): read_one", "method item of")]
 
     def step(job):
         with calling(job.launch(100), *ours):
             job.wait().work(500)
 
     line = gpuwhy.diagnose(traced(step).write(tmp_path / "t.json")).lines[0]
-    assert (line.function, line.line, line.call) == ("read", read.__code__.co_firstlineno, "item()")
+    assert (line.function, line.line, line.call) == ("read_one", read_one.__code__.co_firstlineno, "item()")
 
 
 @given(st.lists(st.booleans(), max_size=60))
