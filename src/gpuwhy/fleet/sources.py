@@ -50,9 +50,8 @@ def sources_of(paths: Sequence[File], url: str | None, options: ReadOptions, *, 
     report_progress("Listing files")
     logs, saved = [], []
     for given in paths:
-        if str(given) == STANDARD_INPUT or Path(given).is_fifo():
-            if not sacct_format(source := Source.open(given)):
-                raise GpuwhyError(f"{given}: a fleet is read in parts, which a pipe does not allow. Save it to a file.")
+        is_pipe = str(given) == STANDARD_INPUT or Path(given).is_fifo()
+        if is_pipe and sacct_format(source := Source.open(given)):  # `files_of` refuses any other
             saved.append(read_saved(source))
             continue
         for path in files_of(Path(given)):

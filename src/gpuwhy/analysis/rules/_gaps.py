@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
 from gpuwhy.analysis.gpu_groups import Group, has_gaps, mean_of
+from gpuwhy.analysis.lines.causes import CAUSES
 from gpuwhy.analysis.rule import RuleInput
+from gpuwhy.analysis.rules._host import MORE_WORKERS
 from gpuwhy.model.words import duration, percent
 
 
@@ -24,8 +26,7 @@ GAP_CAUSES = {
         "launch_bound",
         "bound by kernel launches",
         "The GPU ran kernels faster than the host launched them",
-        'Launch fewer, larger kernels: raise the batch size, or use torch.compile(mode="reduce-overhead") or CUDA '
-        "graphs.",
+        CAUSES["launches"].advice,
     ),
     "host_waiting": GapCause(
         "host_waiting",
@@ -62,7 +63,6 @@ GAP_CAUSES = {
     ),
 }
 _ALLOCATING = ("cudaFree", "cudaMalloc")
-_MORE_WORKERS = "Raise the DataLoader's num_workers, and set persistent_workers=True."
 
 
 def gaps_ms_of(gpu: GpuDiagnosis) -> dict[str, float]:
@@ -99,7 +99,7 @@ def traced_cause(gpu: GpuDiagnosis) -> str | None:
 
 def advice_on(group: Group, cause: str) -> str:
     is_loader = cause == "host_waiting" and "DataLoader" in (_host_activity(group)[0] or "")
-    return _MORE_WORKERS if is_loader else GAP_CAUSES[cause].advice
+    return MORE_WORKERS if is_loader else GAP_CAUSES[cause].advice
 
 
 def traced_launches(gpu: GpuDiagnosis, _: RuleInput) -> str | None:

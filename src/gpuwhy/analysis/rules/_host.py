@@ -14,6 +14,7 @@ ONE_CORE_AT_MOST_PCT = 125.0  # threads that take turns at the GIL add up to lit
 BLOCKED_PROCESSES = 0.3  # on average; a job that reads from the page cache is almost never caught waiting
 IOWAIT_PCT = 30.0  # of one core, since a share of a large machine would hide one stalled reader
 READING_BYTES_S = 2e5  # more than logs and imports, less than random reads of small files
+MORE_WORKERS = "Raise the DataLoader's num_workers, and set persistent_workers=True."
 STREAMING_BYTES_S = 1e7
 READING_HARD_BYTES_S = 5e7  # where a hard disk or a cloud volume begins to run out
 FAST_DISK_BYTES_S = 1e9  # only NVMe drives and parallel file systems deliver this
@@ -106,7 +107,7 @@ def _too_few_workers(means: Means) -> HostCause | None:
         "loader_workers",
         f"The cause looks like too few loader workers: {counted(round(workers), 'worker')} ran at "
         f"{each_pct:.0f}% of a core{' each' if round(workers) > 1 else ''}, with cores to spare.",
-        "Raise the DataLoader's num_workers, and set persistent_workers=True.",
+        MORE_WORKERS,
         _only(means, "workers", "workers_cpu_pct", "job_cpu_pct", "cores"),
     )
 

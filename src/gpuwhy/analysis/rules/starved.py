@@ -37,7 +37,7 @@ _STEADY = (
     "The host does not keep up: the usual causes are small batches, .item() or .cpu() in the loop, and waiting for "
     "data. A server may just lack traffic."
 )
-_COPIES = "Copy from pinned memory (pin_memory=True, non_blocking=True), and keep tensors on the GPU between steps."
+_COPIES = CAUSES["copy"].advice
 _NEARLY_UNUSED = (
     "The GPU is barely used. A server with so little traffic can share a GPU or take a smaller one; for any other "
     "job, profile its CPU side (py-spy)."
