@@ -49,7 +49,7 @@ def trace_beside(recording: Path) -> Path:
 
 
 @contextmanager
-def claimed(path: Path, inputs: Sequence[str], *, force: bool) -> Iterator[int]:
+def claimed(path: Path, inputs: Sequence[str], *, force: bool, is_scratch: bool = False) -> Iterator[int]:
     """A descriptor, locked for as long as any copy of it is open. The sampler empties the file, once it can record."""
     real = Path(os.path.realpath(path))
     if not (os.path.isfile(path) and os.access(path, os.W_OK)):  # noqa: PTH113 (Path.is_file may raise)
@@ -59,10 +59,10 @@ def claimed(path: Path, inputs: Sequence[str], *, force: bool) -> Iterator[int]:
     except OSError as error:
         raise cannot_write(path, error) from None
     try:
-        if not _lock(descriptor, is_new=is_new):
+        if not _lock(descriptor, is_new=is_new or is_scratch):
             raise InUseError(path)
         if not is_new:  # a job may name its recording-to-be
-            check_output(path, RECORDING, inputs, force=force)
+            check_output(path, RECORDING, inputs, force=force or is_scratch)
         try:
             yield descriptor
         finally:

@@ -101,7 +101,7 @@ class Session:
         except OSError as error:
             self.failure = f"No temporary file could be made ({error}). Set TMPDIR, or give the recording a path."
             return None
-        claim = partial(claimed, inputs=inputs, force=settings.overwrite or self.path is None)
+        claim = partial(claimed, inputs=inputs, force=settings.overwrite, is_scratch=self.path is None)
         try:
             descriptor = self._lock.enter_context(claim(path))
         except InUseError:  # by another rank, whose job would wait for this one for ever
