@@ -67,13 +67,11 @@ def commands_for(job: Path, folder: Path) -> dict[str, list[str | Path]]:
     return commands
 
 
-def start_s(environment: dict[str, str]) -> tuple[float, float]:
-    """Until the command runs: the wall time, and the CPU time of gpuwhy's two processes."""
-    script = "date +%s.%N; for p in $PPID $(cat /proc/$PPID/task/$PPID/children); do cat /proc/$p/schedstat; done"
+def start_s(environment: dict[str, str], *options: str) -> float:
+    """Until the command runs."""
     began_s = time.time()
-    done = subprocess.run([GPUWHY, "run", "sh", "-c", script], env=environment, capture_output=True, text=True)
-    started_s, *processes = done.stdout.splitlines()
-    return float(started_s) - began_s, sum(int(line.split()[0]) for line in processes) / 1e9
+    done = subprocess.run([GPUWHY, "run", *options, "date", "+%s.%N"], env=environment, capture_output=True)
+    return float(done.stdout) - began_s
 
 
 def main() -> None:
@@ -93,7 +91,7 @@ def main() -> None:
                 subprocess.run([*words, result], env=environment, capture_output=True, cwd=folder)
                 steps[name] += json.loads(result.read_text())
                 result.unlink()
-        wall_s, cpu_s = map(min, zip(*(start_s(scripted) for _ in range(ROUNDS)), strict=True))
+        plain_s, gated_s = (min(start_s(scripted, *gate) for _ in range(ROUNDS)) for gate in ([], ["--fail-on=idle"]))
     cost_pct = {name: 100 * median(cost for _, cost, _ in own) for name, own in steps.items()}
     print(f"Medians of {len(steps['nothing'])} steps\n{'':24}{'cost, %':>10}{'step, ms':>10}")
     for name, own in steps.items():
@@ -101,7 +99,7 @@ def main() -> None:
     print(f"The probe's own CPU time is {100 * median(own for *_, own in steps['gpuwhy run']):.2f}% of a step's.")
     print(f"The machine's load was {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores.")
     print("The probe's cost, %:", against(cost_pct["gpuwhy run"] - cost_pct["nothing"], MOST_PCT))
-    print(f"The command starts after {cpu_s:.2f} s of CPU time. In seconds:", against(wall_s, LATEST_START_S))
+    print(f"Seconds until the command starts: {against(plain_s, 0.3)}; with a gate, {gated_s:.2f}")
 
 
 if __name__ == "__main__":
