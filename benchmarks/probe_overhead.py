@@ -99,7 +99,7 @@ def main() -> None:
     print(f"The probe's own CPU time is {100 * median(own for *_, own in steps['gpuwhy run']):.2f}% of a step's.")
     print(f"The machine's load was {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores.")
     print("The probe's cost, %:", against(cost_pct["gpuwhy run"] - cost_pct["nothing"], MOST_PCT))
-    print(f"Seconds until the command starts: {against(plain_s, 0.3)}; with a gate, {gated_s:.2f}")
+    print(f"Seconds until the command starts: {against(plain_s, LATEST_START_S)}; with a gate, {gated_s:.2f}")
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ from gpuwhy.analysis.arrays import Bools, Floats
 from gpuwhy.analysis.replay.engine import Replay, replay
 from gpuwhy.analysis.replay.program import Program
 from gpuwhy.fixes.loader import Workers
-from gpuwhy.fixes.shape_costs import SHAPE, ShapeCosts
+from gpuwhy.fixes.shape_costs import ShapeCosts
 from gpuwhy.model.devices import Device
 from gpuwhy.model.kernels import MULTIPLYING_OPS
+from gpuwhy.simulator.cost.shapes import SHAPE_COLUMNS
 from gpuwhy.simulator.profiles.profile import Profile
 
 OP, DTYPE, PART, OPERATOR = pl.col("op"), pl.col("dtype"), pl.col("part"), pl.col("operator")
@@ -172,7 +173,7 @@ class Job:
 
     def shape_ns(self, rows: Bools) -> Floats:
         """What their shapes alone would cost."""
-        return self.costs.ns(self.work.select(SHAPE).filter(rows))
+        return self.costs.ns(self.work.select(SHAPE_COLUMNS).filter(rows))
 
     def stream_ns(self, moved_bytes: Floats | float) -> Floats:
         return np.asarray(moved_bytes / self.profile.dram_gb_s)

@@ -8,19 +8,20 @@ import polars as pl
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.replay.from_trace import launching_threads, program_of
 from gpuwhy.analysis.replay.program import ALL_WORK, NOTHING, Program, Queues, Stretches
-from gpuwhy.analysis.replay.steps import StepEdges
+from gpuwhy.analysis.replay.steps import OPTIMIZER_STEP, StepEdges
 from gpuwhy.analysis.traces.untraced import Untraced
 from gpuwhy.fixes.job import Job
-from gpuwhy.fixes.shape_costs import SHAPE, ShapeCosts, with_stand_ins
+from gpuwhy.fixes.shape_costs import ShapeCosts, with_stand_ins
 from gpuwhy.fixes.typical_steps import typical_part
 from gpuwhy.model.devices import Device, device_in_log, device_named
 from gpuwhy.model.intervals import Intervals
 from gpuwhy.model.trace import EVENT_COLUMNS, HOST_COLUMNS, TracedGpu, conformed, matching
 from gpuwhy.simulator.cost.costs import Costs
+from gpuwhy.simulator.cost.shapes import SHAPE_COLUMNS
 from gpuwhy.simulator.profiles.bundled import profile_of
 from gpuwhy.simulator.profiles.profile import Profile
 
-_PARTS = {"optimizer": r"^Optimizer\.step#", "backward": r"^autograd::engine::|Backward\d*$"}
+_PARTS = {"optimizer": OPTIMIZER_STEP, "backward": r"^autograd::engine::|Backward\d*$"}
 _STAND_IN = "A100"  # for the fixes that need only the traced times
 
 
@@ -64,7 +65,9 @@ def job_of_table(table: pl.DataFrame, costs: Costs) -> Job:
     gap_ms = (costs.launch_ms > 0) * costs.profile.launch_gap_ms
     name = pl.coalesce("name", "op", pl.lit("kernel"))
     scope = name.str.extract(r"^(optimizer|backward)\.")
-    work = table.select(*SHAPE, name=name, part=scope.fill_null("forward"), role=pl.lit("compute")).with_columns(
+    work = table.select(
+        *SHAPE_COLUMNS, name=name, part=scope.fill_null("forward"), role=pl.lit("compute")
+    ).with_columns(
         pl.col("op").fill_null(pl.when(pl.col("k").is_null()).then(pl.lit("other")).otherwise(pl.lit("matmul"))),
         pl.col("dtype").fill_null("fp32"),
         operator=name.str.replace(r"\.\d+$", "").str.extract(r"([^.]*)$"),

@@ -11,7 +11,6 @@ from gpuwhy.fixes.gains import applied, gain_of
 from gpuwhy.fixes.job import Job
 from gpuwhy.fixes.job_sources import job_of_table, job_of_trace, moved
 from gpuwhy.fixes.kinds import KINDS, Edit, kind_named
-from gpuwhy.fixes.shape_costs import SHAPE
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fix import Gain
 from gpuwhy.model.kernels import Kernels
@@ -20,6 +19,7 @@ from gpuwhy.model.trace import TracedGpu
 from gpuwhy.model.words import mid_sentence
 from gpuwhy.readers.kernels.from_trace import rows_in_sequence
 from gpuwhy.simulator.cost.costs import AS_SHIPPED
+from gpuwhy.simulator.cost.shapes import SHAPE_COLUMNS
 from gpuwhy.simulator.predict import Question, predict_kernels
 from gpuwhy.simulator.prediction import ErrorRange, Prediction
 
@@ -95,7 +95,7 @@ def _table(job: Job) -> pl.DataFrame:
     is_replaced = pl.Series(job.doubt_ns[run.rows] > 0) & pl.col("launch_start_ns").is_not_null()
     name = pl.when(is_replaced).then(pl.concat_str("dtype", "op", separator=" ", ignore_nulls=True)).otherwise("name")
     work = work.with_columns(name=name).filter(~pl.col("is_gone"))
-    work = work.select("name", "role", *SHAPE, pl.col("start_ns", "end_ns").cast(pl.Int64)).sort("start_ns")
+    work = work.select("name", "role", *SHAPE_COLUMNS, pl.col("start_ns", "end_ns").cast(pl.Int64)).sort("start_ns")
     span_ns = work.select(pl.col("end_ns").max() - pl.col("start_ns").min()).item() or 0
     return rows_in_sequence(work, idle_after_ns=max(run.length_ns - span_ns, 0))
 

@@ -9,9 +9,9 @@ from gpuwhy.analysis.arrays import Floats, Ints
 from gpuwhy.model.kernels import KERNEL_COLUMNS, MULTIPLYING_OPS
 from gpuwhy.model.trace import conformed
 from gpuwhy.simulator.cost.row_demand import Rows, rows_of
+from gpuwhy.simulator.cost.shapes import SHAPE_COLUMNS
 from gpuwhy.simulator.profiles.profile import Profile
 
-SHAPE = ("op", "dtype", "batch", "m", "n", "k", "flops", "bytes", "skipped_share", "layout", "window", "gradient")
 # CUTLASS names how many elements it loads at once. Four of 32 bits are the full 16 bytes.
 _LOADED_AT_ONCE = pl.col("name").str.extract(r"align([124])(?:\b|_)").cast(pl.Int64)
 _MOST_AT_ONCE = pl.when(pl.col("dtype").is_in(["fp32", "tf32"])).then(4).otherwise(8)
@@ -27,18 +27,20 @@ class ShapeCosts:
         self.profile, self._known_ns = profile, dict[tuple[Any, ...], float]()
 
     def ns(self, work: pl.DataFrame) -> Floats:
-        shapes = work.select(SHAPE).rows()
+        shapes = work.select(SHAPE_COLUMNS).rows()
         if new := {shape: row for row, shape in enumerate(shapes) if shape not in self._known_ns}:
-            rows = rows_of(conformed(work[list(new.values())].select(SHAPE), KERNEL_COLUMNS), self.profile)
+            rows = rows_of(conformed(work[list(new.values())].select(SHAPE_COLUMNS), KERNEL_COLUMNS), self.profile)
             self._known_ns.update(zip(new, (np.nan_to_num(rows.from_shape_ms) * 1e6).tolist(), strict=True))
         return np.array([self._known_ns[shape] for shape in shapes])
 
 
 def distinct_rows(work: pl.DataFrame, profile: Profile) -> tuple[Rows, Ints]:
     """The distinct shapes, and each row's place among them."""
-    firsts = work.select(pl.int_range(pl.len()).alias("row"), *SHAPE).select(pl.col("row").min().over(SHAPE))
+    firsts = work.select(pl.int_range(pl.len()).alias("row"), *SHAPE_COLUMNS).select(
+        pl.col("row").min().over(SHAPE_COLUMNS)
+    )
     distinct, places = np.unique(firsts.to_series().to_numpy(), return_inverse=True)
-    return rows_of(conformed(work[distinct].select(SHAPE), KERNEL_COLUMNS), profile), places
+    return rows_of(conformed(work[distinct].select(SHAPE_COLUMNS), KERNEL_COLUMNS), profile), places
 
 
 def with_stand_ins(work: pl.DataFrame, duration_ns: Floats, profile: Profile) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from gpuwhy.model.result import Note
 OPS = ("matmul", "conv", "attention", "elementwise", "softmax", "norm", "copy", "idle", "other", "reduce")
 MULTIPLYING_OPS = ("matmul", "conv", "attention")  # those that batch, m, n and k describe
 DTYPES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8")  # of the factors, where a product's result is wider
+ELEMENT_BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1}
 # A matmul's layout has a letter for each factor of (m x k)(k x n): n if its rows are contiguous, t if its columns are.
 # So nn.Linear is `nt` (the default), and its gradients are `nn` and `tn`.
 MATMUL_LAYOUTS = ("nt", "nn", "tn", "tt")

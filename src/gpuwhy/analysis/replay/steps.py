@@ -11,7 +11,7 @@ from gpuwhy.analysis.traces.activity import StepBasis
 from gpuwhy.model.trace import TracedGpu, matching
 
 PROFILER_STEP = r"^ProfilerStep"
-_OPTIMIZER_STEP = r"^Optimizer\.step#"
+OPTIMIZER_STEP = r"^Optimizer\.step#"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ def find_steps(gpu: TracedGpu, work: pl.DataFrame) -> StepEdges | None:
     if gpu.is_narrowed:
         return None
     ranges = gpu.host_events.filter(pl.col("kind").is_in(["annotation", "operator"]))
-    ranges = ranges.filter(matching(ranges, f"{PROFILER_STEP}|{_OPTIMIZER_STEP}")).sort("start_ns")
+    ranges = ranges.filter(matching(ranges, f"{PROFILER_STEP}|{OPTIMIZER_STEP}")).sort("start_ns")
     own = ranges.filter(pl.col("process").is_in(work["process"].implode()))
     ranges = (own if len(own) else ranges).cast({"name": pl.String})  # a container gives a process two numbers
     is_profilers, handed_ns = pl.col("name").str.contains(PROFILER_STEP), work["handed_ns"].to_numpy()

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from gpuwhy.analysis.replay.steps import OPTIMIZER_STEP
 from gpuwhy.fixes.job import OPERATOR, PART, Job
 from gpuwhy.fixes.kinds import Edit, Kind
 from gpuwhy.model.trace import matching
@@ -19,7 +20,7 @@ _TENSORS_A_KERNEL = 36
 
 def apply(job: Job, _: float | None) -> Edit | str:
     rows = job.where(PART == "optimizer", pl.col("role") == "compute")
-    ranges = job.host_events.filter(matching(job.host_events, r"^Optimizer\.step#"))["name"].cast(pl.String)
+    ranges = job.host_events.filter(matching(job.host_events, OPTIMIZER_STEP))["name"].cast(pl.String)
     updates = rows & job.where(OPERATOR.str.contains(_UPDATE))
     name = str(ranges.str.extract(r"#(\w+)").last()) if len(ranges) else "AdamW"
     if not rows.any():

@@ -9,13 +9,14 @@ from gpuwhy.analysis.arrays import Bools
 from gpuwhy.fixes.job import MULTIPLIES, OP, OPERATOR, PART, WEIGHT_GRADIENT, Job, remembered
 from gpuwhy.fixes.kinds import Edit, Kind, edit_of
 from gpuwhy.fixes.stalls import in_loader_ns, other_work_ns, readings
+from gpuwhy.model.kernels import ELEMENT_BYTES
 from gpuwhy.model.memory import usable_mib
 
 _FACTORS = (2, 4, 8)
 _NEARLY_THE_BEST = 0.85
 _WORTH_RETUNING = 1.1
 _BATCH, _M, _N, _K, _BYTES = pl.col("batch").fill_null(1), pl.col("m"), pl.col("n"), pl.col("k"), pl.col("bytes")
-_ELEMENT_BYTES = pl.col("dtype").replace_strict({"fp64": 8, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1}, default=4)
+_ELEMENT_BYTES = pl.col("dtype").replace_strict(ELEMENT_BYTES, default=4)
 _KEPT_SHARE = 0.25  # of the bytes that the forward pass reads and writes, for the backward pass
 _LIVE_AT_ONCE = 2  # times the bytes of the largest kernel
 

@@ -6,16 +6,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from gpuwhy.model.kernels import DTYPES, GRADIENTS, LAYOUTS, MULTIPLYING_OPS, OPS
+from gpuwhy.model.kernels import DTYPES, ELEMENT_BYTES, GRADIENTS, LAYOUTS, MULTIPLYING_OPS, OPS
 from gpuwhy.simulator.cost.demand import Flags, Floats
 
 _WORDS = {"op": OPS, "dtype": DTYPES, "layout": LAYOUTS, "gradient": GRADIENTS}
 _ENUMS = {name: pl.Enum(words) for name, words in _WORDS.items()}
 SIZE_COLUMNS = ("batch", "m", "n", "k", "flops", "bytes", "skipped_share", "window")
 SHAPE_COLUMNS = (*_WORDS, *SIZE_COLUMNS)
-_ELEMENT_BYTES = np.array(
-    [{"fp64": 8.0, "fp32": 4.0, "tf32": 4.0, "fp8": 1.0, "int8": 1.0}.get(d, 2.0) for d in DTYPES]
-)
+_ELEMENT_BYTES = np.array([ELEMENT_BYTES[dtype] for dtype in DTYPES], dtype=float)
 
 
 def numbers(table: pl.DataFrame, column: str) -> Floats:
