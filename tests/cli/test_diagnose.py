@@ -118,7 +118,13 @@ def test_the_demo_shows_the_line_then_the_predicted_gain_then_the_measured_one(c
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("t4-matmul", "98% of the peak"), ("transformer-layer", "MHz"), ("gpt2", "Top kernels"), ("llama-8b", "H100")],
+    [
+        ("t4-matmul", "98% of the peak"),
+        ("transformer-layer", "MHz"),
+        ("gpt2", "Top kernels"),
+        ("llama-8b", "H100"),
+        ("matmuls-and-relus", "switches"),
+    ],
 )
 def test_the_demo_gives_each_example_to_its_command(cli, name, text):
     done = cli("demo", name)

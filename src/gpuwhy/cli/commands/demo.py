@@ -11,6 +11,7 @@ _COMMANDS = {  # any other example is diagnosed
     "cluster": ("fleet", "--price-per-gpu-hour", "2", "--top", "3"),
     "transformer-layer": ("predict", "--device", "T4", "--loops", "24"),
     "llama-8b": ("predict", "--prompt", "1024", "--generate", "256", "--device", "L4,A100,H100"),
+    "matmuls-and-relus": ("reorder", "--device", "H100"),
     "search-space": ("search", "--device", "T4"),
 }
 
