@@ -7,8 +7,8 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuwhy.model.errors import GpuwhyError
 
@@ -17,8 +17,7 @@ File = str | os.PathLike[str]
 _HEAD_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     """A kind of output, and how to know an earlier one from its content."""
 
     noun: str

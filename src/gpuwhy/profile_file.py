@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import msgspec
@@ -56,7 +56,7 @@ def save_profile(profile: Profile, path: str | Path, *, force: bool = False) -> 
     if fault := fault_in(profile):
         raise GpuwhyError(f"{path}: the profile was not saved, because {fault}.")
     text = json.dumps({_VERSION_KEY: PROFILE_VERSION, **asdict(profile)}, indent=2)
-    write_output(path, replace(PROFILE, is_costly=False), [f"{text}\n".encode()], force=force)
+    write_output(path, PROFILE._replace(is_costly=False), [f"{text}\n".encode()], force=force)
 
 
 def load_profile(path: str | Path) -> Profile:

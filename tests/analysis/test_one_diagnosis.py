@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import gpuwhy
 from gpuwhy.analysis.gates import Gates
-from gpuwhy.analysis.gates.diagnosis import known_codes
+from gpuwhy.analysis.gates.codes import CODES
+from gpuwhy.analysis.rules import rules_by_code
 from tests.analysis.logs import IDLE, MATMUL, SPIN, STALL, STREAM, codes, finding, rows, write_log
 from tests.readers.traces.writing import ADD, GEMM, NCCL, START_UNIX_S, Program
 
@@ -114,7 +115,7 @@ def test_no_input_drops_a_finding_and_no_loss_counts_twice(tmp_path_factory, gpu
     logged = ([row for readings, count in gpu for row in rows(count, readings)] for gpu in gpus)
     log, trace = write_log(folder / "one.csv", *logged, name=T4), program().write(folder / "one.json")
     both = gpuwhy.diagnose(log, trace)
-    assert {*codes(gpuwhy.diagnose(log)), *codes(gpuwhy.diagnose(trace))} <= set(codes(both)) <= set(known_codes())
+    assert {*codes(gpuwhy.diagnose(log)), *codes(gpuwhy.diagnose(trace))} <= set(codes(both)) <= set(CODES)
     # A straggler's peers read as working, so its loss is outside the budget.
     counted_s = sum(one.lost_s or 0 for one in both.findings if one.code != "straggler")
     assert counted_s <= both.budget_s.total() - both.budget_s.working + 1e-6
@@ -122,7 +123,7 @@ def test_no_input_drops_a_finding_and_no_loss_counts_twice(tmp_path_factory, gpu
 
 def test_the_manual_lists_every_code():
     manual = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text()
-    assert set(known_codes()) - set(re.findall(r"`(\w+)`", manual)) == set()
+    assert set(CODES) - set(re.findall(r"`(\w+)`", manual)) == set()
 
 
 @pytest.fixture
@@ -186,3 +187,7 @@ def test_a_trace_outside_the_window_is_left_out(troubled, tmp_path):
     late = gpuwhy.diagnose(log, trace, start=100)
     assert late.gpus[0].kernels is None
     assert "trace_left_out" in [note.code for note in late.notes]
+
+
+def test_gates_know_the_code_of_every_rule_and_no_other():
+    assert sorted(rules_by_code()) == CODES

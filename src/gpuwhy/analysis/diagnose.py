@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -39,8 +39,7 @@ _BY_FUNCTION = Note(
 _NO_SAMPLES = Telemetry((), pl.DataFrame(schema=SAMPLE_KEYS))
 
 
-@dataclass(frozen=True)
-class Sampled:
+class Sampled(NamedTuple):
     """What the samples show, before any rule."""
 
     log: Telemetry | None  # in which a trace is sought, whatever the user's window

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, SourceLine
@@ -48,8 +49,7 @@ Finder = Callable[[RuleInput], Iterator[Finding]]
 Need = Callable[[GpuDiagnosis, RuleInput], str | None]
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """How to find some codes in samples, in a trace or in both, and what each must hold for that."""
 
     codes: tuple[str, ...]  # its findings', and the bottlenecks and limiters that it speaks for

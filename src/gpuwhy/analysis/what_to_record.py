@@ -1,8 +1,7 @@
 """How to record what a log lacks, with the tools that its user has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gpuwhy.analysis.diagnosis import GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import Group
@@ -59,8 +58,7 @@ _PLAIN_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     """`step` is an imperative clause in lower case, and `command` the line that does it."""
 
     step: str

@@ -48,7 +48,7 @@ def calibrate_from(
     is_refit = len(inputs) == len(paths) == 1 and kind_of(paths[0]) == "measurements"
     if target:
         given = [*paths, None if isinstance(device, Profile) else device]
-        check_output(target, replace(PROFILE if is_refit else KERNEL_TABLE, is_costly=True), given, force=overwrite)
+        check_output(target, (PROFILE if is_refit else KERNEL_TABLE)._replace(is_costly=True), given, force=overwrite)
     if is_refit:
         _refuse_unused("with a measurements file", device=device)
         return _fit(raw.read_measurements(paths[0]), paths[0], target)

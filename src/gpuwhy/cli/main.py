@@ -1,7 +1,5 @@
 """Entry point: picks the command, and turns every error into one message and an exit status."""
 
-import atexit
-import gc
 import os
 import pkgutil
 import sys
@@ -15,15 +13,10 @@ from gpuwhy.cli import commands
 from gpuwhy.cli.output import EXIT_BAD_INPUT, forgive_stderr, tell, write_utf8
 from gpuwhy.model.errors import GpuwhyError
 
-_OBJECTS_BETWEEN_SWEEPS = 200_000
 _LISTED_FIRST = ("diagnose", "run", "record", "watch", "compare", "fleet", "predict", "reorder", "search", "calibrate")
 
 
 def main() -> None:
-    # Most objects here are modules that live to the end. Sweeping them, on the way and at exit, takes a fifth of a
-    # small diagnosis.
-    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
-    atexit.register(gc.freeze)
     forgive_stderr()
     write_utf8()
     try:

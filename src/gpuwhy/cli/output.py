@@ -6,19 +6,25 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from io import BufferedWriter, FileIO, TextIOWrapper
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuwhy.model.progress import Listener, progress_to
 from gpuwhy.model.result import Result
 from gpuwhy.model.words import printable
 
+if TYPE_CHECKING:
+    from gpuwhy.render.text.layout.page import Page
+
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 PROGRESS_DELAY_S = 0.7  # quicker work should not flicker
 PROGRESS_LINE_S = 60.0
+_ASKING_FOR_COLOUR = ("FORCE_COLOR", "TTY_COMPATIBLE")
+_REDRAW_S = 0.1
 
 
 def write_utf8() -> None:
@@ -53,11 +59,24 @@ def show(result: Result, *, as_json: bool = False, to_stderr: bool = False) -> N
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False), file=sys.stderr if to_stderr else sys.stdout)
         return
+    from gpuwhy.render.text import page_of
+
+    show_page(partial(page_of, result), to_stderr=to_stderr)
+
+
+def show_page(page_at: Callable[[int], "Page"], *, to_stderr: bool = False) -> None:
+    """`page_at` lays it out for a width. Rich is loaded only where there may be colours."""
+    from gpuwhy.render.text import PIPED_WIDTH, WIDEST
+
+    stream = sys.stderr if to_stderr else sys.stdout
+    if not (stream and stream.isatty()) and os.environ.keys().isdisjoint(_ASKING_FOR_COLOUR):
+        print(page_at(PIPED_WIDTH).plain(), end="", file=stream, flush=True)
+        return
     from rich.console import Console
 
-    from gpuwhy.render.text import print_result
-
-    print_result(result, Console(stderr=to_stderr, markup=False, highlight=False, emoji=False))
+    console = Console(stderr=to_stderr, markup=False, highlight=False, emoji=False)
+    width = min(console.width, WIDEST) if console.is_terminal else PIPED_WIDTH
+    console.print(page_at(width).text(), width=width, crop=False)
 
 
 def _in_lines() -> Listener:
@@ -80,24 +99,38 @@ def terminal_progress() -> Iterator[None]:
         with progress_to(_in_lines()):
             yield
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = display.add_task("Working", total=None)
-
-    def update(stage: str, done: float | None, total: float | None) -> None:
-        display.tasks[0].total = total  # update() cannot set a total back to unknown
-        display.update(task, description=printable(stage), completed=done or 0)
-
-    start_later = threading.Timer(PROGRESS_DELAY_S, display.start)
-    start_later.start()
+    bar = _ProgressBar()
+    bar.start()
     try:
-        with progress_to(update):
+        with progress_to(bar.update):
             yield
     finally:
-        start_later.cancel()
-        start_later.join()
-        if display.live.is_started:
-            display.stop()
+        bar.is_over.set()
+        bar.join()
+
+
+class _ProgressBar(threading.Thread):
+    """Loads and draws nothing for work that is over quickly."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.is_over = threading.Event()
+        self._latest: tuple[str, float | None, float | None] = ("Working", None, None)
+
+    def update(self, stage: str, done: float | None, total: float | None) -> None:
+        self._latest = stage, done, total
+
+    def run(self) -> None:
+        if self.is_over.wait(PROGRESS_DELAY_S):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False) as display:
+            task = display.add_task("", total=None)
+            while not self.is_over.is_set():
+                stage, done, display.tasks[0].total = self._latest  # update() cannot set a total back to unknown
+                display.update(task, description=printable(stage), completed=done or 0, refresh=True)
+                self.is_over.wait(_REDRAW_S)

@@ -1,7 +1,7 @@
 """Kernels: a sequence of work to be done."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -75,8 +75,7 @@ class Kernels:
     memory: Memory | None = None  # a table or a trace does not tell
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """What is wrong with one cell. `row` counts from 0."""
 
     row: int

@@ -199,13 +199,16 @@ def _kind(source: Source) -> Kind:
 
 def _is_of_kernels(header: Sequence[str]) -> bool:
     """A log may have a `name`, a `power_w` and even a `latency_ms`, but then it has a time or an activity too."""
-    from gpuwhy.model.kernels import KERNEL_COLUMNS
     from gpuwhy.readers.logs.values.column_names import column_named
 
     names = set(map(snake_case, header)) - {""}
-    is_of_sizes = names & {"k", "bytes"} and names <= {*KERNEL_COLUMNS, "measured_on"} - {"power_w"}
-    if not is_of_sizes and not names & {"latency_ms", "op", "flops", "compute_share"}:
-        return False
+    if not names & {"latency_ms", "op", "flops", "compute_share"}:
+        if not names & {"k", "bytes"}:
+            return False
+        from gpuwhy.model.kernels import KERNEL_COLUMNS
+
+        if not names <= {*KERNEL_COLUMNS, "measured_on"} - {"power_w"}:
+            return False
     return not {"time", *ACTIVITY_FIELDS} & {column.target for name in header if (column := column_named(name))}
 
 

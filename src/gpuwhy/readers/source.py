@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate, chain
@@ -113,15 +113,16 @@ class Source:
         return text.decode()
 
     @cached_property
-    def _lower_head(self) -> str:
-        return self.head.lower().replace("\t", " ")
+    def _words_of_head(self) -> str:
+        return f" {' '.join(self.head.lower().split())} "
 
-    def find(self, pattern: str, holding: str = "") -> int | None:
+    def find(self, pattern: str, holding: str | Sequence[str] = "") -> int | None:
         """Where in `head` the first line that matches `pattern` starts, whatever its letter case.
 
-        `holding` is lower-case text that every match has. It spares the search in most other logs.
+        Every match has the text `holding`, or one of several, once in lower case and with single spaces. That spares
+        compiling the pattern and searching most other logs.
         """
-        if holding not in self._lower_head:
+        if not any(text in self._words_of_head for text in ([holding] if isinstance(holding, str) else holding)):
             return None
         found = re.search(pattern, self.head, re.MULTILINE | re.IGNORECASE)
         return self.head.rfind("\n", 0, found.start()) + 1 if found else None

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.gates.codes import CODES
 from gpuwhy.analysis.gates.outcome import Outcome
 from gpuwhy.model.errors import GpuwhyError
 
@@ -28,11 +29,9 @@ class Gates:
         if self.fail_if_slower_pct is not None and not 0 <= self.fail_if_slower_pct < math.inf:
             raise GpuwhyError(f"--fail-if-slower takes a percentage from 0 up, not {self.fail_if_slower_pct:g}.")
         for code in self.fail_on:
-            from gpuwhy.analysis.gates.diagnosis import known_codes  # Polars would delay the command of `run`
-
-            if code not in (codes := known_codes()):
-                guess = "".join(f" Did you mean {close}?" for close in get_close_matches(code, codes, n=1))
-                raise GpuwhyError(f"--fail-on has no code {code!r}.{guess} The codes are: {', '.join(codes)}.")
+            if code not in CODES:
+                guess = "".join(f" Did you mean {close}?" for close in get_close_matches(code, CODES, n=1))
+                raise GpuwhyError(f"--fail-on has no code {code!r}.{guess} The codes are: {', '.join(CODES)}.")
 
     def judge(self, result: "Diagnosis | Comparison") -> list[Outcome]:
         """Of a comparison, the score and the codes are those of the later run."""

@@ -14,10 +14,6 @@ _ONLY_IN_SAMPLES = "a kernel trace does not show this. Record the job with `gpuw
 _ONLY_IN_A_TRACE = "only a kernel trace shows this. Give one from the PyTorch profiler or Nsight Systems."
 
 
-def known_codes() -> list[str]:
-    return sorted(rules_by_code())
-
-
 def unless_incomplete(outcome: Outcome, *diagnoses: Diagnosis) -> Outcome:
     """The start of a job says little of the rest, for better or worse."""
     for note in (note for diagnosis in diagnoses for note in diagnosis.notes):

@@ -1,14 +1,13 @@
 """What the host was doing in a stack, and what to do about it."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuwhy.analysis.diagnosis import LineCause
 from gpuwhy.model.stacks import GARBAGE_COLLECTION, Frame, Stack, library_path
 
 
-@dataclass(frozen=True)
-class Wording:
+class Wording(NamedTuple):
     doing: str
     advice: str
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -35,8 +34,7 @@ class IdleStack(NamedTuple):
     traced_cause: LineCause | None = None  # a trace has no source text, but shows whether the host launched or waited
 
 
-@dataclass(frozen=True)
-class Charge:
+class Charge(NamedTuple):
     stack: IdleStack
     frames: Stack  # the user's, down to the one that pays
     cause: LineCause
@@ -110,7 +108,7 @@ def _with_collections_together(charges: list[Charge]) -> list[Charge]:
         return charges
     frames = max(automatic, key=lambda charge: charge.seconds).frames
     call = None if "collect(" in (frames[-1].source or "") else "Python's own collections, here and at other lines"
-    together = [replace(charge, frames=frames, call=call, trainer_part=call) for charge in automatic]
+    together = [charge._replace(frames=frames, call=call, trainer_part=call) for charge in automatic]
     return [*(charge for charge in charges if not is_automatic(charge)), *together]
 
 
@@ -140,7 +138,7 @@ def _gathered(charges: list[Charge], depth: int) -> list[Charge]:
     if not (is_spread or top_s < th.SCATTERED_LINE_SHARE * total_s) or not (is_model or is_straight):
         return charges
     call = f"{len(seconds)} lines inside it, most of all {PurePath(top.file).name}:{top.line}"
-    return [replace(charge, frames=charge.frames[:depth], call=call) for charge in charges]
+    return [charge._replace(frames=charge.frames[:depth], call=call) for charge in charges]
 
 
 def _called_by(caller: Frame, frames: Stack) -> Frame:

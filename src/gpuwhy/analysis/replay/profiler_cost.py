@@ -4,7 +4,7 @@ A slower host pays more for each event, so the cost is a share of the time that 
 events for its length is other work, which the profiler leaves alone, so each event can account for only so much.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,7 @@ import polars as pl
 from gpuwhy.analysis.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     share: float  # of a stretch
     most_an_operator_ns: float
 

@@ -1,7 +1,7 @@
 """What each cause of gaps in a trace is called, and what to do about it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
@@ -12,8 +12,7 @@ from gpuwhy.analysis.rules._host import MORE_WORKERS
 from gpuwhy.model.words import duration, percent
 
 
-@dataclass(frozen=True)
-class GapCause:
+class GapCause(NamedTuple):
     code: str
     verdict: str
     what: str

@@ -1,6 +1,6 @@
 """Why a starved GPU gets no work, as far as the host's readings can tell."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,8 +23,7 @@ LEAST_COVERED_S = 1.0
 Means = dict[str, float]
 
 
-@dataclass(frozen=True)
-class HostCause:
+class HostCause(NamedTuple):
     """`code` is cpu_cores, loader_workers, storage, python_thread or unclear. `summary` is a sentence."""
 
     code: str

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from gpuwhy.analysis.samples.indicators import indicators_of
 _TIME_STEPS = 2000  # of the common time axis on which phases are compared
 
 
-@dataclass(frozen=True)
-class Absentee:
+class Absentee(NamedTuple):
     """A GPU that is idle or starved while its peers spin."""
 
     gpu: GpuDiagnosis
@@ -26,8 +25,7 @@ class Absentee:
     is_in_job: bool  # False where it never worked and no memory is logged, so that it may be simply unused
 
 
-@dataclass(frozen=True)
-class Laggard:
+class Laggard(NamedTuple):
     """A GPU with gaps among peers that read full, as ranks do that spin for part of each step."""
 
     gpu: GpuDiagnosis
@@ -36,8 +34,7 @@ class Laggard:
     peer_activity_pct: float
 
 
-@dataclass(frozen=True)
-class SlowClock:
+class SlowClock(NamedTuple):
     """A GPU that runs well below its peers' clock."""
 
     gpu: GpuDiagnosis

@@ -1,6 +1,6 @@
 """Names the bottleneck from a span's mean readings. The first verdict of the table that fits wins."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from gpuwhy.analysis.diagnosis import Bottleneck, Confidence
 from gpuwhy.analysis.samples.indicators import Indicators
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """One way to read the indicators. `reason` is filled in with the span's own."""
 
     bottleneck: Bottleneck
@@ -19,8 +18,7 @@ class Verdict:
     reason: str
 
 
-@dataclass(frozen=True)
-class Spans:
+class Spans(NamedTuple):
     """What is known of each span besides its mean indicators."""
 
     has_work: Bools

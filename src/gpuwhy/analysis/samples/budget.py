@@ -1,6 +1,6 @@
 """Splits each sample's seconds and joules among the parts of the budget."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from gpuwhy.analysis.samples.phases import JudgedSpans
 from gpuwhy.analysis.samples.series import Series
 
 
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(NamedTuple):
     """For each part of the budget, an amount for each sample. A sample's parts add up to the whole of it."""
 
     seconds: dict[str, Floats]

@@ -1,8 +1,8 @@
 """Finds where, inside a stretch of work, the kind of work changes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from gpuwhy.analysis.samples.stalls import Stalls
 _STALLING = -1
 
 
-@dataclass(frozen=True)
-class ChangeFinder:
+class ChangeFinder(NamedTuple):
     """Labels blocks of samples, keeps the labels that last, and cuts where the readings really step."""
 
     series: Series

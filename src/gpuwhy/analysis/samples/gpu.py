@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from math import isnan
 
@@ -168,5 +167,5 @@ def overall_verdict(phases: Sequence[Phase]) -> Verdict:
     longest = max((phase for phase in candidates if phase.bottleneck == bottleneck), key=lambda p: p.duration_s)
     verdict = Verdict(longest.bottleneck, longest.confidence, longest.reason)
     if verdict.confidence == "high" and held_s < th.DOMINANT_SHARE * sum(seconds.values()):
-        return replace(verdict, confidence="medium")
+        return verdict._replace(confidence="medium")
     return verdict

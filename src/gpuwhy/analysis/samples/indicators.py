@@ -1,7 +1,7 @@
 """The handful of readings that bottlenecks are told from, for each sample or averaged over spans."""
 
-from dataclasses import dataclass, fields
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from gpuwhy.analysis.samples.series import Series
 from gpuwhy.model.fields import PIPE_FIELDS
 
 
-@dataclass(frozen=True)
-class Indicators:
+class Indicators(NamedTuple):
     """Percentages but for `power_w`, NaN where not logged."""
 
     activity: Floats
@@ -38,7 +37,7 @@ class Indicators:
         return Indicators(**means, is_only_gpu=self.is_only_gpu)
 
     def items(self) -> list[tuple[str, Floats]]:
-        return [(field.name, getattr(self, field.name)) for field in fields(self) if field.name != "is_only_gpu"]
+        return [(name, getattr(self, name)) for name in self._fields if name != "is_only_gpu"]
 
     def tracks(self) -> list[Floats]:
         """Those in which a change of work shows."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ _COUNTERS = {"power": "power_violation_s", "thermal": "thermal_violation_s", "hw
 _SHARES = {"power": "power_violation_pct", "thermal": "thermal_violation_pct"}
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(NamedTuple):
     """One limiter over time."""
 
     share: Floats  # of each sample
@@ -34,8 +33,7 @@ class Hold:
     basis: Literal["reported", "inferred"]
 
 
-@dataclass(frozen=True)
-class HoldMeans:
+class HoldMeans(NamedTuple):
     """One limiter over spans."""
 
     basis: Literal["reported", "inferred"]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,7 @@ from gpuwhy.analysis.samples.stalls import Stalls, find_stalls
 from gpuwhy.analysis.samples.work_and_idle import State, States, stretch_states
 
 
-@dataclass(frozen=True)
-class JudgedSpans:
+class JudgedSpans(NamedTuple):
     """Spans of samples, each from its start to the next, with what was read from them."""
 
     starts: Ints

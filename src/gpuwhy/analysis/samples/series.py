@@ -1,8 +1,8 @@
 """One GPU's samples as arrays, with the time that each stands for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -106,8 +106,7 @@ class Series:
         return start_s, self.time_s[lasts] + self.interval_s
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(NamedTuple):
     weight_s: Floats
     interval_s: float  # the median
     gaps: int

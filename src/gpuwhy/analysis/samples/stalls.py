@@ -1,6 +1,6 @@
 """Stalls: drops to near zero between bursts of work."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,7 @@ from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Floats, Ints, filled, run_starts
 
 
-@dataclass(frozen=True)
-class Stalls:
+class Stalls(NamedTuple):
     """The first sample of each stall, and the sample after its last."""
 
     starts: Ints

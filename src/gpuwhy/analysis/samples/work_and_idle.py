@@ -1,6 +1,5 @@
 """Cuts a log into stretches of work, of idleness and of no readings."""
 
-from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
@@ -72,7 +71,7 @@ def _drop_background(states: States, series: Series, indicators: Indicators) -> 
     if not faint.any():
         return states
     faint &= span_means(indicators.activity, series.weight_s, starts) < th.IDLE_PCT
-    faint &= ~np.logical_or.reduceat(replace(indicators, activity=series.constant(0.0)).active(), starts)
+    faint &= ~np.logical_or.reduceat(indicators._replace(activity=series.constant(0.0)).active(), starts)
     return np.repeat(np.where(faint, np.int8(State.IDLE), runs), run_lengths(starts, len(states)))
 
 

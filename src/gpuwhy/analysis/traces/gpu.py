@@ -85,7 +85,7 @@ def _diagnosis(gpu: TracedGpu, timeline: Timeline, label: str, options: Options)
     phases = (replace(phase, means=windowed.means),)
     return replace(
         windowed,
-        **vars(verdict),
+        **verdict._asdict(),
         duration_s=duration_s,
         phases=phases,
         budget_s=budget_s,

@@ -1,7 +1,8 @@
 """Finds each traced GPU among the sampled ones, and keeps of its trace what the user's window holds."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,8 +20,7 @@ _TIMES = ("start_ns", "end_ns", "launch_start_ns", "launch_end_ns")
 _FOR_EVER_NS = 2**61
 
 
-@dataclass(frozen=True)
-class Placed:
+class Placed(NamedTuple):
     traced: TracedGpu
     position: int | None = None  # in the telemetry's GPUs
 

@@ -42,15 +42,11 @@ def command(
 
 
 def _show_real_job() -> None:
-    from rich.console import Console
-
     from gpuwhy import compare, diagnose, example
-    from gpuwhy.cli.output import terminal_progress
-    from gpuwhy.render.text import width_of
+    from gpuwhy.cli.output import show_page, terminal_progress
     from gpuwhy.render.text.demo import render
 
     with terminal_progress():
         diagnosis = diagnose([example("gpt2"), example("gpt2-trace")])
         comparison = compare(example("gpt2-trace"), example("gpt2-fixed-trace"), throughput=_GPT2_STEPS_PER_S)
-    console = Console()
-    console.print(render(diagnosis, comparison, width_of(console)), crop=False)
+    show_page(lambda width: render(diagnosis, comparison, width))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import NamedTuple
 
 from gpuwhy.analysis.diagnosis import LineCause
 from gpuwhy.fixes.job import Job, remembered
@@ -26,8 +27,7 @@ class Edit:
     causes: tuple[LineCause, ...] = ()  # of the source lines that it may be about, where its kind has several
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     # Given the user's value or None, it returns the edit, or else why the fix changes nothing.
     apply: Callable[[Job, float | None], Edit | str]
     order: int  # among several, the lowest goes first: what changes the work, then how it runs, then its launches

@@ -1,7 +1,6 @@
 """One host's samples, with who held each GPU by its labels and by Slurm's records."""
 
 from collections import Counter
-from dataclasses import replace
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Ints
@@ -64,7 +63,7 @@ def _follow_on(series: Series, step_s: float) -> None:
     """The first sample weighs what it would in one long series."""
     timing = series.timing
     if step_s > th.GAP_MEDIANS * series.interval_s:
-        series.timing = replace(timing, gaps=timing.gaps + 1, missing_s=timing.missing_s + step_s - series.interval_s)
+        series.timing = timing._replace(gaps=timing.gaps + 1, missing_s=timing.missing_s + step_s - series.interval_s)
     elif step_s > 0:
         series.duration_s += step_s - series.weight_s[0]
         series.weight_s[0] = step_s

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -32,8 +32,7 @@ HOST_RECORDS: dict[str, Any] = {
 SAME_MEMORY_WITHIN = 0.15  # a driver reports less than the nominal size
 
 
-@dataclass(frozen=True)
-class GpuFacts:
+class GpuFacts(NamedTuple):
     name: str | None = None
     sms: int | None = None
     memory_bytes: int | None = None

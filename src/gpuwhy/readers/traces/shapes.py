@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -60,8 +59,7 @@ _WORK_COLUMNS: dict[str, Any] = {
 _MASKING_PLACES = {"flash": ((3, 4), (10, 11)), "efficient": ((5, 6), (9, 11)), "cudnn": ((5, 6), (13, 14))}
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(NamedTuple):
     """One operator's inputs. What is no tensor has the shape []."""
 
     name: str

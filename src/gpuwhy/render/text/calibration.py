@@ -3,7 +3,6 @@
 import shlex
 
 import numpy as np
-from rich.console import RenderableType
 
 from gpuwhy.calibration.governors import KINDS, recogniser_of
 from gpuwhy.calibration.results import Calibration, Orders, Response
@@ -28,7 +27,7 @@ _CONSTANTS = {
 _SHOWN_BEFORE_MS, _SHOWN_AFTER_MS = 100, 300
 
 
-def render(result: Calibration, width: int) -> RenderableType:
+def render(result: Calibration, width: int) -> Page:
     page = Page(width)
     page.paragraph(f"{result.device}: {_governor(result)}", style="bold")
     page.paragraph("The governor is how a GPU moves its clock to stay within its power limit.", style="dim")
@@ -44,7 +43,7 @@ def render(result: Calibration, width: int) -> RenderableType:
     _write_sweeps(page, result)
     _write_recovered(page, result)
     write_notes(page, result.notes)
-    return page.text()
+    return page
 
 
 def _governor(result: Calibration) -> str:

@@ -1,7 +1,5 @@
 """The device catalogue as a table."""
 
-from rich.console import RenderableType
-
 from gpuwhy.model.devices import Catalogue
 from gpuwhy.render.text.layout.page import Page
 
@@ -19,7 +17,7 @@ _COLUMNS = {
 _NAME_WIDTH = 23
 
 
-def render(catalogue: Catalogue, width: int) -> RenderableType:
+def render(catalogue: Catalogue, width: int) -> Page:
     page = Page(width)
     page.line(("--device".ljust(_NAME_WIDTH) + "".join(f"{title:>5} " for title in _COLUMNS.values()), "bold"))
     for device in catalogue.devices:
@@ -34,7 +32,7 @@ def render(catalogue: Catalogue, width: int) -> RenderableType:
         "--device also takes the driver's full name, which --json gives.",
         style="dim",
     )
-    return page.text()
+    return page
 
 
 def _cell(value: float | None, is_unverified: bool) -> str:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich.console import RenderableType
-
 from gpuwhy.analysis.comparison.result import Comparison, sides_of
 from gpuwhy.render.text.layout.page import Page, shortened
 from gpuwhy.render.text.layout.plot import bar
@@ -14,7 +12,7 @@ _BAR_WIDTH = 12
 _MOST_CHANGES = 6
 
 
-def render(comparison: Comparison, width: int) -> RenderableType:
+def render(comparison: Comparison, width: int) -> Page:
     page = Page(width)
     page.paragraph(comparison.verdict, style="bold")
     if fixes := rows.applied_fixes(comparison):
@@ -35,7 +33,7 @@ def render(comparison: Comparison, width: int) -> RenderableType:
     _write_table(page, "Figures", figures, widths)
     _write_table(page, "Share of time", budget, widths)
     write_notes(page, comparison.notes)
-    return page.text()
+    return page
 
 
 def _write_split(page: Page, comparison: Comparison) -> None:

@@ -1,7 +1,5 @@
 """The opening of a real job's diagnosis, then that of its comparison with the job after a fix."""
 
-from rich.console import RenderableType
-
 from gpuwhy.analysis.comparison.result import Comparison
 from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.render.text.layout.page import Page
@@ -10,7 +8,7 @@ from gpuwhy.render.text.parts.lines import write_lines
 from gpuwhy.render.wording.comparison import applied_fixes
 
 
-def render(diagnosis: Diagnosis, comparison: Comparison, width: int) -> RenderableType:
+def render(diagnosis: Diagnosis, comparison: Comparison, width: int) -> Page:
     page = Page(width)
     page.paragraph("A real recording and trace of GPT-2 training on an H100.", style="dim")
     write_lines(page, diagnosis)
@@ -21,4 +19,4 @@ def render(diagnosis: Diagnosis, comparison: Comparison, width: int) -> Renderab
     page.line()
     page.line("The whole report:  ", ("gpuwhy demo gpt2", "cyan"))
     page.line("Your own job:      ", ("gpuwhy run --trace -- python train.py", "cyan"))
-    return page.text()
+    return page

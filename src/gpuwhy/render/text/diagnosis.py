@@ -2,8 +2,6 @@
 
 from pathlib import PurePath
 
-from rich.console import RenderableType
-
 from gpuwhy.analysis.diagnosis import Diagnosis, JobStory
 from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
@@ -21,7 +19,7 @@ _IN_A_TRACE = {"waiting": "only communication ran"}
 _BAR_WIDTH = 14
 
 
-def render(diagnosis: Diagnosis, width: int) -> RenderableType:
+def render(diagnosis: Diagnosis, width: int) -> Page:
     page, notes = Page(width), diagnosis.notes
     page.paragraph(diagnosis.verdict, style="bold")
     page.paragraph(_provenance(diagnosis), style="dim")
@@ -40,7 +38,7 @@ def render(diagnosis: Diagnosis, width: int) -> RenderableType:
 
         write_kernel_activity(page, diagnosis.gpus)
     write_notes(page, notes)
-    return page.text()
+    return page
 
 
 def _provenance(diagnosis: Diagnosis) -> str:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich.console import RenderableType
-
 from gpuwhy.fleet.accounting.uses import WASTE
 from gpuwhy.fleet.report.words import unit_of
 from gpuwhy.fleet.result import UNALLOCATED, FleetDiagnosis, Job, Trend
@@ -33,7 +31,7 @@ _BAR_CELLS = 16
 _LONGEST_NAME = 120
 
 
-def render(result: FleetDiagnosis, width: int) -> RenderableType:
+def render(result: FleetDiagnosis, width: int) -> Page:
     page = Page(width)
     stalled = result.stalled_jobs
     page.paragraph(result.verdict if stalled is None else stalled_verdict(stalled), style="bold")
@@ -45,7 +43,7 @@ def render(result: FleetDiagnosis, width: int) -> RenderableType:
         for job in stalled:
             page.paragraph(stall(job), lead="  ", indent=4)
         write_notes(page, [note for note in result.notes if note.code in _ABOUT_OWNERS])
-        return page.text()
+        return page
     write_findings(page, result.findings, name_gpus=False)
     _write_budget(page, result)
     _write_groups(page, result)
@@ -62,7 +60,7 @@ def render(result: FleetDiagnosis, width: int) -> RenderableType:
         _write_jobs(page, result, result.oversized_jobs)
     _write_slow_gpus(page, result)
     write_notes(page, result.notes)
-    return page.text()
+    return page
 
 
 def _write_failures(page: Page, fleet: FleetDiagnosis) -> None:

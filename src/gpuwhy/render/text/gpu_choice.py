@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from rich.cells import cell_len, set_cell_size
-from rich.console import RenderableType
-
-from gpuwhy.render.text.layout.page import Page, shortened, write_columns
+from gpuwhy.render.text.layout.page import Page, cell_len, shortened, write_columns
 from gpuwhy.render.text.parts.findings import write_notes
 from gpuwhy.render.wording import gpu_choice as wording
 from gpuwhy.simulator.gpu_choice import GpuChoice
@@ -14,7 +11,7 @@ _LONGEST_LABEL = 22
 _SHORTEST_BAR = 12
 
 
-def render(choice: GpuChoice, width: int) -> RenderableType:
+def render(choice: GpuChoice, width: int) -> Page:
     page = Page(width)
     page.paragraph(wording.headline(choice), style="bold")
     page.line()
@@ -27,7 +24,7 @@ def render(choice: GpuChoice, width: int) -> RenderableType:
         page.line()
         page.paragraph("`--json` has each GPU's sweep and timeline.", lead="Note: ", lead_style="dim", style="dim")
     write_notes(page, wording.notes_of(choice))
-    return page.text()
+    return page
 
 
 def _write_table(page: Page, columns: Sequence[wording.Column]) -> None:
@@ -44,7 +41,7 @@ def _write_bars(page: Page, bars: Sequence[wording.Bar]) -> None:
     margin = max(map(cell_len, labels))
     room = max(page.width - margin - 5 - max((len(bar.text) for bar in bars if bar.span), default=0), _SHORTEST_BAR)
     for label, bar in zip(labels, bars, strict=True):
-        lead = f"  {set_cell_size(label, margin)}  "
+        lead = f"  {label}{' ' * (margin - cell_len(label))}  "
         if bar.span is None:
             page.line(lead, (bar.text, "dim"))
             continue

@@ -2,8 +2,6 @@
 
 import shlex
 
-from rich.console import RenderableType
-
 from gpuwhy.calibration.results import GpuClocks, Inseparable, KernelClock, KernelClocks
 from gpuwhy.model.words import counted, figure, percent
 from gpuwhy.render.text.layout.page import Page
@@ -19,7 +17,7 @@ _CAUSES = {
 }
 
 
-def render(result: KernelClocks, width: int) -> RenderableType:
+def render(result: KernelClocks, width: int) -> Page:
     page = Page(width)
     for position, gpu in enumerate(result.gpus):
         if position:
@@ -29,7 +27,7 @@ def render(result: KernelClocks, width: int) -> RenderableType:
         page.heading("Kernel table with these clocks", result.table_file)
         page.command(f"gpuwhy predict {shlex.quote(result.table_file)}", indent=2)
     write_notes(page, result.notes)
-    return page.text()
+    return page
 
 
 def _write_gpu(page: Page, gpu: GpuClocks) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from rich.console import RenderableType
 
 from gpuwhy.model.words import counted, duration_ms, energy, listed
 from gpuwhy.optimize.reordering.plan import Plan, PlannedTask
@@ -14,7 +13,7 @@ _NO_GAIN = 0.0005  # prints as 0.0%
 _MOST_TASKS, _MOST_BLOCKS_DRAWN, _LONGEST_NAME = 12, 24, 24
 
 
-def render(result: Plan, width: int) -> RenderableType:
+def render(result: Plan, width: int) -> Page:
     page = Page(width)
     page.paragraph(_headline(result), style="bold")
     if late := [task.name for task in result.tasks if task.late]:
@@ -38,7 +37,7 @@ def render(result: Plan, width: int) -> RenderableType:
     elif result.switches >= len(result.tasks):
         _write_order(page, result)
     write_notes(page, result.notes)
-    return page.text()
+    return page
 
 
 def _headline(plan: Plan) -> str:

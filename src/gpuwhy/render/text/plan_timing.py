@@ -1,7 +1,5 @@
 """A PlanTiming for the terminal."""
 
-from rich.console import RenderableType
-
 from gpuwhy.model.words import counted, duration
 from gpuwhy.optimize.reordering.run.timing import PlanTiming
 from gpuwhy.render.text.layout.page import Page, write_columns
@@ -10,7 +8,7 @@ from gpuwhy.render.text.parts.findings import write_notes
 _OUTPUTS = {True: "The outputs are equal.", False: "The outputs differ.", None: "The outputs cannot be compared."}
 
 
-def render(result: PlanTiming, width: int) -> RenderableType:
+def render(result: PlanTiming, width: int) -> Page:
     page = Page(width)
     measured = f"Measured gain {result.gain:.1%} on {result.ran_on}" if result.ran_on else "No GPU was timed"
     page.paragraph(f"{measured}; predicted gain {result.predicted_gain:.1%} on {result.planned_for}.", style="bold")
@@ -29,4 +27,4 @@ def render(result: PlanTiming, width: int) -> RenderableType:
         f"{result.most_gain:.1%}{doubt}. {_OUTPUTS[result.outputs_equal]}"
     )
     write_notes(page, result.notes)
-    return page.text()
+    return page

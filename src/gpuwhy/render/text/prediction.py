@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.console import RenderableType
-
 from gpuwhy.analysis.traces.top_kernels import short_name
 from gpuwhy.model.words import counted, duration_ms, energy, figure, memory_size, percent, printable
 from gpuwhy.render.text.layout.page import Page, shortened, write_columns
@@ -25,7 +23,7 @@ _SHARE_WORDS = {
 _LONGEST_NAME = 40
 
 
-def render(result: Prediction, width: int) -> RenderableType:
+def render(result: Prediction, width: int) -> Page:
     page, series = Page(width), result.series
     if result.gain:
         page.paragraph(gain_headline(result.gain), style="bold")
@@ -40,7 +38,7 @@ def render(result: Prediction, width: int) -> RenderableType:
         page.heading(title)
         write_columns(page, headers, rows)
     write_notes(page, result.notes)
-    return page.text()
+    return page
 
 
 def _headline(result: Prediction) -> str:

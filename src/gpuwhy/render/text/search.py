@@ -1,7 +1,5 @@
 """A Search for the terminal."""
 
-from rich.console import RenderableType
-
 from gpuwhy.optimize.search.result import Search
 from gpuwhy.render.text.layout.page import Page, write_columns
 from gpuwhy.render.text.parts.findings import write_notes
@@ -10,7 +8,7 @@ from gpuwhy.render.wording import search as parts
 _HEIGHT = 12
 
 
-def render(result: Search, width: int) -> RenderableType:
+def render(result: Search, width: int) -> Page:
     page = Page(width)
     page.paragraph(parts.headline(result), style="bold")
     page.paragraph(parts.account(result))
@@ -26,7 +24,7 @@ def render(result: Search, width: int) -> RenderableType:
         for measure, difference in parts.other_fronts(result):
             page.paragraph(difference, lead=f"  {measure:<11}")
     write_notes(page, result.notes)
-    return page.text()
+    return page
 
 
 def _write_plot(page: Page, scatter: parts.Scatter) -> None:

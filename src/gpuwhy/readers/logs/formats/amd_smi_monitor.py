@@ -15,8 +15,8 @@ from gpuwhy.readers.source import Source
 NAME = "amd-smi monitor"
 PRIORITY = 45
 
-_NAMES = r"(?:GPU_T|GPU_TEMP|GFX_CLK|GFX_CLOCK|GFX%|MEM%|PWR_CAP|PHOT_TVIOL|VRAM_USAGE|VRAM_USED)"
-_HEADER = rf"(?:TIMESTAMP[ \t]+)?\bGPU(?:[ \t]+[A-Z_%]+)*[ \t]+{_NAMES}(?:[ \t]|$)"
+_NAMES = "GPU_T|GPU_TEMP|GFX_CLK|GFX_CLOCK|GFX%|MEM%|PWR_CAP|PHOT_TVIOL|VRAM_USAGE|VRAM_USED"
+_HEADER = rf"(?:TIMESTAMP[ \t]+)?\bGPU(?:[ \t]+[A-Z_%]+)*[ \t]+(?:{_NAMES})(?:[ \t]|$)"
 _CELL = r"([A-Za-z]{4,}|\[[^\]]*\]|(?:N/A|[\d.]+(?: ?/ ?[\d.]+)?)(?: ?(?:%|W|\S{0,2}C|MHz|[MG]B|Mb/s))?)"
 _CHATTER = r"(?i)CTRL|^\$? ?amd-smi |^WARNING|^\^C$"
 _MOST_COLUMNS = 100
@@ -24,7 +24,7 @@ _USAGE = ("VRAM_USAGE", "GTT_USAGE")  # used/total, of which an APU has the seco
 
 
 def locate(log: Source) -> int | None:
-    return log.find(_HEADER, holding="gpu ")
+    return log.find(_HEADER, holding=_NAMES.lower().split("|"))
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:

@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -115,5 +114,5 @@ def _columns(names: Sequence[str], indexes: list[str | None] | None) -> list[Col
             seen, last = seen | {key}, position
         index = str(gpu) if indexes is None else indexes[position] if position < len(indexes) else None
         unit = "f" if name.upper().endswith("F]") else None
-        columns.append(replace(column, gpu=index, unit=unit) if column and index else None)
+        columns.append(column._replace(gpu=index, unit=unit) if column and index else None)
     return columns

@@ -12,7 +12,8 @@ from gpuwhy.readers.source import Source
 NAME = "nvidia-smi dmon"
 PRIORITY = 50
 
-_HEADER = header_pattern("pwr|sm|mclk|pviol|fb|sbecc|rxpci|g?temp|gract|smutil|gi")
+_FIRST_COLUMNS = "pwr|sm|mclk|pviol|fb|sbecc|rxpci|temp|gtemp|gract|smutil|gi"
+_HEADER = header_pattern(_FIRST_COLUMNS)
 OWN_NAMES: dict[str, Column | None] = {
     "mem": Column("mem_util_pct"),
     "pviol": Column("power_violation_pct"),
@@ -34,7 +35,7 @@ OWN_NAMES: dict[str, Column | None] = {
 
 
 def locate(log: Source) -> int | None:
-    return log.find(_HEADER, holding="gpu ")
+    return log.find(_HEADER, holding=[f"gpu {name}" for name in _FIRST_COLUMNS.split("|")])
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:

@@ -33,7 +33,7 @@ _TEXT_COLUMNS = ("number", "gpu_index", "gpu_name", "gpu_bus", "instance", "proc
 
 def locate(log: Source) -> int | None:
     banner = log.find(_BANNER, holding="nvidia-smi ")
-    return banner if banner is not None else log.find(r"\|.* \d+C +P\d+ .*/.*\|.*\|", holding="mib")
+    return banner if banner is not None else log.find(r"\|.* \d+C +P\d+ .*/.*\|.*\|", holding="|")
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -59,11 +58,11 @@ def _columns(names: Sequence[str], statistic: str) -> list[Column | None]:
         rank, column = 100 - name.count("/"), None
         if found := _series(name):
             known = column_named(found[3]) if found[4].lower() == statistic else None
-            column = known and replace(known, gpu=found[2], rank=rank)
+            column = known and known._replace(gpu=found[2], rank=rank)
         elif re.fullmatch(_DURATION, name):
             column = Column(_ELAPSED, rank=rank)
         elif (known := column_named(name.rpartition("/")[2])) and known.target == "time":
-            column = replace(known, rank=known.rank + rank)
+            column = known._replace(rank=known.rank + rank)
         columns.append(column)
     return columns
 

@@ -10,7 +10,7 @@ PRIORITY = 100
 
 
 def locate(log: Source) -> int | None:
-    return log.find(rf'^\s*\{{"{VERSION_KEY}":')
+    return log.find(rf'^\s*\{{"{VERSION_KEY}":', holding=VERSION_KEY)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:

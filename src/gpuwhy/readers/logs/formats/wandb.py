@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gpuwhy.readers.logs.options import ReadOptions
 from gpuwhy.readers.logs.parse.csv_header import Header, find_header
@@ -56,7 +55,7 @@ def _columns(names: Sequence[str]) -> list[Column | None]:
             host = "/".join(filter(None, (run, node))) if has_several else None
             # W&B logs the profiling fields as percentages too.
             unit = "%" if column.target.endswith("_pct") else column.unit
-            columns.append(replace(column, unit=unit, gpu=gpu, host=host, rank=column.rank + 100 * bool(process)))
+            columns.append(column._replace(unit=unit, gpu=gpu, host=host, rank=column.rank + 100 * bool(process)))
         else:
             columns.append(None)
     return columns

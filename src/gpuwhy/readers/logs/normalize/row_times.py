@@ -1,9 +1,8 @@
 """Gives each row of one log a time, and puts the rows in order."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -71,8 +70,7 @@ def _has_dates(time_s: pl.Series) -> bool:
     return int(time_s.is_between(UNIX_FROM_S, _LATEST_TIME_S).sum()) >= max(2, len(time_s) / 10)
 
 
-@dataclass(frozen=True)
-class Rounded:
+class Rounded(NamedTuple):
     polls: int  # the most that share a timestamp
     interval_s: float | None  # where the timestamps move often enough to tell
 

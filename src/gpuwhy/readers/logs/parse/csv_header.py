@@ -4,8 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from gpuwhy.readers.logs.values.units import ALL_UNITS, plain_unit
 from gpuwhy.readers.source import Source
@@ -17,8 +17,7 @@ _TITLE_LINES = 60  # how far down a header is looked for
 _NUMBER_CELL = r'[\s"(=\[]*[-+]?[.,]?\d|\s*"?\[?N/A'
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     names: tuple[str, ...]
     separator: str
     start: int = 0  # in `log.head`

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import FIELDS, ClockEvent
@@ -35,8 +35,7 @@ _MAIN_READINGS = {
 _MAP_WORDS = {"time": "time", "gpu": "gpu_index", "host": "gpu_host", "uuid": "gpu_uuid", "name": "gpu_name"}
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     target: str  # a field, a key of KEY_ALIASES, or a label or reason with its prefix
     unit: str | None = None  # if not the target's own
     rank: int = 0  # of several columns with one target, the lowest that has a value is used
@@ -100,7 +99,7 @@ def mapped(names: Sequence[str], columns: list[Column | None], column_map: Mappi
                 column = map_target(target, name)
                 gpu = known.gpu if known else numbered_gpu(name)[0]
                 is_of_one_gpu = column is not None and column.is_reading and gpu is not None
-                columns[position] = replace(column, gpu=gpu) if column and is_of_one_gpu else column
+                columns[position] = column._replace(gpu=gpu) if column and is_of_one_gpu else column
     return columns
 
 
@@ -123,7 +122,7 @@ def map_target(target: str, source: str) -> Column | None:
         )
     source_unit = _words_and_unit(source)[1]
     keeps_unit = "[" not in target and source_unit in factors_for(column.target)
-    return replace(column, rank=-1, unit=source_unit if keeps_unit else column.unit)
+    return column._replace(rank=-1, unit=source_unit if keeps_unit else column.unit)
 
 
 def dcgm_tag(field_id: str) -> str | None:
@@ -150,7 +149,7 @@ def _column_of_numbered_gpu(name: str) -> Column | None:
     if gpu is None and (found := re.fullmatch(r"(.{3,80})[_. ](\d{1,2})", name.strip())):
         rest, gpu = found.groups()
     column = gpu and (column_named(rest) or column_named(f"gpu {rest}"))
-    return replace(column, gpu=gpu) if column and column.target in (*FIELDS, "gpu_name", "gpu_uuid") else None
+    return column._replace(gpu=gpu) if column and column.target in (*FIELDS, "gpu_name", "gpu_uuid") else None
 
 
 def _words_and_unit(name: str) -> tuple[list[str], str | None]:
@@ -187,7 +186,7 @@ def _with_unit(key: str, unit: str | None) -> Column | None:
     if column.target.endswith("_violation_s") and unit in factors_for("gpu_util_pct"):
         return Column(column.target.replace("_s", "_pct"), unit)
     if unit in factors_for(column.target):
-        return replace(column, unit=unit)
+        return column._replace(unit=unit)
     # "GPU Power [%]" is a share of the limit, not the power.
     return None if unit in ALL_UNITS and not column.target.startswith(REASON) else column
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,8 +24,7 @@ LEAST_MEMO_CELLS = 20_000  # below this, parsing is as quick
 _SLOTS = 1 << 16
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """How a file writes numbers: its decimal mark, where a value shows it, and whether it may be a comma."""
 
     decimal_mark: str | None = None

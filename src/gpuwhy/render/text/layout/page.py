@@ -3,23 +3,22 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-
-from rich.cells import cell_len
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from gpuwhy.model.words import NO_BREAK_SPACE, printable, with_units_glued
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 
 class Page:
     def __init__(self, width: int) -> None:
         self.width = width
-        self._lines: list[Text] = []
+        self._lines: list[list[tuple[str, str]]] = []
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         """One line as it is, from plain and (text, style) parts."""
-        line = Text.assemble(*(printable(p) if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts))
-        line.rstrip()
-        self._lines.append(line)
+        self._lines.append([(printable(p), "") if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts])
 
     def heading(self, title: str, aside: str = "") -> None:
         self.line()
@@ -52,8 +51,26 @@ class Page:
             line += piece
         self.line((line, "cyan"))
 
-    def text(self) -> Text:
-        return Text("\n", no_wrap=True, overflow="ignore").join(self._lines)
+    def plain(self) -> str:
+        return "".join("".join(text for text, _ in parts).rstrip() + "\n" for parts in self._lines)
+
+    def text(self) -> "Text":
+        """With its styles."""
+        from rich.text import Text
+
+        lines = [Text.assemble(*parts) for parts in self._lines]
+        for line in lines:
+            line.rstrip()
+        return Text("\n", no_wrap=True, overflow="ignore").join(lines)
+
+
+def cell_len(text: str) -> int:
+    """The columns that it takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    from rich import cells
+
+    return cells.cell_len(text)
 
 
 def write_columns(page: Page, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
