@@ -20,17 +20,39 @@ def weighted_mean(values: Floats, weights: Floats) -> float | None:
 
 def span_means(values: Floats, weights: Floats, starts: Ints) -> Floats:
     """The weighted mean from each start to the next; NaN for a span with no reading."""
-    return ratio(*span_totals(values, weights, starts), otherwise=np.nan)
+    return WeightedSpans(weights, starts).means(values)
 
 
-def span_totals(values: Floats, weights: Floats, starts: Ints) -> tuple[Floats, Floats]:
-    """The two sums that make each of those means."""
-    totals = np.add.reduceat(values * weights, starts)
-    if np.isnan(totals).any():
+class WeightedSpans:
+    """Takes many means with the same weights over the same spans, and each only once."""
+
+    def __init__(self, weights: Floats, starts: Ints, end: int | None = None) -> None:
+        self._each, self._starts, self._end = weights[:end], starts, end
+        self.weights = np.add.reduceat(self._each, starts)
+        self._known: dict[int, tuple[Floats, tuple[Floats, Floats]]] = {}  # the values stay, so their ids do
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def means(self, values: Floats) -> Floats:
+        return ratio(*self.totals(values), otherwise=np.nan)
+
+    def totals(self, values: Floats) -> tuple[Floats, Floats]:
+        """The two sums that make each mean."""
+        if id(values) not in self._known:
+            self._known[id(values)] = values, self._totals(values[: self._end])
+        return self._known[id(values)][1]
+
+    def _totals(self, values: Floats) -> tuple[Floats, Floats]:
+        if values.strides == (0,) and values[0] == 0:
+            return np.zeros(len(self._starts)), self.weights
+        totals = np.add.reduceat(values * self._each, self._starts)
+        if not np.isnan(totals).any():
+            return totals, self.weights
         missing = np.isnan(values)
-        weights = np.where(missing, 0.0, weights)
-        totals = np.add.reduceat(np.where(missing, 0.0, values) * weights, starts)
-    return totals, np.add.reduceat(weights, starts)
+        weights = np.where(missing, 0.0, self._each)
+        totals = np.add.reduceat(np.where(missing, 0.0, values) * weights, self._starts)
+        return totals, np.add.reduceat(weights, self._starts)
 
 
 def ratio(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:

@@ -1,6 +1,7 @@
 """Makes an iterator's next item on another thread while this one is used. Polars, NumPy and reads release the GIL."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -12,15 +13,15 @@ import polars as pl
 Item = TypeVar("Item")
 
 
-def prefetched(items: Iterator[Item], stage: str) -> Iterator[Item]:
+def prefetched(items: Iterator[Item], stage: str, ahead: int = 1) -> Iterator[Item]:
     """Each `stage` has one thread, so an iterator that draws on another prefetched one needs a name of its own."""
     if pl.thread_pool_size() == 1:
         yield from items
         return
     context, pool = copy_context(), _thread(stage, os.getpid())  # the context is for progress
-    coming = pool.submit(context.run, lambda: next(items, None))
-    while (item := coming.result()) is not None:
-        coming = pool.submit(context.run, lambda: next(items, None))
+    coming = deque(pool.submit(context.run, lambda: next(items, None)) for _ in range(ahead))
+    while (item := coming.popleft().result()) is not None:
+        coming.append(pool.submit(context.run, lambda: next(items, None)))
         yield item
 
 

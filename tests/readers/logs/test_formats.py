@@ -331,6 +331,12 @@ def test_a_large_logs_columns_are_put_in_order_side_by_side(read, monkeypatch):
     assert len(meeting.passed) == 2
 
 
+@pytest.mark.parametrize("stretch_rows", [1, 3, 4])
+def test_rows_may_be_put_in_order_a_stretch_at_a_time(read, monkeypatch, stretch_rows):
+    monkeypatch.setattr(row_times, "_CACHED_ROWS", stretch_rows)
+    assert_is_the_run(read(SMI_CSV))
+
+
 class Meeting(threading.Barrier):
     def __init__(self):
         super().__init__(2, timeout=20)

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -24,6 +24,8 @@ def test_any_number_of_decimals_reads_as_the_standard_library_does(times, width)
         "2026/01/01 10:00:0x.250",
         "2026/01/01 10:00:07,250",
         "2026/01/01 10:00:75.000",
+        "1970/01/01 00:01x07.250",
+        "1970/01/01 00:0é07.250",
         "2026/13/01 10:00:07.250",
         "",
         None,
@@ -32,3 +34,11 @@ def test_any_number_of_decimals_reads_as_the_standard_library_does(times, width)
 def test_a_cell_that_is_written_otherwise_is_null(odd):
     seconds = seconds_by_minute(pl.Series(["1970/01/01 00:01:07.250", odd]), MINUTE)
     assert seconds.to_list() == [67.25, None]
+
+
+@given(st.lists(st.integers(0, 200_000), min_size=1, max_size=40), moments)
+def test_stamps_that_share_minutes_read_as_the_standard_library_does(offsets_ms, start):
+    times = [start.replace(microsecond=0, tzinfo=UTC) + timedelta(milliseconds=ms) for ms in offsets_ms]
+    texts = pl.Series([time.strftime(MINUTE + "%S.%f")[:23] for time in times])
+    expected = [time.timestamp() for time in times]
+    assert seconds_by_minute(texts, MINUTE).to_list() == pytest.approx(expected, rel=0, abs=1e-6)

@@ -26,7 +26,8 @@ class EnergySplit:
             levels = filled(power_w.clip(0, _UNREAD - 1), _UNREAD).astype(np.int64)
             gap_share = ratio(gap_s, window.series.weight_s[middle] - gap_s)
             for part, part_s in seconds.items():
-                shared_s = part_s * gap_share
+                if not (shared_s := part_s * gap_share).any():
+                    continue
                 found = [np.bincount(levels, amounts, _UNREAD + 1) for amounts in (shared_s, shared_s * read_w)]
                 self._of_gaps[part] = self._of_gaps.get(part, 0.0) + np.array(found, np.float64)
         for part, part_s in own_s.items():

@@ -59,7 +59,8 @@ class Thinner:
         firsts = np.unique(np.concatenate(edges))
         firsts = firsts[firsts < middle.stop]
         self.piece_rows.append(len(self.rows) + np.searchsorted(firsts, starts))
-        rows = pl.DataFrame(dict(self._columns(window, stalls, firsts, middle.stop)), nan_to_null=True)
+        columns = self._columns(window, stalls, firsts, middle.stop)
+        rows = pl.DataFrame([pl.Series(*column, nan_to_null=True) for column in columns])  # a dict would start threads
         self.rows = pl.concat([self.rows, rows], how="diagonal", rechunk=True)
         return self.piece_rows[-1]
 

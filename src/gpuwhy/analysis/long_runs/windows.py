@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Floats, Ints, span_means, span_totals
+from gpuwhy.analysis.arrays import Floats, Ints, WeightedSpans, span_means
 from gpuwhy.analysis.long_runs.energy import EnergySplit
 from gpuwhy.analysis.long_runs.joined import IS_UNKNOWN, IS_WORK, JoinedAnalysis
 from gpuwhy.analysis.long_runs.sums import Sums
@@ -17,7 +17,7 @@ from gpuwhy.analysis.options import Options
 from gpuwhy.analysis.samples.budget import read_power_w
 from gpuwhy.analysis.samples.gpu import GpuAnalysis
 from gpuwhy.analysis.samples.indicators import is_logged
-from gpuwhy.analysis.samples.limiters import held_share
+from gpuwhy.analysis.samples.phases import slowed_pct
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.analysis.samples.stalls import Stalls, find_stalls
 from gpuwhy.model.fields import FIELDS
@@ -121,13 +121,12 @@ class LongGpu:
 
 def _readings(analysis: GpuAnalysis, samples: list[int]) -> list[_Reading]:
     spans, series = analysis.spans, analysis.series
-    slowed = held_share({kind: hold for kind, hold in analysis.holds.items() if kind != "power"}, series)
-    slowed_pct = 100 * span_means(slowed, series.weight_s, spans.starts)
-    means = np.array([*spans.indicators.tracks(), slowed_pct])
+    slowed = span_means(slowed_pct(analysis.holds, series), series.weight_s, spans.starts)
+    means = np.array([*spans.indicators.tracks(), slowed])
     readings = []
     for at in np.searchsorted(spans.starts, samples, side="right") - 1:
         bottleneck = spans.table[spans.choices[at]].bottleneck
-        is_slowed = bottleneck != "idle" and slowed_pct[at] > 100 * th.MOSTLY
+        is_slowed = bottleneck != "idle" and slowed[at] > 100 * th.MOSTLY
         state = bottleneck if bottleneck in ("idle", "unknown") else "work"
         readings.append(_Reading(state, (bottleneck, is_slowed, spans.stall_share[at] > 0), means[:, at]))
     return readings
@@ -136,20 +135,17 @@ def _readings(analysis: GpuAnalysis, samples: list[int]) -> list[_Reading]:
 def _sums_of(analysis: GpuAnalysis, stalls: Stalls, middle: slice, starts: Ints) -> dict[Hashable, Floats]:
     """Over the pieces of phases that lie in the middle."""
     series, spans, tally = analysis.series, analysis.spans, analysis.tally
-    weight_s, firsts = series.weight_s, starts - middle.start
+    weight_s, by_time = series.weight_s, WeightedSpans(series.weight_s, starts, middle.stop)
     sums: dict[Hashable, Floats] = {}
-    known: dict[tuple[int, int], tuple[tuple[Floats, Floats], Floats, Floats]] = {}  # the arrays stay, so ids do
 
     def add(name: Hashable, amounts: Floats) -> None:
-        sums[name] = np.add.reduceat(amounts[middle], firsts)
+        sums[name] = np.add.reduceat(amounts[: middle.stop], starts)
 
-    def add_mean(name: Hashable, values: Floats, weights: Floats = weight_s) -> None:
+    def add_mean(name: Hashable, values: Floats, weighted: WeightedSpans = by_time) -> None:
         if is_logged(values):
-            if (key := (id(values), id(weights))) not in known:  # most indicators are fields
-                known[key] = span_totals(values[middle], weights[middle], firsts), values, weights
-            sums[name, "sum"], sums[name, "weight"] = known[key][0]
+            sums[name, "sum"], sums[name, "weight"] = weighted.totals(values)
 
-    add("seconds", weight_s)
+    sums["seconds"] = by_time.weights
     add("loaded_s", weight_s * analysis.loaded)
     add_mean("read_power_w", read_power_w(series))
     for field in series.fields:
@@ -160,12 +156,12 @@ def _sums_of(analysis: GpuAnalysis, stalls: Stalls, middle: slice, starts: Ints)
     for part, seconds in analysis.seconds.items():
         add(("seconds", part), seconds)
     for kind, hold in analysis.holds.items():
-        held_s = weight_s * tally.counted(kind) * hold.share
-        add((kind, hold.basis, "held_s"), held_s)
+        while_held = WeightedSpans(weight_s * tally.counted(kind) * hold.share, starts, middle.stop)
+        sums[kind, hold.basis, "held_s"] = while_held.weights
         add((kind, hold.basis, "unread_s"), weight_s * (~hold.readable & (analysis.loaded | (kind == "hw_slowdown"))))
         add((kind, hold.basis, "lost_s"), tally.lost_s(kind))
-        add_mean((kind, hold.basis, "clock"), series["sm_clock_mhz"], held_s)
-        add_mean((kind, hold.basis, "limit"), analysis.hardware.power_limit_w, held_s)
+        add_mean((kind, hold.basis, "clock"), series["sm_clock_mhz"], while_held)
+        add_mean((kind, hold.basis, "limit"), analysis.hardware.power_limit_w, while_held)
 
     span = np.searchsorted(spans.starts, starts, side="right") - 1
     sums[IS_WORK] = (~spans.has("idle", "unknown"))[span].astype(np.float64)

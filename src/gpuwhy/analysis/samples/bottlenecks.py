@@ -7,7 +7,7 @@ import numpy as np
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import Bools, Floats, Ints, filled
 from gpuwhy.analysis.diagnosis import Bottleneck, Confidence
-from gpuwhy.analysis.samples.indicators import Indicators
+from gpuwhy.analysis.samples.indicators import Indicators, is_logged
 
 
 class Verdict(NamedTuple):
@@ -94,6 +94,8 @@ def _may_spin(seen: Indicators) -> Bools:
 
 
 def _spins_by_profile(seen: Indicators) -> Bools:
+    if not (is_logged(seen.pipe) and is_logged(seen.dram)):
+        return np.zeros(len(seen.activity), bool)
     quiet = (seen.pipe < th.UNIT_QUIET_PCT) & (seen.dram < th.UNIT_QUIET_PCT) & ~(seen.power > th.WORK_POWER_PCT)
     quiet &= ~(seen.mem_util >= th.UNIT_QUIET_PCT)  # latency-bound work keeps memory busy with few bytes
     # With the FP32 pipe unlogged, something else must rule out arithmetic on registers.
@@ -102,8 +104,10 @@ def _spins_by_profile(seen: Indicators) -> Bools:
 
 
 def _spins_by_memory(seen: Indicators) -> Bools:
-    quiet = (filled(seen.dram, seen.mem_util) < th.UNIT_QUIET_PCT) & ~(seen.pipe >= th.UNIT_QUIET_PCT)
-    return _may_spin(seen) & quiet & _draws_like_a_spin(seen)
+    memory_pct = filled(seen.dram, seen.mem_util) if is_logged(seen.dram) else seen.mem_util
+    if not (quiet := (memory_pct < th.UNIT_QUIET_PCT) & (seen.activity >= th.SPIN_ACTIVITY_PCT)).any():
+        return quiet
+    return _may_spin(seen) & quiet & ~(seen.pipe >= th.UNIT_QUIET_PCT) & _draws_like_a_spin(seen)
 
 
 def _spinning(seen: Indicators) -> Table:

@@ -54,15 +54,15 @@ class ChangeFinder(NamedTuple):
 
     def _stalling(self, is_work: Bools) -> Bools:
         """The samples from the first to the last of each series of closely spaced stalls."""
-        marks = np.zeros(len(is_work) + 1, dtype=np.int64)
-        idle_before = np.concatenate(([0], np.cumsum(~is_work)))
+        marks, idle = np.zeros(len(is_work) + 1, dtype=np.int8), np.flatnonzero(~is_work)
         starts, ends = self.stalls.starts, self.stalls.ends
         spacing_s = max(th.STALL_SPACING_MAX_S, 2 * th.PAUSE_MIN_SAMPLES * self.series.interval_s)
         close = self.series.time_s[starts[1:]] - self.series.time_s[ends[:-1]] <= spacing_s
-        linked = long_runs(close & (idle_before[ends[1:]] == idle_before[starts[:-1]]), th.BURSTY_MIN_STALLS - 1)
+        close &= idle.searchsorted(ends[1:]) == idle.searchsorted(starts[:-1])
+        linked = long_runs(close, th.BURSTY_MIN_STALLS - 1)
         marks[starts[:-1][linked]] += 1
         marks[ends[1:][linked]] -= 1
-        return np.cumsum(marks[:-1]) > 0
+        return np.cumsum(marks[:-1], dtype=np.int8) > 0
 
     def _edge_of_stalls(self, before: slice, after: slice, block: int, *, stalls_first: bool) -> int | None:
         """Where the stalls begin or end; None if the steady side is just their first or last burst."""

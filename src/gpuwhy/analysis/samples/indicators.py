@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Bools, Floats, Ints, span_means
+from gpuwhy.analysis.arrays import Bools, Floats, WeightedSpans
 from gpuwhy.analysis.samples.hardware import Hardware
 from gpuwhy.analysis.samples.series import Series
 from gpuwhy.model.fields import PIPE_FIELDS
@@ -30,10 +30,10 @@ class Indicators(NamedTuple):
     nvlink: Floats
     is_only_gpu: bool  # in its log
 
-    def over(self, weight_s: Floats, starts: Ints) -> "Indicators":
-        """The means from each start to the next."""
-        unlogged = np.full(len(starts), np.nan)
-        means = {name: span_means(v, weight_s, starts) if is_logged(v) else unlogged for name, v in self.items()}
+    def over(self, spans: WeightedSpans) -> "Indicators":
+        """The means of each span."""
+        unlogged = np.full(len(spans), np.nan)
+        means = {name: spans.means(values) if is_logged(values) else unlogged for name, values in self.items()}
         return Indicators(**means, is_only_gpu=self.is_only_gpu)
 
     def items(self) -> list[tuple[str, Floats]]:
@@ -72,7 +72,9 @@ def indicators_of(series: Series, hardware: Hardware) -> Indicators:
     def percent_of(values: Floats, whole: float | Floats | None) -> Floats:
         return values * 100 / whole if whole is not None and is_logged(values) else unlogged
 
-    power = percent_of(series["power_w"], np.where(hardware.power_limit_w > 0, hardware.power_limit_w, np.nan))
+    limit_w, default_w = hardware.power_limit_w, hardware.default_power_limit_w
+    power = percent_of(series["power_w"], limit_w if limit_w.min() > 0 else np.where(limit_w > 0, limit_w, np.nan))
+    is_default = not default_w or bool((limit_w == default_w).all())
     return Indicators(
         activity=series.activity_pct,
         mem_util=series["mem_util_pct"],
@@ -83,9 +85,7 @@ def indicators_of(series: Series, hardware: Hardware) -> Indicators:
         video=busiest("encoder_util_pct", "decoder_util_pct"),
         power_w=busiest("power_w"),
         power=power,
-        default_power=percent_of(series["power_w"], default_w)
-        if (default_w := hardware.default_power_limit_w)
-        else power,
+        default_power=power if is_default else percent_of(series["power_w"], default_w),
         clock=percent_of(series["sm_clock_mhz"], hardware.boost_clock_mhz),
         pcie=percent_of(busiest("pcie_tx_bytes_s", "pcie_rx_bytes_s"), hardware.pcie_bytes_s),
         nvlink=percent_of(busiest("nvlink_tx_bytes_s", "nvlink_rx_bytes_s"), hardware.nvlink_bytes_s),

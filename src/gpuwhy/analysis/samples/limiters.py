@@ -1,7 +1,7 @@
 """What held the clock down, at each sample and over a span."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -87,10 +87,7 @@ def find_holds(series: Series, indicators: Indicators, hardware: Hardware, loade
 
 def held_share(holds: Holds, series: Series) -> Floats:
     """How much of each sample any limiter held."""
-    share = series.constant(0.0)
-    for hold in holds.values():
-        share = np.maximum(share, hold.share)
-    return share
+    return reduce(np.maximum, (hold.share for hold in holds.values())) if holds else series.constant(0.0)
 
 
 def clock_shortfall(series: Series, hardware: Hardware) -> Floats:
@@ -127,6 +124,8 @@ class LimiterTally:
         return readable if kind == "hw_slowdown" else readable & self.loaded
 
     def lost_s(self, kind: LimiterKind) -> Floats:
+        if len(self.holds) == 1:
+            return self.throttled_s  # which is 0 wherever nothing held
         return self.throttled_s * ratio(self.holds[kind].share, self._all_shares)
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Bools, Floats, Ints, ratio, run_starts, span_means
+from gpuwhy.analysis.arrays import Bools, Floats, Ints, WeightedSpans, ratio, run_starts
 from gpuwhy.analysis.samples.bottlenecks import Spans, Verdict, judge_spans
 from gpuwhy.analysis.samples.change_points import ChangeFinder
 from gpuwhy.analysis.samples.hardware import Hardware
@@ -46,13 +46,19 @@ def bursty_share(stalls: Ints, stall_share: Floats, has_work: Bools) -> Floats:
     return stall_share * (has_work & (stalls >= th.BURSTY_MIN_STALLS) & (stall_share >= th.BURSTY_MIN_STALL_SHARE))
 
 
+def slowed_pct(holds: Holds, series: Series) -> Floats:
+    """The onset of a limiter starts a phase. The power cap does not: it comes and goes with each kernel."""
+    others: Holds = {kind: hold for kind, hold in holds.items() if kind != "power"}
+    return 100 * held_share(others, series) if others else series.constant(0.0)
+
+
 @dataclass(frozen=True)
 class PhaseFinder:
     series: Series
     indicators: Indicators
     hardware: Hardware
     holds: Holds
-    _last: list[JudgedSpans] = field(default_factory=list)
+    _last: list[tuple[JudgedSpans, WeightedSpans]] = field(default_factory=list)
 
     def find(self, mark_times_s: Floats) -> JudgedSpans:
         starts = run_starts(self._states)
@@ -61,36 +67,37 @@ class PhaseFinder:
         while len(merged := self._without_false_cuts(starts)) < len(starts):
             starts = merged
         marked = np.searchsorted(self.series.time_s, mark_times_s)
-        return self._judge(np.union1d(starts, marked[marked < len(self.series)]))
+        return self._judge(np.union1d(starts, marked[marked < len(self.series)]))[0]
 
     def _without_false_cuts(self, starts: Ints) -> Ints:
         """Neighbours are one phase if they read the same, or differ only by which side of a threshold they are on."""
-        labels, states = self._label(starts), self._states[starts]
-        means = np.array([span_means(track, self.series.weight_s, starts) for track in self._tracks])
+        labels, states, (_, weighted) = self._label(starts), self._states[starts], self._judge(starts)
+        means = np.array([weighted.means(track) for track in self._tracks])
         steps = (np.abs(np.diff(means)) >= th.PHASE_MIN_STEP_PCT).any(axis=0)
         differs = (labels[1:] != labels[:-1]) & (steps | (states[1:] != states[:-1]))
         kept: Ints = starts[np.append(True, differs)]
         return kept
 
-    def _judge(self, starts: Ints) -> JudgedSpans:
+    def _judge(self, starts: Ints) -> tuple[JudgedSpans, WeightedSpans]:
         """The spans that were judged last are mostly those that stand."""
-        if not (self._last and np.array_equal(self._last[0].starts, starts)):
-            self._last[:] = [self._judge_anew(starts)]
+        if not (self._last and np.array_equal(self._last[0][0].starts, starts)):
+            weighted = WeightedSpans(self.series.weight_s, starts)
+            self._last[:] = [(self._judge_anew(starts, weighted), weighted)]
         return self._last[0]
 
-    def _judge_anew(self, starts: Ints) -> JudgedSpans:
+    def _judge_anew(self, starts: Ints, weighted: WeightedSpans) -> JudgedSpans:
         weight_s = self.series.weight_s
-        indicators = self.indicators.over(weight_s, starts)
+        indicators = self.indicators.over(weighted)
         indicators.activity[self._states[starts] == State.UNKNOWN] = np.nan
         has_work = self._states[starts] == State.WORK
         stalls, stalled_s = self._stalls.within(starts, weight_s)
-        stall_share = bursty_share(stalls, ratio(stalled_s, np.add.reduceat(weight_s, starts)), has_work)
+        stall_share = bursty_share(stalls, ratio(stalled_s, weighted.weights), has_work)
         spans = Spans(has_work, stall_share, self.series.basis == "sm_active_pct", self.hardware.pcie_is_known)
         return JudgedSpans(starts, indicators, *judge_spans(indicators, spans), stalls, stall_share)
 
     def _label(self, starts: Ints) -> Ints:
-        judged = self._judge(starts)
-        slowed = (span_means(self._slowed_pct, self.series.weight_s, starts) > 100 * th.MOSTLY) & ~judged.has("idle")
+        judged, weighted = self._judge(starts)
+        slowed = (weighted.means(self._slowed_pct) > 100 * th.MOSTLY) & ~judged.has("idle")
         labels: Ints = judged.bottleneck_numbers() * 4 + slowed * 2 + (judged.stall_share > 0)
         return labels
 
@@ -108,5 +115,4 @@ class PhaseFinder:
 
     @cached_property
     def _slowed_pct(self) -> Floats:
-        """The onset of a limiter starts a phase. The power cap does not: it comes and goes with each kernel."""
-        return 100 * held_share({kind: hold for kind, hold in self.holds.items() if kind != "power"}, self.series)
+        return slowed_pct(self.holds, self.series)

@@ -48,7 +48,7 @@ class Series:
         return self._arrays[field]
 
     def constant(self, value: float) -> Floats:
-        return np.broadcast_to(np.float64(value), len(self))
+        return np.ndarray(len(self), np.float64, np.float64(value).tobytes(), strides=(0,))
 
     @cached_property
     def basis(self) -> str | None:

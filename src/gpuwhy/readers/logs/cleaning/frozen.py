@@ -27,6 +27,8 @@ def frozen_s(readings: Readings) -> tuple[int, float]:
         repeats[1:] &= (values[1:] == values[:-1]) | np.isnan(values[1:])
     starts, ends = runs(repeats)
     lengths_s = time_s[ends - 1] - time_s[starts - 1]
+    if not len(starts) or lengths_s.max() < _LEAST_S:
+        return 0, 0.0
     refreshes_s = np.diff(time_s[~repeats])
     refresh_s = float(np.median(refreshes_s)) if len(refreshes_s) else 0
     least_s = max(_REFRESHES_MISSED * refresh_s, _LEAST_S if len(refreshes_s) > 1 else _LEAST_S_UNKNOWN_REFRESH)

@@ -119,7 +119,7 @@ def _split(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
         tables["owners"] = workload_labels(rows.select(*_POLL_KEYS, *(["instance"] * has_instances), *labels))
     if MARK in rows.columns:
         marks = rows.select("time_s", name=MARK, gpu="gpu").drop_nulls()
-        marks = marks.filter(pl.col("gpu") == pl.col("gpu").first()).drop("gpu")
+        marks = marks.filter(pl.col("gpu") == pl.col("gpu").mode().min()).drop("gpu")
         marks = marks.filter(pl.col("name").ne_missing(pl.col("name").shift()))
         tables["marks"] = marks if marks.height <= _MOST_MARKS else marks.clear()
     if has_instances:

@@ -1,8 +1,10 @@
 """Gives each row of one log a time, and puts the rows in order."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import NamedTuple, cast
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,7 @@ from gpuwhy.readers.logs.stages import LABEL, POLL, TIMES, RawLog
 from gpuwhy.readers.logs.values.times import UNIX_FROM_S, as_seconds, parse_times
 
 _LARGE_ROWS = 500_000
+_CACHED_ROWS, _FEW_GPUS = 50_000, 32
 _MOST_THREADS = 4  # each holds a column twice
 _HOUR_S = 3600
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
@@ -55,7 +58,8 @@ def with_seconds(raw: RawLog, options: ReadOptions) -> tuple[pl.DataFrame, bool]
         times["time_s"] = as_seconds(times["time_s"])
     time_s = times["time_s"] if "time_s" in times else times["local_s"]
     rows = rows.with_columns(time_s=time_s.fill_null(times["local_s"]) if len(times) > 1 else time_s)
-    first_s, last_s = cast(float, rows["time_s"].nan_min()), cast(float, rows["time_s"].nan_max())
+    read_s = rows["time_s"].drop_nulls().to_numpy()
+    first_s, last_s = read_s.min(), read_s.max()
     # Among dates, a small number is a cell of another column, on a line that lost its time.
     has_strays = first_s < _STRAY_BELOW_S and last_s > UNIX_FROM_S and _has_dates(rows["time_s"])
     if has_strays or time_s.has_nulls() or not -_LATEST_TIME_S < first_s <= last_s < _LATEST_TIME_S:
@@ -110,7 +114,7 @@ def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
         series = codes_of(rows, ["gpu", *keys])
         rows = rows.with_columns(time_s=aligned_times(rows["time_s"].to_numpy(), gpu.astype(np.int64), series))
     if not rows["gpu"].is_sorted():
-        rows = _reordered(rows, stable_order(gpu))
+        rows = _by_gpu(rows, gpu)
     steps_s = _steps_s(rows)
     if steps_s.min(initial=1) < 0:
         rows = rows.sort("gpu", "time_s", maintain_order=True)
@@ -121,11 +125,23 @@ def in_order(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     return rows.drop(POLL, strict=False)
 
 
-def _reordered(rows: pl.DataFrame, order: Integers) -> pl.DataFrame:
+def _by_gpu_in_stretches(rows: pl.DataFrame, gpu: Integers) -> pl.DataFrame:
+    """Sorting a stretch that fits the processor's cache is twice as fast."""
+    runs = defaultdict(list)
+    for start in range(0, rows.height, _CACHED_ROWS):
+        own = gpu[start : start + _CACHED_ROWS]
+        stretch = rows.slice(start, _CACHED_ROWS).rechunk()[stable_order(own)]
+        for at, (first, end) in enumerate(pairwise(np.cumsum([0, *np.bincount(own)]).tolist())):
+            runs[at].append(stretch.slice(first, end - first))
+    return pl.concat(chain.from_iterable(runs.values())).rechunk()
+
+
+def _by_gpu(rows: pl.DataFrame, gpu: Integers) -> pl.DataFrame:
     """Empties `rows` a column at a time, so that a large table is never held twice."""
     if rows.height < _LARGE_ROWS:
-        return rows.rechunk()[order]
-    positions = pl.Series(order, dtype=pl.get_index_type())
+        has_long_runs = rows.height >= 2 * _CACHED_ROWS and gpu.max() < _FEW_GPUS
+        return _by_gpu_in_stretches(rows, gpu) if has_long_runs else rows.rechunk()[stable_order(gpu)]
+    positions = pl.Series(stable_order(gpu), dtype=pl.get_index_type())
     columns = {name: rows.drop_in_place(name) for name in rows.columns}
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
         return pl.DataFrame(list(pool.map(lambda name: columns.pop(name).rechunk().gather(positions), list(columns))))
@@ -184,15 +200,14 @@ def _resolution_s(time_s: Floats) -> float:
 
 def _without_clock_changes(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     """Undoes the hour by which local time jumps when summer time starts or ends."""
-    jump_s = pl.col("time_s").diff()
-    if (rows.lazy().select(jump_s.abs().max()).collect().item() or 0) < 0.75 * _HOUR_S:
+    jump_s, steps_s = pl.col("time_s").diff(), np.diff(rows["time_s"].to_numpy())
+    if max(steps_s.max(initial=0), -steps_s.min(initial=0)) < 0.75 * _HOUR_S:
         return rows
     jumps = rows.select(at=pl.int_range(pl.len()), after_s="time_s", jump_s=jump_s).filter(
         pl.col("jump_s").abs().is_between(0.75 * _HOUR_S, 1.25 * _HOUR_S)
     )
     if not 0 < jumps.height <= 20:  # more are rows out of order, or an hourly log
         return rows
-    steps_s = np.diff(rows["time_s"].to_numpy())
     moves_s = steps_s[steps_s > 0]
     if (steps_s < -1).sum() > jumps.height or len(moves_s) < 2:
         return rows

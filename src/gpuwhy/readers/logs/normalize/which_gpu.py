@@ -11,6 +11,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import ACTIVITY_FIELDS
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
+from gpuwhy.readers.logs.normalize.match_gpus import listing_order
 from gpuwhy.readers.logs.normalize.polls import Integers, codes_of, examples_of
 from gpuwhy.readers.logs.normalize.unnumbered_gpus import NO_GPU, positions_by_name, positions_in_sweep
 from gpuwhy.readers.logs.options import ReadOptions
@@ -89,13 +90,15 @@ def _merged(spellings: list[Identity], counts: list[int]) -> tuple[list[Identity
         uuid_at.setdefault(place, key)
         groups.setdefault(key, []).append(at)
     positions = [NO_GPU] * len(spellings)
-    gpus: list[Identity] = []
+    gpus: list[tuple[Identity, list[int]]] = []
     for members in groups.values():
-        for at in members:
-            positions[at] = len(gpus)
         parts = zip(*(astuple(spellings[at]) for at in members), strict=True)
-        gpus.append(Identity(*(next(filter(None, values), None) for values in parts)))
-    return gpus, positions
+        gpus.append((Identity(*(next(filter(None, values), None) for values in parts)), members))
+    gpus.sort(key=lambda gpu: listing_order(gpu[0]))  # or the rows would have to be sorted a second time
+    for position, (_, members) in enumerate(gpus):
+        for at in members:
+            positions[at] = position
+    return [gpu for gpu, _ in gpus], positions
 
 
 def _is_stray(found: Identity, count: int, most_rows: int) -> bool:

@@ -103,7 +103,9 @@ class CellReader:
             cells = self._parsed(block, is_checked=False)
         except pl.exceptions.PolarsError:
             return None
-        if _count(block, self._separator) != cells.height * (len(self._names) - 1):
+        # Where every column is read, Polars refuses a row that is too long, and a short one ends in a null.
+        is_whole = cells.width == len(self._names) and not cells.to_series(-1).has_nulls()
+        if not is_whole and _count(block, self._separator) != cells.height * (len(self._names) - 1):
             return None
         # A header amid the rows has no digit where rows have their time or first reading.
         ranks = [(one.target != "time", not one.is_reading, at) for at, one in enumerate(self._columns) if one]

@@ -108,12 +108,10 @@ class WideTable:
                 is_constant = is_large and target != "gpu_index" and cells[name].eq_missing(cells[name][0]).all()
                 key = _as_key(pl.col(name).first() if is_constant else pl.col(name), target, cells.schema[name])
                 expressions.append((pl.repeat(key, pl.len()) if is_constant else key).alias(target))
-        stamp, quick = _time(cells, sources, examples)
-        expressions += [quick] if quick is not None else [] if stamp is None else [stamp.alias("time_text")]
-        result = {series.name: series for series in cells.select(expressions)}
+        result = cells.select(expressions).to_dict() | _times(cells, sources, examples)
         for name, column in readings:
             if name in result:
-                values = self._completed(result.pop(name), cells[name], column)
+                values, _ = self._completed(result.pop(name), cells[name], column)
             else:
                 values = self._memos[column].numbers(cells[name], partial(self._parsed, column, examples[name]))
             known = result.get(column.target)
@@ -123,8 +121,6 @@ class WideTable:
             if known is not None and column.target.endswith("_violation_pct"):  # one for each of several causes
                 known = known.zip_with((known >= values).fill_null(True), values)
             result[column.target] = values if known is None else known.fill_null(values)
-        if stamp is not None and quick is not None and (seconds := result[quick.meta.output_name()]).has_nulls():
-            result["time_text"] = cells.select(pl.when(seconds.is_null()).then(stamp)).to_series()
         return result
 
     def _quick(self, cells: pl.DataFrame, name: str, column: Column, example: str | None) -> pl.Expr:
@@ -132,17 +128,17 @@ class WideTable:
             return quick_number(pl.col(name), column, example, self.spelling)
         return scaled(pl.col(name).cast(pl.Float64, strict=False), column.target, column.unit)
 
-    def _parsed(self, column: Column, example: str | None, cells: pl.Series) -> pl.Series:
+    def _parsed(self, column: Column, example: str | None, cells: pl.Series) -> tuple[pl.Series, int]:
         quick = cells.to_frame().select(quick_number(pl.col(cells.name), column, example, self.spelling)).to_series()
         return self._completed(quick, cells, column)
 
-    def _completed(self, values: pl.Series, cells: pl.Series, column: Column) -> pl.Series:
+    def _completed(self, values: pl.Series, cells: pl.Series, column: Column) -> tuple[pl.Series, int]:
         if values.null_count() == cells.null_count() or cells.dtype != pl.String:
-            return values
+            return values, 0
         failed = values.is_null().arg_true()
         found, unreadable = careful_numbers(cells.gather(failed), column, self.spelling)
         self._unreadable[column.target] += unreadable
-        return values.scatter(failed, found) if found.null_count() < len(found) else values
+        return values.scatter(failed, found) if found.null_count() < len(found) else values, unreadable
 
 
 def _examples(cells: pl.DataFrame, names: list[str]) -> dict[str, str | None]:
@@ -167,10 +163,8 @@ def _as_key(cells: pl.Expr, target: str, dtype: pl.DataType) -> pl.Expr:
     return cells.cast(pl.Categorical)
 
 
-def _time(
-    cells: pl.DataFrame, sources: Sources, examples: dict[str, str | None]
-) -> tuple[pl.Expr | None, pl.Expr | None]:
-    """The timestamp as text, and a quick way to its seconds if there is one."""
+def _times(cells: pl.DataFrame, sources: Sources, examples: dict[str, str | None]) -> dict[str, pl.Series]:
+    """Seconds where a quick way gives them, and the timestamp as text elsewhere."""
 
     def first_with_digits(target: str) -> tuple[str, Column] | None:
         return next((item for item in sources.get(target, []) if re.search(r"\d", examples[item[0]] or "")), None)
@@ -179,22 +173,27 @@ def _time(
     if day and (not time or (":" in (examples[day[0]] or "") and ":" not in (examples[time[0]] or ""))):
         time, day = day, None
         if not re.search(r":|\d{9}", examples[time[0]] or ""):
-            return None, None
+            return {}
     if not time:
-        return None, None
+        return {}
     name, column = time
     stamp, dtype, example = pl.col(name), cells.schema[name], examples[name] or ""
     if isinstance(dtype, pl.Datetime):
-        return None, (stamp.dt.epoch("us") / 1e6).alias("time_s" if dtype.time_zone else "local_s")
+        return cells.select((stamp.dt.epoch("us") / 1e6).alias("time_s" if dtype.time_zone else "local_s")).to_dict()
     if dtype.is_numeric():
-        return None, scaled(stamp.cast(pl.Float64), "time", column.unit).alias("time_s")
-    stamp = stamp.cast(pl.String)
+        return cells.select(time_s=scaled(stamp.cast(pl.Float64), "time", column.unit)).to_dict()
+    stamp, texts = stamp.cast(pl.String), cells[name].cast(pl.String)
     if day and re.match(r"\s*\d\d?:\d", example):
-        return pl.concat_str(pl.col(day[0]).cast(pl.String), stamp, separator=" "), None
+        return cells.select(time_text=pl.concat_str(pl.col(day[0]).cast(pl.String), stamp, separator=" ")).to_dict()
     if re.fullmatch(r" *\d+,\d+ *", example) or (column.unit and ":" not in example):
         number = stamp.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        return stamp, scaled(number, "time", column.unit).alias("time_s")
-    return stamp, quick_time(stamp, example)
+        seconds: pl.Series | None = cells.select(time_s=scaled(number, "time", column.unit)).to_series()
+    else:
+        seconds = quick_time(texts, example)
+    if seconds is None:
+        return {"time_text": texts}
+    rest = {"time_text": texts.set(seconds.is_not_null(), None)} if seconds.has_nulls() else {}
+    return {seconds.name: seconds, **rest}
 
 
 def _with_mig_rows(rows: pl.DataFrame) -> pl.DataFrame:

@@ -28,6 +28,7 @@ from gpuwhy.readers.prefetch import prefetched
 from gpuwhy.readers.source import Source
 
 BLOCK_BYTES = 4 << 20  # splitting a block into cells takes ten times its size
+_PARTS_AHEAD = 2  # the analysis takes its turn after every second part
 # Their figures are those of the part in which they are made.
 _OF_A_PART = ("dropped_values", "duplicate_rows", "frozen_readings", "contradiction", "counter_reset")
 
@@ -95,7 +96,7 @@ class LongLogs:
         """Each with the bytes read by then."""
         parts: Iterator[tuple[TimedLog, int]] = ((part, log.bytes_read) for part in parts_of(log, self._options))
         if format_of(log) is not recording:  # whose report may have to fit in its job's memory
-            parts = prefetched(parts, "parts")
+            parts = prefetched(parts, "parts", _PARTS_AHEAD)
         while True:
             with progress_to(None):
                 part = next(parts, None)

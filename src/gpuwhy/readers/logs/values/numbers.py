@@ -153,14 +153,14 @@ class NumberMemo:
         self._hashes = np.zeros(_SLOTS, np.uint64)
         self._numbers = np.full(_SLOTS, np.nan)
 
-    def numbers(self, cells: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    def numbers(self, cells: pl.Series, parse: Callable[[pl.Series], tuple[pl.Series, int]]) -> pl.Series:
+        """`parse` also counts the cells that are unreadable."""
         hashes = cells.hash().to_numpy()
         slots = (hashes & np.uint64(_SLOTS - 1)).view(np.int64)
         numbers = self._numbers.take(slots)
-        new = np.flatnonzero(self._hashes.take(slots) != hashes)
-        if not len(new):
-            return pl.Series(cells.name, numbers)
-        numbers[new] = parse(cells.gather(new)).to_numpy()
-        known = new[~np.isnan(numbers[new])]  # a cell without a number is parsed, and counted, each time
-        self._hashes[slots[known]], self._numbers[slots[known]] = hashes[known], numbers[known]
-        return pl.Series(cells.name, numbers, nan_to_null=len(known) < len(new))
+        if len(new := np.flatnonzero(self._hashes.take(slots) != hashes)):
+            parsed, unreadable = parse(cells.gather(new))
+            numbers[new] = parsed.to_numpy()
+            known = new[~np.isnan(numbers[new])] if unreadable else new  # those are parsed, and counted, each time
+            self._hashes[slots[known]], self._numbers[slots[known]] = hashes[known], numbers[known]
+        return pl.Series(cells.name, numbers, nan_to_null=bool(np.isnan(numbers.max())))

@@ -10,7 +10,7 @@ from gpuwhy.model.words import listed
 _PLAINLY_OVER_PCT = 105
 _LEAST_SHARE = 0.05  # below this a GPU is idle on either scale
 _MOST_MEMORY_GIB = 400
-_EXAMPLE_ROWS = 100_000
+_EXAMPLE_ROWS = 400_000
 _INT32_MARKERS = (2**31 - 16, 2**31)
 _WORKING_POWER_OF_LIMIT, _LEAST_WORKING_W, _WORKING_POWER_W = 0.4, 45, 250  # the last where no limit is known
 _RESTING_POWER_OF_LIMIT, _RESTING_POWER_W = 0.15, 20

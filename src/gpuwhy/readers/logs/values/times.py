@@ -2,7 +2,6 @@
 
 import re
 from datetime import date
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -31,19 +30,18 @@ STAMP = (
     r"(?:[a-z]{3,9}[.,]? +|\d{1,8}[-/.,t_ ]+){0,5}\d\d?:\d\d:\d\d[\w.,:+ -]{0,28}?)[#=*\-\]:|,\s]*$"
 )
 _MINUTE_WIDTH = len("2026-01-01 10:00:")
-_SECONDS_WIDTH = len("07.250")
+_LAYOUT = np.dtype([("day", "u8"), ("minute", "u8"), ("seconds", "u1", 7)])  # "2026/01/", "01 10:00" and ":07.250"
 _MOST_SECONDS = 61  # with a leap second
 
 
-def quick_time(cells: pl.Expr, example: str) -> pl.Expr | None:
+def quick_time(cells: pl.Series, example: str) -> pl.Series | None:
     """Seconds from the cells that are written like `example`, if that is a form that needs no context."""
     if found := re.fullmatch(_YEAR_FIRST, example):
         space, dash, between, zone = found.groups()
         cells = cells.str.strip_prefix(" ") if space else cells
         if zone in (None, "Z"):
-            parse = partial(seconds_by_minute, minute_format=f"%Y{dash}%m{dash}%d{between}%H:%M:")
             cells = cells.str.strip_suffix("Z") if zone else cells
-            return cells.map_batches(parse, pl.Float64).alias("time_s" if zone else "local_s")
+            return seconds_by_minute(cells, f"%Y{dash}%m{dash}%d{between}%H:%M:").alias("time_s" if zone else "local_s")
         parsed = cells.str.to_datetime(f"%Y{dash}%m{dash}%d{between}%H:%M:%S%.f%z", time_unit="us", strict=False)
         return (parsed.dt.epoch("us") / 1e6).alias("time_s")
     if re.fullmatch(r" *-?[\d.]+([eE][-+]?\d+)? *", example) and not re.match(r" *20\d{12}(\.|$)", example):
@@ -176,20 +174,29 @@ def _day_start_s(text: str, day_first: bool) -> float | None:
 
 def seconds_by_minute(cells: pl.Series, minute_format: str) -> pl.Series:
     """Seconds since 1970, or null for a cell written otherwise. A long log has millions, but few distinct minutes."""
-    runs = cells.str.head(_MINUTE_WIDTH).rle().struct.unnest()
-    minutes_ms = runs["value"].str.to_datetime(minute_format, time_unit="ms", strict=False).cast(pl.Int64).to_numpy()
-    seconds = _seconds(cells.str.slice(_MINUTE_WIDTH))
-    total = np.repeat(minutes_ms / 1000, runs["len"].to_numpy()) + seconds
+    if (found := _in_fixed_layout(cells)) is None:
+        runs = cells.str.head(_MINUTE_WIDTH).rle().struct.unnest()
+        seconds = cells.str.slice(_MINUTE_WIDTH).cast(pl.Float64, strict=False).to_numpy()
+        found = runs["value"], runs["len"].to_numpy(), seconds
+    minutes, counts, seconds = found
+    minutes_ms = minutes.str.to_datetime(minute_format, time_unit="ms", strict=False).cast(pl.Int64).to_numpy()
+    total = np.repeat(minutes_ms / 1000, counts) + seconds
     total[(seconds < 0) | (seconds > _MOST_SECONDS)] = np.nan
     return pl.Series(cells.name, total, nan_to_null=True)
 
 
-def _seconds(cells: pl.Series) -> np.ndarray:
-    """nvidia-smi's fixed layout is read digit by digit, which is three times as fast as parsing a number."""
-    signs = cells.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, _SECONDS_WIDTH))
-    if len(signs) and not signs.has_nulls():
-        tens, ones, point, tenths, hundredths, thousandths = digits = signs.to_numpy().T.copy() - np.uint8(ord("0"))
-        if (point == (ord(".") - ord("0")) % 256).all() and np.delete(digits, 2, axis=0).max() <= 9:
-            milliseconds = (tens * 10 + ones) * np.int32(1000) + (tenths * 10 + hundredths) * np.int32(10) + thousandths
-            return np.asarray(milliseconds / 1000)
-    return cells.cast(pl.Float64, strict=False).to_numpy()
+def _in_fixed_layout(cells: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray] | None:
+    """Each minute, its number of cells, and every cell's seconds. nvidia-smi's layout is read from its bytes."""
+    signs = cells.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, _LAYOUT.itemsize))
+    if not len(signs) or signs.has_nulls():
+        return None
+    stamps = signs.to_numpy().view(_LAYOUT)[:, 0]
+    colon, tens, ones, point, tenths, hundredths, thousandths = stamps["seconds"].T.copy()
+    digits = np.array([tens, ones, tenths, hundredths, thousandths]) - np.uint8(ord("0"))
+    if digits.max() > 9 or (colon != ord(":")).any() or (point != ord(".")).any():
+        return None
+    day, minute = stamps["day"], stamps["minute"]
+    firsts = np.flatnonzero(np.append(True, (day[1:] != day[:-1]) | (minute[1:] != minute[:-1])))
+    milliseconds = (digits[0] * 10 + digits[1]) * np.int32(1000) + (digits[2] * 10 + digits[3]) * np.int32(10)
+    minutes = cells.gather(firsts).str.head(_MINUTE_WIDTH)
+    return minutes, np.diff(firsts, append=len(stamps)), (milliseconds + digits[4]) / 1000
