@@ -9,6 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import gpuwhy
+from gpuwhy.analysis.job_story import JobStory
 from gpuwhy.analysis.traces.activity import KernelActivity
 from gpuwhy.model.devices import Catalogue
 from gpuwhy.model.result import SCHEMA_VERSION, Result
@@ -29,7 +30,7 @@ RESULTS = {
     "devices": Catalogue,
 }
 _SCALARS = {str: "string", bool: "boolean", int: "integer", float: "number", NoneType: "null"}
-_IMPORTED_FOR_TYPING_ONLY = {"KernelActivity": KernelActivity}
+_IMPORTED_FOR_TYPING_ONLY = {"KernelActivity": KernelActivity, "JobStory": JobStory}
 
 
 def build() -> dict[str, Any]:

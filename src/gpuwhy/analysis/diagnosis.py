@@ -8,6 +8,7 @@ from gpuwhy.model.result import NOT_IN_JSON, Named, Note, Result
 from gpuwhy.model.stacks import Stack
 
 if TYPE_CHECKING:
+    from gpuwhy.analysis.job_story import JobStory
     from gpuwhy.analysis.samples.hardware import Hardware
     from gpuwhy.analysis.samples.series import Series
     from gpuwhy.analysis.traces.activity import KernelActivity
@@ -211,49 +212,6 @@ class SourceLine:
 
 
 @dataclass(frozen=True)
-class JobGpu:
-    label: str  # as in the diagnosis
-    host: str | None
-    id: str | None
-    mean_activity_pct: float | None
-    peak_memory_mib: float | None
-    memory_mib: float | None
-
-
-@dataclass(frozen=True)
-class JobEvent:
-    """A stretch in which some of its GPUs lost time in one way."""
-
-    kind: str  # a bottleneck or a limiter
-    start_unix_s: float | None
-    end_unix_s: float | None
-    gpus: tuple[str, ...]  # their labels
-    hosts: tuple[str, ...]
-    summary: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class JobStory:
-    """A job of a cluster. What only Slurm knows is None without its records."""
-
-    id: str
-    namespace: str | None
-    name: str | None = None
-    user: str | None = None
-    account: str | None = None
-    partition: str | None = None
-    state: str | None = None
-    nodes: tuple[str, ...]
-    start_unix_s: float | None
-    end_unix_s: float | None  # None while Slurm runs it
-    time_limit_s: float | None = None
-    attempts: int | None = None  # more than one if it was requeued
-    summary: str
-    gpus: tuple[JobGpu, ...]
-    events: tuple[JobEvent, ...]  # the costliest few, in order of time
-
-
-@dataclass(frozen=True)
 class Diagnosis(Result):
     """How well each GPU was used, what held it back, what that cost and what to try."""
 
@@ -270,7 +228,7 @@ class Diagnosis(Result):
     notes: tuple[Note, ...]
     cost: Cost | None = None  # with a price
     lines: tuple[SourceLine, ...] = ()  # the costliest first
-    job: JobStory | None = None  # of a cluster, where one was asked for
+    job: "JobStory | None" = None  # of a cluster, where one was asked for
     fixes: tuple[Fix, ...] = ()  # the largest gain first
     fixes_together: Gain | None = None  # with a trace: of the first few, or of none
     telemetry: "Telemetry" = field(kw_only=True, metadata=NOT_IN_JSON, repr=False, compare=False)

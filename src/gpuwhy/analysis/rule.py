@@ -12,7 +12,7 @@ from gpuwhy.analysis.options import Options
 from gpuwhy.model.telemetry import Telemetry
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RuleInput:
     """The GPUs as the samples show them, or as the traces do."""
 

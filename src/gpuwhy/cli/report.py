@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _EXIT_STATUS = {"passed": 0, "failed": 1, "unjudged": 2}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Report:
     """Make it before the work, so that a bad path or code costs nothing. `inputs` are never written over."""
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -111,5 +111,6 @@ def _words(name: str) -> list[str]:
     return [word for word in re.findall(r"[a-z0-9]+", name.lower()) if word not in _BRAND_WORDS]
 
 
+@lru_cache(maxsize=1024)
 def _key(name: str) -> str:
     return "".join(_words(name))

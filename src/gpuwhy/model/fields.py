@@ -1,9 +1,8 @@
 """The field catalogue: every reading that Telemetry can hold, in the unit that its name gives."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import IntFlag
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # A gauge is averaged; a counter accumulates and is differenced; a state is a code or a bit mask.
 Kind = Literal["gauge", "counter", "state"]
@@ -12,8 +11,7 @@ Kind = Literal["gauge", "counter", "state"]
 _DCGM_NAME_ID = 50
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     name: str
     meaning: str
     dcgm_id: int | None = None

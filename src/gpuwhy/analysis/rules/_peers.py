@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +90,7 @@ def laggards(gpus: Sequence[GpuDiagnosis]) -> list[Laggard]:
         peer_pct, peers = others[0][0], tuple(peer for _, peer in members if peer is not gpu)
         stands_out = peer_pct >= th.SPIN_ACTIVITY_PCT and peer_pct - own_pct >= th.STRAGGLER_ACTIVITY_GAP_PCT
         if stands_out and _look_like_one_job(gpu, peers):
-            found.append(Laggard(gpu, own_pct, peers, median(pct for pct, _ in others)))
+            found.append(Laggard(gpu, own_pct, peers, float(np.median([pct for pct, _ in others]))))
     return found
 
 
@@ -178,7 +177,8 @@ def _slow_among(gpu: GpuDiagnosis, model: list[tuple[GpuDiagnosis, float]]) -> S
         others = [(peer, mhz) for peer, mhz in others if "power" in peer.limiters or _waits(peer)]
     else:
         slowed = [phase for phase in work if kind in phase.limiters] or work
-    clock_mhz, peer_mhz = phase_mean(slowed, "sm_clock_mhz"), median(mhz for _, mhz in others) if others else 0
+    clock_mhz = phase_mean(slowed, "sm_clock_mhz")
+    peer_mhz = float(np.median([mhz for _, mhz in others])) if others else 0
     if not clock_mhz or clock_mhz >= th.STRAGGLER_CLOCK_RATIO * peer_mhz:
         return None
     faster = tuple(peer for peer, mhz in others if clock_mhz < th.STRAGGLER_CLOCK_RATIO * mhz)

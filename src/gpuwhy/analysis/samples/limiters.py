@@ -95,7 +95,7 @@ def clock_shortfall(series: Series, hardware: Hardware) -> Floats:
     return filled(1 - series["sm_clock_mhz"] / (hardware.top_clock_mhz or np.nan), 0.0)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LimiterTally:
     """Sums up holds over any spans."""
 

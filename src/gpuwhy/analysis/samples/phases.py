@@ -52,7 +52,7 @@ def slowed_pct(holds: Holds, series: Series) -> Floats:
     return 100 * held_share(others, series) if others else series.constant(0.0)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class PhaseFinder:
     series: Series
     indicators: Indicators

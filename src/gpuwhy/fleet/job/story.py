@@ -9,7 +9,8 @@ import polars as pl
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import filled
-from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis, JobEvent, JobGpu, JobStory, Phase
+from gpuwhy.analysis.diagnosis import Diagnosis, GpuDiagnosis, Phase
+from gpuwhy.analysis.job_story import JobEvent, JobGpu, JobStory
 from gpuwhy.fleet.job.find import FoundJob
 from gpuwhy.fleet.report.words import moment
 from gpuwhy.model.words import duration, gpus_called, listed

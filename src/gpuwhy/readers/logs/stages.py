@@ -28,7 +28,7 @@ MARK = "mark"
 Clock = Literal["unix", "relative", "polls"]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RawLog:
     """One log's rows, in the order of the file. Bad values, repeats and disorder may all still be in it."""
 
@@ -61,7 +61,7 @@ class Identity:
     name: str | None = None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class TimedLog:
     """Not yet joined with other logs, or cleaned."""
 

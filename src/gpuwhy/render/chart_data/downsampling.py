@@ -1,7 +1,7 @@
 """A long series in as many steps as a chart can draw, with every spike and dip kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from gpuwhy.analysis.samples.series import Series, timing_of
 _STEPS_PER_GAP = 8  # a gap costs up to three steps, so only so many can be drawn
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(NamedTuple):
     """Each value holds from the time before its own. NaN stands in a gap."""
 
     time_s: Floats

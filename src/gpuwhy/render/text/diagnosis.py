@@ -1,8 +1,9 @@
 """A diagnosis: first the answer and what to do, then the budget, each GPU's scores and timeline, and its kernels."""
 
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from gpuwhy.analysis.diagnosis import Diagnosis, JobStory
+from gpuwhy.analysis.diagnosis import Diagnosis
 from gpuwhy.analysis.gpu_groups import is_snapshot
 from gpuwhy.analysis.vocabulary import BUDGET_PARTS
 from gpuwhy.model.words import counted, duration, energy, money, percent
@@ -12,7 +13,9 @@ from gpuwhy.render.text.parts.findings import write_findings, write_notes
 from gpuwhy.render.text.parts.fixes import write_fixes
 from gpuwhy.render.text.parts.gpu_groups import write_gpus
 from gpuwhy.render.text.parts.lines import write_lines
-from gpuwhy.render.wording import job as job_words
+
+if TYPE_CHECKING:
+    from gpuwhy.analysis.job_story import JobStory
 
 _PART_STYLES = {"working": "green", "throttled": "blue", "idle": "dim", "unknown": "dim"}
 _IN_A_TRACE = {"waiting": "only communication ran"}
@@ -52,7 +55,9 @@ def _provenance(diagnosis: Diagnosis) -> str:
     return f"{source}{f' ({kinds})' if kinds else ''}: {', '.join(extent)}"
 
 
-def _write_job(page: Page, job: JobStory) -> None:
+def _write_job(page: Page, job: "JobStory") -> None:
+    from gpuwhy.render.wording import job as job_words
+
     page.line()
     page.paragraph(job.summary)
     for event in job.events:

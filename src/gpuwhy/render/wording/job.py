@@ -1,6 +1,6 @@
 """The table of a job's GPUs, as text, Markdown and HTML show it."""
 
-from gpuwhy.analysis.diagnosis import JobStory
+from gpuwhy.analysis.job_story import JobStory
 from gpuwhy.model.words import memory_size, percent
 
 HEADERS = ("GPU", "active", "peak memory")

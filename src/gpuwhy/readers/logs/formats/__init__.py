@@ -1,7 +1,7 @@
 """One module a format, found by listing this folder. Each has the four names of `Format`.
 
 One that can hand over a long log a stretch at a time also has `parts(log, options, part_rows)`.
-Those named with a leading underscore are shared parts. Every module is imported to recognise any log, so heavy
+Those named with a leading underscore are shared parts. Every module is imported to recognise most logs, so heavy
 imports belong inside `read`.
 """
 
@@ -36,6 +36,10 @@ def all_formats() -> tuple[Format, ...]:
 
 def format_of(log: Source) -> Format | None:
     """The format of the log's first data."""
+    from gpuwhy.readers.logs.formats import any_csv
+
+    if any_csv.is_nvidia_smis(log):  # the commonest log need not wait for all the others to load
+        return cast(Format, any_csv)
     earliest: tuple[int, Format] | None = None
     for candidate in all_formats():
         found = candidate.locate(log)

@@ -9,7 +9,7 @@ import polars as pl
 
 from gpuwhy.readers.logs.formats.nvidia_smi_dmon import OWN_NAMES as DMON_NAMES
 from gpuwhy.readers.logs.options import ReadOptions
-from gpuwhy.readers.logs.parse.csv_header import Header, find_header, given_header, split_line
+from gpuwhy.readers.logs.parse.csv_header import SAMPLE_LINES, Header, find_header, given_header, split_line
 from gpuwhy.readers.logs.parse.csv_rows import table_parts
 from gpuwhy.readers.logs.parse.time_prefix import column_of_times, with_times_carried_down
 from gpuwhy.readers.logs.stages import TIMES, RawLog
@@ -20,6 +20,7 @@ NAME = "CSV"
 PRIORITY = 0
 
 _SMI_PREFIXES = ("utilization.", "power.", "clocks.", "clocks_event_", "clocks_throttle_", "temperature.", "memory.")
+_SMI_KEYS = ("timestamp", "index", "name", "uuid", "pci.bus_id", "pstate")
 _TEXT_AFTER_UNIT = r"^(\w+\.[\w.]+ \[[%\w]+\])[^\[\]]+$"  # a job's own output, at the end of nvidia-smi's header
 
 
@@ -34,6 +35,13 @@ def locate(log: Source) -> int | None:
         if header.first_row and abs(len(first_row) - len(header.names)) * 4 <= len(header.names)
         else len(log.head)
     )
+
+
+def is_nvidia_smis(log: Source) -> bool:
+    """Whether the header of `nvidia-smi --query-gpu` comes first, but for comments, and has rows under it."""
+    line = next((line for line in log.head.split("\n", SAMPLE_LINES) if not line.startswith("#")), "")
+    is_theirs = all(name in _SMI_KEYS or name.startswith((*_SMI_PREFIXES, "enforced.")) for name in line.split(", "))
+    return is_theirs and locate(log) == log.head.find(line)
 
 
 def read(log: Source, options: ReadOptions) -> RawLog:

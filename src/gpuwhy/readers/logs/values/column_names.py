@@ -159,7 +159,8 @@ def _words_and_unit(name: str) -> tuple[list[str], str | None]:
     if bracket and (plain_unit(bracket[1]) in ALL_UNITS or bracket[0].startswith("[")):
         name, unit = name[: bracket.start()], "%" if "%" in bracket[1] else plain_unit(bracket[1]) or None
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z]|[WC]$)", " ", name)
-    return re.findall(r"[a-z]+\d*|\d+|[\u0400-\u04ff\u3040-\u9fff]+", spaced.lower()), unit
+    other_scripts = "" if name.isascii() else r"|[\u0400-\u04ff\u3040-\u9fff]+"  # slow to compile
+    return re.findall(rf"[a-z]+\d*|\d+{other_scripts}", spaced.lower()), unit
 
 
 def _column_from(words: list[str], unit: str | None) -> Column | None:
