@@ -90,6 +90,14 @@ def test_gaps_that_only_the_trace_has_are_no_loss(tmp_path):
     assert [outcome.status for outcome in Gates(fail_on=["starved"]).judge(diagnosis)] == ["passed"]
 
 
+def test_an_idle_trace_predicts_no_gain_for_a_compute_bound_log(tmp_path):
+    log, trace = write_log(tmp_path / "log.csv", rows(30, MATMUL), name=T4), tiny_kernels().write(tmp_path / "t.json")
+    diagnosis = gpuwhy.diagnose(log, trace)
+    assert gpuwhy.diagnose(trace).fixes
+    assert (diagnosis.fixes, diagnosis.fixes_together) == ((), None)
+    assert "No gain is predicted from the trace" in str(diagnosis)
+
+
 def test_a_trace_names_what_the_log_cannot(tmp_path):
     log = write_log(tmp_path / "log.csv", rows(30, gpu_util_pct=100), name=T4)
     assert gpuwhy.diagnose(log, steady().write(tmp_path / "t.json")).verdict == "Compute-bound."

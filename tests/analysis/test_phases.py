@@ -60,6 +60,18 @@ def test_short_bursts_are_told_from_a_steady_trickle(diagnose):
     assert "window" in finding(steady, "coarse_sampling").summary
 
 
+def test_bursts_that_the_readings_miss_do_not_lengthen_the_period(diagnose):
+    seen = [row for beats in (1, 2, 2, 1, 1, 3, 1, 2) for row in rows(1, MATMUL) + rows(10 * beats - 1, STALL)]
+    found = finding(diagnose(seen + rows(1, MATMUL), interval_s=0.1), "bursty")
+    assert found.evidence.period_s == pytest.approx(1, abs=0.01)
+    assert "missed some" in found.summary
+
+
+def test_bursts_at_random_times_are_given_no_rhythm(diagnose):
+    seen = [row for polls in (10, 27, 14, 33, 12, 45, 18, 22) for row in rows(1, MATMUL) + rows(polls - 1, STALL)]
+    assert "irregular" in finding(diagnose(seen + rows(1, MATMUL), interval_s=0.1), "bursty").summary
+
+
 def test_at_one_sample_a_second_the_two_cannot_be_told_apart(diagnose):
     found = finding(diagnose(rows(30, MATMUL, gpu_util_pct=10, mem_util_pct=4)), "coarse_sampling")
     assert "100 ms" in found.summary

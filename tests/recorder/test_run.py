@@ -43,6 +43,22 @@ def test_a_gate_decides_only_when_the_command_succeeds(cli, machine, tmp_path):
     assert "cannot be judged" in unjudged.result()
 
 
+@pytest.mark.parametrize(("words", "is_warned"), [(["true"], True), (["--", "true"], False)])
+def test_a_gate_after_the_command_is_pointed_out(cli, machine, words, is_warned):
+    done = cli("run", *words, "--fail-under", "0.99", env=machine(BUSY))
+    assert (done.returncode, "--fail-under goes to true" in done.stderr) == (0, is_warned)
+
+
+def test_a_script_without_python_is_told_to_add_it(cli, machine):
+    assert "`python train.py`" in cli("run", "train.py", env=machine(BUSY)).stderr
+
+
+def test_two_recordings_of_one_gpu_are_sent_to_compare(cli, machine, tmp_path):
+    for name in "ab":
+        cli("run", "-o", tmp_path / name, "--", "sleep", "0.3", env=machine(BUSY))
+    assert "two_runs" in [note["code"] for note in cli.json("diagnose", tmp_path / "a", tmp_path / "b")["notes"]]
+
+
 def test_recording_holds_no_arguments_and_no_environment(cli, machine, tmp_path):
     path = tmp_path / "run"
     cli("run", "-o", path, "--", "/bin/sh", "-c", ": hunter2", env=machine(BUSY) | {"TOKEN": "hunter2"})

@@ -52,7 +52,7 @@ def test_a_third_kind_is_one_file_and_gets_its_own_results(package_copy, tmp_pat
     assert (hot["governor"], hot["latency_ms"], hot["without_governor_ms"]) == ("toy", 240, 180)
     assert [tick["clock_mhz"] for tick in hot["timeline"]] == [1590, 795] * 6
     assert "toy_assumed" in [note["code"] for note in hot["notes"]]
-    assert "Governor off" in text
+    assert "Own clocks" in text
     assert "It halves the clock after a hot tick." in page
     assert undone_ms == pytest.approx([30, 50])
 

@@ -181,3 +181,10 @@ def copying_bytes_s(gpu: GpuDiagnosis) -> float | None:
     phases = Group((gpu,)).phases("starved")
     bytes_s = max(phase_mean(phases, field) or 0 for field in ("pcie_rx_bytes_s", "pcie_tx_bytes_s"))
     return bytes_s if bytes_s >= gpu.hardware.pcie_bytes_s * th.COPYING_PCT / 100 else None
+
+
+def is_unlike_its_trace(gpu: GpuDiagnosis) -> bool:
+    """As where the trace is of another job, or of this one's start."""
+    if not (traced := gpu.in_trace) or gpu.bottleneck not in ("compute_bound", "bandwidth_bound") or has_gaps(gpu):
+        return False
+    return traced.budget_s.starved > th.MOSTLY * traced.budget_s.total()

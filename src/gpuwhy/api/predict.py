@@ -1,5 +1,6 @@
 """Predicts the latency, clock, power, energy and cost of kernels on one GPU or on several."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -30,6 +31,9 @@ from gpuwhy.simulator.profiles.profile import Profile
 from gpuwhy.simulator.request import with_request
 
 Choice = tuple[Profile, Profile | None, tuple[Note, ...]]
+
+_OTHER_NAMES = {"bfloat16": "bf16", "float16": "fp16", "vllm": "serving", "transformers": "eager"}
+_HUB_NAME = r"\w[\w-]{0,95}/(?!.*\.(csv|json|py|gz|zst|sqlite)$)[\w.-]{1,96}"
 
 
 @overload
@@ -129,6 +133,9 @@ def _listed(device: DeviceChoice | Sequence[DeviceChoice] | None) -> Sequence[De
 
 
 def _work(source: KernelSource, **request: Any) -> Kernels | ModelRequest:
+    request |= {name: _OTHER_NAMES.get(request[name], request[name]) for name in ("dtype", "engine")}
+    if isinstance(source, str) and re.fullmatch(_HUB_NAME, source) and not Path(source).parent.exists():
+        raise GpuwhyError(f"{source}: no such file or folder. For a model on the Hugging Face Hub, give hf:{source}.")
     is_asked = request != {"prompt": None, "generate": None, "batch": 1, "dtype": None, "engine": "serving"}
     if not (is_asked or is_config(source)):
         return as_kernels(source)

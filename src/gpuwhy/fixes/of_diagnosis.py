@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpuwhy.analysis.diagnosis import Diagnosis
-from gpuwhy.analysis.gpu_groups import has_gaps, working_phases
+from gpuwhy.analysis.gpu_groups import has_gaps, is_unlike_its_trace, working_phases
 from gpuwhy.fixes.bounds import bounds_of
 from gpuwhy.fixes.loader import Workers
 from gpuwhy.model.fix import Fix
@@ -19,7 +19,8 @@ def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
     # The others wait for the slowest, so only its gains are the job's.
     gpu = next((gpu for gpu in traced if gpu.kernels and gpu.kernels.slowest), traced[0] if traced else None)
     closer = gpu and (gpu.in_trace or gpu)
-    if not (gpu and closer and closer.trace and closer.timeline) or closer.bottleneck == "unknown":
+    is_telling = gpu and closer and closer.bottleneck != "unknown" and not is_unlike_its_trace(gpu)
+    if not (is_telling and gpu and closer and closer.trace and closer.timeline):
         return replace(diagnosis, fixes=_largest_first(bounds))
     from gpuwhy.fixes.listing import fixes_of_trace
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from gpuwhy.fleet.accounting.tally import Tally
 from gpuwhy.fleet.inputs import files
-from gpuwhy.fleet.inputs.survey import PieceTask
+from gpuwhy.fleet.inputs.survey import PieceTask, covering, survey
 from gpuwhy.fleet.query import Query
 from gpuwhy.fleet.report.summary import Presentation, summarize
 from gpuwhy.fleet.report.trend import trend_of
@@ -26,6 +26,7 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted
 from gpuwhy.output_file import File
+from gpuwhy.readers.prometheus.matchers import plain_name
 from gpuwhy.readers.prometheus.window import Window
 from gpuwhy.readers.zone import local_zone
 
@@ -95,11 +96,23 @@ def _of_files(
         spills = (Path(folder, str(at)).absolute() for at in range(len(pieces)))
         tasks = [PieceTask(piece, options, window, next(spills), zone) for piece in pieces]
         plan = files.plan_of(tasks, runner)
+        if not plan.rows and not plan.failures and tasks:
+            _refuse_other_dates(sources.name, tasks[-1])
         if plan.rows:
             query.check_labels(plan.labels, has_records=sources.has_records)
         allocations = sources.allocations(plan.extent()) if plan.rows else None
         tally, allocations = _tallied(lambda jobs: files.tally_files(plan, query, jobs, runner), allocations)
     return _summed_up(tally, sources.name, window, query, shown, allocations)
+
+
+def _refuse_other_dates(source: str, task: PieceTask) -> None:
+    """One file is read again, to say when its samples are."""
+    covered = covering(survey(replace(task, window=Window())).extents.values())
+    if covered.is_bounded:
+        raise GpuwhyError(
+            f"{source}: no GPU sample was found {task.window}. {Path(task.piece.name).name} has samples {covered}. "
+            "Give --since a date, or add --until."
+        )
 
 
 def _of_server(
@@ -141,5 +154,7 @@ def _summed_up(
     example = f"{failure.source}: {failure.message}" if failure else ""
     if limits := " ".join([*(f"with {one}" for one in query.filters), str(window)]).strip():
         advice = f"{unread}. {example}" if failure else "Check --label, --since and --until."
+        if query.filters and not failure:
+            advice += f" A value must match whole; `--by {plain_name(query.filters[0].name)}` lists them."
         raise GpuwhyError(f"{source}: no GPU sample was found {limits}. {advice}")
     raise GpuwhyError(example if len(tally.failures) == 1 else f"{source}: no GPU log was found; {unread}. {example}")

@@ -65,7 +65,9 @@ def sources_of(paths: Sequence[File], url: str | None, options: ReadOptions, *, 
     if saved and not logs and not url:
         raise GpuwhyError(f"{name}: Slurm's accounting has no readings. Add the nodes' GPU logs, or --prometheus URL.")
     if bool(logs) == bool(url):
-        raise GpuwhyError("Give folders or files of logs, or a server with --prometheus URL, but not both.")
+        raise GpuwhyError(
+            f"Give folders or files of logs, or a server with --prometheus URL{', but not both' * bool(url)}."
+        )
     if not url:
         return Sources(name, None, pieces_of(logs), options, saved, asks_sacct)
     if options != ReadOptions():

@@ -12,6 +12,7 @@ from typing import Literal
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.fields import ACTIVITY_FIELDS, AMD_COMMANDS
+from gpuwhy.model.result import Note
 from gpuwhy.model.words import listed
 from gpuwhy.readers.logs.parse.csv_header import find_header, snake_case
 from gpuwhy.readers.source import COMPRESSED, Source
@@ -21,6 +22,9 @@ Kind = Literal["trace", "kernel table", "model", "measurements", "jobs", "log"]
 
 MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
 NSYS_CSV_HEADER = re.compile(r"^(?=.*\bstart ?\(\w+\))(?=.*\bduration ?\(\w+\)).*\b(strm|grd ?x)\b.*", re.I | re.M)
+TWO_RUNS = Note(
+    "two_runs", "These are two runs on one GPU, diagnosed together. `gpuwhy compare` shows what changed between them."
+)
 RECORD_ADVICE = (
     "To record a good log, run `gpuwhy record -o gpu.gpuwhy`, or:\n"
     "  nvidia-smi --query-gpu=timestamp,index,name,utilization.gpu,utilization.memory,memory.used,power.draw,"

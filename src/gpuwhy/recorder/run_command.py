@@ -24,7 +24,8 @@ class CommandError(GpuwhyError):
 
     def __init__(self, program: str, code: int) -> None:
         missing = code == errno.ENOENT
-        super().__init__(f"{program}: {'command not found' if missing else os.strerror(code)}.")
+        advice = f" For a script, run `python {program}`." * program.endswith(".py")
+        super().__init__(f"{program}: {'command not found' if missing else os.strerror(code)}.{advice}")
         self.status = EXIT_NOT_FOUND if missing else EXIT_CANNOT_RUN
 
 

@@ -3,7 +3,7 @@ import gzip
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
@@ -111,6 +111,7 @@ names = st.text("ab=+-@'\",;|\\#() \t\né", min_size=1, max_size=6)
 
 
 @given(st.lists(st.tuples(names, st.floats(0, 1e6), st.none() | st.integers(0, 3)), min_size=1, max_size=5))
+@example([("\n#", 0.0, None)])
 def test_a_written_table_reads_back_the_same_and_holds_no_formula(tmp_path_factory, rows):
     labels = [name for name, _, _ in rows]
     written = kernels(

@@ -5,11 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
+from gpuwhy.analysis.arrays import Floats
 from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
 from gpuwhy.analysis.gpu_groups import Group, longest, working_phases
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.what_to_record import finer_recipe
 from gpuwhy.model.words import counted, duration, percent
+
+_LOOK_FOR = (
+    "Look for what the job does every {}: waiting for data, a step on the CPU, logging, evaluation or a checkpoint."
+)
+_LEAST_POLLS_A_BEAT = 8  # with fewer, any period is near a multiple
+_LEAST_SKIPS = 2
 
 
 def find(run: RuleInput) -> Iterator[Finding]:
@@ -17,7 +24,8 @@ def find(run: RuleInput) -> Iterator[Finding]:
         return
     phases = [phase for phase in working_phases(group.gpus) if phase.bursty]
     stalls = sum(phase.stalls for phase in phases)
-    period_s = sum(phase.duration_s for phase in phases) / stalls
+    length_s = sum(phase.duration_s for phase in phases)
+    period_s = length_s / stalls
     stall_s = sum(phase.duration_s * phase.stall_share for phase in phases) / stalls
     severity: Severity = "warning" if stall_s >= th.LOSS_WORTH_WARNING * period_s else "info"
     interval_s = max(gpu.interval_s for gpu in group.gpus)
@@ -32,20 +40,39 @@ def find(run: RuleInput) -> Iterator[Finding]:
         return
     times = counted(round(stalls / len(group.gpus)), "time")
     summary = f"Work comes in bursts: a stall of about {duration(stall_s)} every {duration(period_s)}, {times}."
-    advice = (
-        f"Look for what the job does every {duration(period_s)}: waiting for data, a step on the CPU, "
-        "logging, evaluation or a checkpoint."
-    )
-    if all(map(_is_irregular, group.gpus)):
+    advice = _LOOK_FOR.format(duration(period_s))
+    if all(beats_s := [_skipped_beat_s(gpu) for gpu in group.gpus]):
+        period_s = min(beats_s)
+        stall_s = period_s * sum(phase.duration_s * phase.stall_share for phase in phases) / length_s
+        summary = (
+            f"Work comes in bursts, {duration(period_s)} apart or a multiple of that, so the readings probably "
+            f"missed some. They show a stall {times}."
+        )
+        advice = _LOOK_FOR.format(duration(period_s))
+    elif all(map(_is_irregular, group.gpus)):
         summary = f"Work comes in bursts at irregular times: it stalled {times}, for {duration(stall_s)} on average."
         advice = "That is how a server's requests arrive. In training, look at storage, the network and uneven samples."
     yield group.finding("bursty", severity, summary, advice, stalls=stalls, stall_s=stall_s, period_s=period_s)
 
 
+def _periods_s(gpu: GpuDiagnosis) -> Floats:
+    return gpu.series.stall_periods_s(longest([phase for phase in gpu.phases if phase.bursty]).rows)
+
+
+def _skipped_beat_s(gpu: GpuDiagnosis) -> float:
+    """A rhythm of which some beats do not show, or 0. The driver's utilization can miss a short burst altogether."""
+    if len(periods_s := _periods_s(gpu)) < th.RHYTHM_MIN_PAUSES:
+        return 0.0
+    beats = np.maximum((periods_s / np.percentile(periods_s, 25, method="lower")).round(), 1)
+    beat_s = float(periods_s.sum() / beats.sum())
+    is_on_beat = np.abs(periods_s - beats * beat_s).max() <= 1.1 * gpu.interval_s
+    has_skips = np.count_nonzero(beats > 1) >= max(_LEAST_SKIPS, len(beats) / 10)
+    return beat_s if is_on_beat and has_skips and beat_s >= _LEAST_POLLS_A_BEAT * gpu.interval_s else 0.0
+
+
 def _is_irregular(gpu: GpuDiagnosis) -> bool:
     """By quartiles, so that a slow start or an epoch's end does not hide a rhythm."""
-    periods_s = gpu.series.stall_periods_s(longest([phase for phase in gpu.phases if phase.bursty]).rows)
-    if len(periods_s) < th.RHYTHM_MIN_PAUSES:
+    if len(periods_s := _periods_s(gpu)) < th.RHYTHM_MIN_PAUSES:
         return False
     low_s, middle_s, high_s = np.percentile(periods_s, (25, 50, 75))
     return bool(high_s - low_s - gpu.interval_s > th.IRREGULAR_SPREAD * middle_s)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.diagnosis import Finding
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import is_on_video, longest, phase_mean, phase_means
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.what_to_record import PROFILE, TAKE_A_TRACE, is_profiled
 
 
 def find(run: RuleInput) -> Iterator[Finding]:
-    if not (group := run.where(lambda gpu: gpu.bottleneck == "busy" and not is_on_video(gpu) and is_profiled(gpu))):
+    if not (group := run.where(_is_unexplained)):
         return
     phases = group.phases("busy")
     yield group.finding(
@@ -22,6 +22,11 @@ def find(run: RuleInput) -> Iterator[Finding]:
         activity_pct=phase_mean(phases),
         **phase_means(phases, *PROFILE),
     )
+
+
+def _is_unexplained(gpu: GpuDiagnosis) -> bool:
+    is_named_by_trace = gpu.in_trace and gpu.in_trace.bottleneck in ("compute_bound", "bandwidth_bound")
+    return gpu.bottleneck == "busy" and is_profiled(gpu) and not is_on_video(gpu) and not is_named_by_trace
 
 
 RULE = Rule(("busy",), find, needs=(activity,), needs_in_trace=(activity,))

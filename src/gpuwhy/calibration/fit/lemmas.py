@@ -209,7 +209,8 @@ def _memory_bound(points: Sequence[Point]) -> Judgement:
     named = below or streams
     span = _span(min(point.clock_mhz for point in named), max(point.clock_mhz for point in named))
     return "does_not_hold" if below else "holds", (
-        f"{len(named)} of {len(streams)} ({listed([point.kernel.op for point in named])}) settle at {span}. "
+        f"{len(named)} of {len(streams)} ({listed([point.kernel.op for point in named])}) settle at {span}"
+        f"{', and the others near the top' if len(named) < len(streams) else ''}. "
         f"The highest clock of any kernel is {figure(top_mhz)} MHz."
     )
 

@@ -74,6 +74,9 @@ def command(
 
     Example: `gpuwhy diagnose gpu.csv --device T4`
     """
+    if not inputs and not prometheus:
+        taken = f" {html} was taken as the name of the report." if html else ""
+        raise GpuwhyError(f"Give a log, a recording, a trace or a folder, or a server with --prometheus URL.{taken}")
     report = Report(
         inputs=(*(inputs or ()), device),
         as_json=as_json,
@@ -108,8 +111,6 @@ def _diagnosing(
     inputs: list[str], job: str | None, url: str | None, sacct: bool, **picking: Any
 ) -> Callable[..., Result]:
     """The function to call, with its inputs."""
-    if not inputs and not url:
-        raise GpuwhyError("Give a log, a recording, a trace or a folder, or a server with --prometheus URL.")
     if job is not None or (picking["labels"] and (inputs or sacct)):
         from gpuwhy.api.fleet import diagnose_job
 

@@ -19,9 +19,11 @@ def command(
             "or `hf:NAME`.",
         ),
     ],
-    device: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A name from `gpuwhy devices` or a profile file; or several, as `T4,L4`."),
+    devices: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--device", metavar="NAME", help="A name from `gpuwhy devices` or a profile file; or several, as `T4,L4`."
+        ),
     ] = None,
     price: Annotated[
         list[str] | None,
@@ -76,6 +78,9 @@ def command(
     from gpuwhy.api.predict import predict
     from gpuwhy.profile_file import devices_listed
 
+    device = ",".join(devices) if devices else None
+    fix = [kind.strip() for kinds in fix or () for kind in kinds.split(",")]
+    price = [one for prices in price or () for one in (prices.split(",") if prices.count("=") > 1 else [prices])]
     report = Report(
         inputs=(kernels, *devices_listed(device or ""), measured_on, host_trace),
         as_json=as_json,
@@ -102,7 +107,7 @@ def command(
             host_trace=host_trace,
             sweep=sweep,
             timeline=timeline,
-            fixes=dict.fromkeys(kind for kind in fix or () if "=" not in kind)
-            | options.named_numbers("--fix", [kind for kind in fix or () if "=" in kind], "larger_batch=4"),
+            fixes=dict.fromkeys(kind for kind in fix if "=" not in kind)
+            | options.named_numbers("--fix", [kind for kind in fix if "=" in kind], "larger_batch=4"),
         )
     report.deliver(prediction)

@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -5,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gpuwhy.cli import options
+from gpuwhy.cli.output import tell
 from gpuwhy.cli.report import Report
 from gpuwhy.cli.run_supervisor import supervise
 from gpuwhy.installation import prefer_users_programs
@@ -15,6 +17,7 @@ from gpuwhy.recorder.settings import DEFAULT_INTERVAL_S, Settings
 
 # Everything from the command's name on is the command's, with or without "--".
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+_OWN_OPTIONS = ("--fail-under", "--fail-on", "--html", "--markdown", "--trace", "--no-probe", "--price-per-gpu-hour")
 
 
 def command(
@@ -42,13 +45,17 @@ def command(
 ) -> None:
     """Run a command, and say how it used the GPU when it ends.
 
-    The command keeps its input, output, signals and exit status. The report goes to standard error.
+    The command keeps its input, output, signals and exit status. The report goes to standard error,
+    also as JSON or Markdown; for a file of those, keep the recording with -o and `gpuwhy diagnose` it.
     A gate decides the status only when the command succeeds.
 
     Example: `gpuwhy run -o train.gpuwhy -- python train.py`
     """
     if str(output) == "-":
         raise GpuwhyError("Standard output is the command's. Give -o the name of a file.")
+    misplaced = next((word for word in words if word.partition("=")[0] in _OWN_OPTIONS), None)
+    if misplaced and "--" not in sys.argv[: -len(words)]:
+        tell(f"{misplaced} goes to {words[0]}, not to gpuwhy. Put gpuwhy's options first, then `--`, then the command.")
     prefer_users_programs()
     output, html = output and filled_in(output), html and filled_in(html)
     make_report = partial(

@@ -23,12 +23,18 @@ _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _TOTAL_LABELS = ("total", "totals", "grand_total")
 _NO_DATA = r"unnamed|(remark|comment|note|description)s?$"  # any other unknown column may be a misspelled one
 _TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
+_LOG = r'\A\{"gpuwhy_recording"|^[^#\n]*\butilization\.gpu\b'
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
 
 
 def read_kernel_table(path: str | Path) -> Kernels:
     refuse_if_unusable(source := Source.open(Path(path)))
-    header = find_header(source, _known_columns)
+    if source.find(_LOG, holding=("gpuwhy_recording", "utilization.gpu")) is not None:
+        raise source.refusal(
+            "it is a log of samples, which holds no kernels. Give a profiler trace, such as the one that "
+            "`gpuwhy run --trace -o FILE` writes beside its recording. `gpuwhy diagnose` takes the log."
+        )
+    header = find_header(source, _known_columns) or _written_header(source)
     if header is None:
         raise source.refusal(f"no header with a kernel table's columns and numbers under it was found. {_EXAMPLE}")
     with naming(source.name):
@@ -63,6 +69,12 @@ def _as_csv(kernels: Kernels) -> bytes:
     )
     used = [column.name for column in table if column.name == "name" or column.null_count() < len(table)]
     return as_cells(table.select(used)).write_csv().encode()
+
+
+def _written_header(source: Source) -> Header | None:
+    """gpuwhy's own, under which names with line ends may not look like rows."""
+    line = source.head.partition("\n")[0]
+    return Header(tuple(line.split(",")), ",", 0, len(line) + 1) if line.startswith("name,repeat,") else None
 
 
 def _known_columns(header: Sequence[str]) -> int:

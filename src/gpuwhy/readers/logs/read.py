@@ -11,7 +11,7 @@ from gpuwhy.model.telemetry import Telemetry
 from gpuwhy.model.words import counted, listed
 from gpuwhy.output_file import is_report
 from gpuwhy.readers import sniff
-from gpuwhy.readers.logs.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon
+from gpuwhy.readers.logs.formats import any_csv, dcgmi_dmon, format_of, nvidia_smi_dmon, nvidia_smi_pmon, recording
 from gpuwhy.readers.logs.normalize.match_gpus import listing_order
 from gpuwhy.readers.logs.normalize.one_log import normalize
 from gpuwhy.readers.logs.normalize.to_telemetry import to_telemetry
@@ -50,6 +50,10 @@ def read_paths(
         names = listed([name for name, _ in refusals], 4)
         message = f"Passed over {counted(len(refusals), 'file')}: {names}. Give one alone to see why."
         notes.append(Note("skipped_files", message))
+    if len(logs) == len(paths) == 2 and all(log.format == recording.NAME for log in logs):
+        first, second = sorted(logs, key=TimedLog.span_s)
+        if first.gpus == second.gpus and first.span_s()[1] < second.span_s()[0]:
+            notes.append(sniff.TWO_RUNS)
     report_progress("Checking the readings")
     return to_telemetry(logs, name_of_all(paths), notes)
 

@@ -7,7 +7,7 @@ from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.result import Note
 from gpuwhy.model.trace import Trace, TracedGpu
 from gpuwhy.model.words import listed
-from gpuwhy.readers.sniff import trace_files, trace_format
+from gpuwhy.readers.sniff import TWO_RUNS, trace_files, trace_format
 from gpuwhy.readers.source import Source
 
 
@@ -15,11 +15,13 @@ def read_traces(paths: Iterable[Path]) -> Trace:
     paths = list(paths)
     files = {file.resolve(): file for path in paths for file in _files_in(path)}
     traces = [_read(file) for file in files.values()]
+    places = [[(gpu.host, gpu.rank, gpu.id, gpu.uuid) for gpu in trace.gpus] for trace in traces]
+    two_runs = [TWO_RUNS] if len(paths) == len(traces) == 2 and places[0] == places[1] else []
     return Trace(
         gpus=tuple(sorted((gpu for trace in traces for gpu in trace.gpus), key=_place)),
         source=listed([str(path) for path in paths]),
         format=", ".join(dict.fromkeys(trace.format for trace in traces)),
-        notes=(*(note for trace in traces for note in trace.notes), *_left_out(paths, files.values())),
+        notes=(*(note for trace in traces for note in trace.notes), *_left_out(paths, files.values()), *two_runs),
     )
 
 

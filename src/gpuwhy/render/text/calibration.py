@@ -89,7 +89,7 @@ def _write_sweeps(page: Page, result: Calibration) -> None:
     for sweep in result.sweeps:
         clocks = f"{figure(sweep.first_clock_mhz):>5} to {figure(sweep.last_clock_mhz):>5} MHz"
         rates = f"{figure(sweep.first_tflops):>5} to {figure(sweep.last_tflops):>5} TFLOPS"
-        remark = "" if sweep.follows_lemma else "fails lemma 1" if sweep.clock_moves else "steady clock"
+        remark = "" if sweep.follows_lemma else "moves, unlike lemma 1" if sweep.clock_moves else "steady clock"
         page.line(f"  {sweep.name:<21}{clocks}  {rates}  ", (remark, "dim"))
 
 

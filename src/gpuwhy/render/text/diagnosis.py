@@ -1,6 +1,5 @@
 """A diagnosis: first the answer and what to do, then the budget, each GPU's scores and timeline, and its kernels."""
 
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from gpuwhy.analysis.diagnosis import Diagnosis
@@ -13,6 +12,7 @@ from gpuwhy.render.text.parts.findings import write_findings, write_notes
 from gpuwhy.render.text.parts.fixes import write_fixes
 from gpuwhy.render.text.parts.gpu_groups import write_gpus
 from gpuwhy.render.text.parts.lines import write_lines
+from gpuwhy.render.wording.sources import file_names
 
 if TYPE_CHECKING:
     from gpuwhy.analysis.job_story import JobStory
@@ -46,8 +46,7 @@ def render(diagnosis: Diagnosis, width: int) -> Page:
 
 def _provenance(diagnosis: Diagnosis) -> str:
     longest = max(diagnosis.gpus, key=lambda gpu: gpu.duration_s)
-    source = diagnosis.source or "Telemetry"
-    source = source if "://" in source else ", ".join(PurePath(name).name for name in source.split(", "))
+    source = file_names(diagnosis.source or "Telemetry")
     kinds = ", ".join(filter(None, (diagnosis.format, "simulated" if diagnosis.simulated else None)))
     extent = [] if is_snapshot(longest) else [duration(longest.duration_s)]
     if longest.is_sampled:

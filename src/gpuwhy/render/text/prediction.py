@@ -43,10 +43,14 @@ def render(result: Prediction, width: int) -> Page:
 
 def _headline(result: Prediction) -> str:
     start = " from an idle start" if result.sustained else ""
+    if not result.runs:
+        return (
+            f"This does not fit in memory on {printable(result.device)}. "
+            f"The figures below are for one with enough, where it would take {duration_ms(result.latency_ms)}."
+        )
     return (
         f"{duration_ms(result.latency_ms)}{start} on {printable(result.device)}, "
         f"at {figure(result.mean_clock_mhz)} MHz and {figure(result.mean_power_w)} W, using {energy(result.energy_j)}"
-        f"{', but it does not fit in memory' if not result.runs else ''}"
     )
 
 
@@ -85,19 +89,19 @@ def _facts(result: Prediction) -> dict[str, str | None]:
     ]
     return {
         "Request": request_in_words(result),
-        "Likely range": _range(result.error_range) if result.error_range else None,
+        "Likely range": _range(bounds) if (bounds := result.error_range) and bounds.low_ms < bounds.high_ms else None,
         "Sustained": _sustained(result.sustained) if result.sustained else None,
         **{label: f"{value} {aside}" for label, value, aside in token_figures(result)},
         "Memory": _memory(result),
         "To fit, use": "; or ".join(what_would_fit(result)),
         "Cost": cost_in_words(result),
         "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)}, adding up {counted(result.kernel_count, 'kernel')}",
-        "Clock": f"{spread}, set by the GPU's governor ({result.governor}){lock}",
-        "Governor off": f"{duration_ms(result.without_governor_ms)}, if each kernel ran at the clock it reaches alone"
+        "Clock": f"{spread}, as the GPU sets it to stay within its power limit{lock}",
+        "Own clocks": f"{duration_ms(result.without_governor_ms)}, if each kernel ran at the clock it reaches alone"
         if result.without_governor_ms != result.latency_ms
         else None,
         "Power limit": f"{figure(result.power_limit_w)} W",
-        "Of the time": ", ".join(shares),
+        "Kernel times": ", ".join(shares),
     }
 
 
@@ -107,7 +111,10 @@ def _tables(result: Prediction) -> Iterator[tuple[str, list[Sequence[str]]]]:
             (_short(p.name), f"{figure(p.clock_mhz)} MHz", percent(p.time_share), f"{p.pull_mhz:,.0f} MHz")
             for p in result.clock_pullers
         )
-        yield "Kernels that pull the clock down most", [("kernel", "clock alone", "of time", "pulls by"), *pullers]
+        yield (
+            "Kernels that pull the clock down most",
+            [("kernel", "clock if alone", "of time", "lowers it by"), *pullers],
+        )
     if result.sweep:
         points = (
             (

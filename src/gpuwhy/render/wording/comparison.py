@@ -122,9 +122,12 @@ def applied_fixes(comparison: Comparison) -> str | None:
         return f"{predicted}. These runs cannot show what it gained."
     measured = f"{predicted}, measured {fixes.measured:.3g}x"
     if any(warning.code in _TRACE_MISSES for warning in comparison.warnings):
-        return f"{measured}, but only in the traced steps."
+        is_fed = any(fix.kind == "loader_workers" for fix in comparison.before.diagnosis.fixes)
+        may_be_workers = is_fed and fixes.kinds == ("remove_stalls",)
+        return f"{measured}, but only in the traced steps.{' More workers would look the same.' * may_be_workers}"
     if comparison.basis == "run_time":
         return f"{measured} over the whole run, start-up included."
+    measured += " in the traces" * (comparison.basis == "trace")
     side = "below" if fixes.measured < fixes.low else "above" if fixes.measured > fixes.high else None
     return f"{measured}, which is {side} the prediction." if side else f"{measured}."
 

@@ -4,8 +4,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.gpu_groups import is_unlike_its_trace
 from gpuwhy.model.fix import Fix, Gain, Limit
-from gpuwhy.model.words import duration_ms, listed, percent
+from gpuwhy.model.words import duration_ms, figure, listed, percent
 
 _LIMITS: dict[Limit, str] = {
     "launches": "waiting for the host's launches",
@@ -13,9 +14,14 @@ _LIMITS: dict[Limit, str] = {
     "transfers": "copies to and from the host",
     "communication": "communication with other GPUs",
     "matmuls": "matmuls and convolutions",
-    "memory_traffic": "elementwise kernels, reductions and thin matmuls",
+    "memory_traffic": "elementwise kernels, reductions and memory-bound matmuls",
     "short_kernels": "kernels of under 10 µs",
 }
+_SIZES: dict[Limit, str] = {"matmuls": "flops", "short_kernels": "bytes"}  # the column that a larger batch changes
+_OTHER_JOB = (
+    "No gain is predicted from the trace: the GPU stands idle for most of it, yet worked without gaps in the log. "
+    "Check that both are of one job, and trace later steps."
+)
 _AT_ITS_LIMIT = ("compute_bound", "bandwidth_bound")
 
 
@@ -61,6 +67,8 @@ def fixes_aside(diagnosis: Diagnosis) -> str:
 def after_fixes(diagnosis: Diagnosis) -> str | None:
     """What follows the list, or stands in its place."""
     if (gain := diagnosis.fixes_together) is None:
+        if any(map(is_unlike_its_trace, diagnosis.gpus)):
+            return _OTHER_JOB
         if not diagnosis.fixes or any(gpu.kernels for gpu in diagnosis.gpus):
             return None
         return "For predicted gains, and fixes inside the step, take a trace: `gpuwhy run --trace -- COMMAND`."
@@ -77,15 +85,15 @@ def after_fixes(diagnosis: Diagnosis) -> str | None:
     if any(not fix.energy_change for fix in diagnosis.fixes):
         return None
     traced = [gpu.in_trace or gpu for gpu in diagnosis.gpus if gpu.kernels]
-    if not any(gpu.trace and gpu.trace.events["flops"].count() for gpu in traced) and gain.limit == "matmuls":
+    if (size := _SIZES.get(gain.limit)) and not any(gpu.trace and gpu.trace.events[size].count() for gpu in traced):
         return (
-            "No fix was found, but without the matmuls' shapes a larger batch cannot be judged. "
+            "No fix was found, but without the tensors' shapes a larger batch cannot be judged. "
             "Trace with record_shapes=True and CUDA graphs off."
         )
     limit = f"{percent(gain.limit_share)} of its time goes to {_LIMITS[gain.limit]}"
     if gain.limit in ("matmuls", "memory_traffic") and all(gpu.bottleneck in _AT_ITS_LIMIT for gpu in traced):
         return f"This job is near what this GPU can do: {limit}, and no fix that gpuwhy knows gains 3%."
-    return f"No fix that gpuwhy knows gains this job 3%; {limit}."
+    return f"gpuwhy knows no fix that would speed this job up by 3% or more; {limit}."
 
 
 def gain_headline(gain: Gain) -> str:
@@ -105,7 +113,9 @@ def limit_in_words(gain: Gain) -> str:
 def _before_and_after(gain: Gain) -> str:
     before, after = duration_ms(gain.before_ms), duration_ms(gain.after_ms)
     more = gain.speedup * gain.after_ms / gain.before_ms if gain.before_ms else 1.0
-    return f"a step of {before} becomes {after}" + (f", for {more:.3g} times the work" if abs(more - 1) > 1e-6 else "")
+    return f"a step of {before} becomes {after}" + (
+        f", for {figure(more)} times the work" if abs(more - 1) > 1e-6 else ""
+    )
 
 
 def _span(gain: Fix | Gain) -> str:

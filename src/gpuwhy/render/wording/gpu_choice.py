@@ -162,7 +162,9 @@ def columns(choice: GpuChoice) -> list[Column]:
     if choice.predictions[0].request:
         found += [
             Column(
-                "batch", [_NOTHING if (n := row.prediction.largest_batch) is None else f"{n:,}" for row in rows], True
+                "max batch",
+                [_NOTHING if (n := row.prediction.largest_batch) is None else f"{n:,}" for row in rows],
+                True,
             ),
             Column("TTFT", where_it_runs(lambda p: duration_ms(p.first_token_ms or 0)), is_spare=True),
             Column("TPOT", where_it_runs(lambda p: duration_ms(p.token_ms) if p.token_ms else _NOTHING), True),
@@ -182,7 +184,9 @@ def columns(choice: GpuChoice) -> list[Column]:
 def legend(choice: GpuChoice) -> str:
     cost = f" The cost is for {cost_unit(choice.predictions)[1]}." * any(row.cost for row in rows_of(choice))
     if request := request_in_words(choice.predictions[-1]):
-        terms = "The batch is the largest that fits. TTFT is the time to the first token, and TPOT to each later one."
+        terms = (
+            "Max batch is the largest that would fit. TTFT is the time to the first token, and TPOT to each later one."
+        )
         return f"The request is {request}. {terms}{cost}"
     memory = "" if choice.predictions[0].memory else " A table or a trace does not tell whether it fits in memory."
     step = "one pass of the input" if choice.predictions[0].steps_a_loop == 1 else "one of the trace's steps"

@@ -165,7 +165,7 @@ class Feedback(Governor):
             yield Note(
                 "feedback_governor",
                 "How the clock follows the power was measured on one H100 SXM at 700 W, and on no other card. Matmuls "
-                "are taken to run on normally distributed values; on zeros one drew less and ran a quarter faster.",
+                "are taken to run on typical values: a matmul of all zeros drew less power, and ran a quarter faster.",
             )
 
     def note_on_reordering(self) -> Note:

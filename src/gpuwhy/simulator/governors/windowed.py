@@ -89,8 +89,8 @@ class Windowed(Governor):
         if not self.profile.was_measured("tick_ms"):
             yield Note(
                 "simulated_governor",
-                f"The clock is simulated as set every {self.profile.tick_ms:g} ms from the last "
-                f"{self.profile.window_ms:g} ms of work, which is one paper's observation. That a run starts at the "
+                f"The GPU is taken to reset its clock every {self.profile.tick_ms:g} ms, to suit the last "
+                f"{self.profile.window_ms:g} ms of work, as one study saw. That a run starts at the "
                 "top clock, and that gaps count as time at it, is gpuwhy's assumption.",
             )
 

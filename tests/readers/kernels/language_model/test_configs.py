@@ -78,7 +78,7 @@ def test_what_is_not_understood_is_refused_by_name(predicted, config, message):
         ({"generate": 0}, "--generate must be"),
         ({"batch": 1.5}, "batch must be a whole"),
         ({"dtype": "int4"}, "bf16, fp16, fp8"),
-        ({"engine": "vllm"}, "serving, eager"),
+        ({"engine": "fastest"}, "serving, eager"),
         ({"device": None}, "--device"),
         ({"measured_on": "T4"}, "no timings"),
         ({"prompt": 1000, "generate": 26}, "positions for 1,024 tokens"),

@@ -38,7 +38,7 @@ def write_kernel_activity(page: Page, gpus: Sequence[GpuDiagnosis]) -> None:
         _write_gpus(page, traced)
         whose = f"GPU {label}{', the slowest' if activity.slowest else ''}: "
     summary = f"{activity.count:,} on {counted(activity.streams, 'stream')}"
-    summary += f", busy for {duration_ms(activity.busy_ms)} of {duration_ms(activity.span_ms)} as traced"
+    summary += f", busy for {duration_ms(activity.busy_ms)} of the {duration_ms(activity.span_ms)} from first to last"
     page.paragraph(whose + summary, lead="Kernels  ", lead_style="bold", indent=2, style="dim")
     _write_losses(page, activity)
     _write_operators(page, activity)
