@@ -74,7 +74,7 @@ def _as_csv(kernels: Kernels) -> bytes:
 def _written_header(source: Source) -> Header | None:
     """gpuwhy's own, under which names with line ends may not look like rows."""
     line = source.head.partition("\n")[0]
-    return Header(tuple(line.split(",")), ",", 0, len(line) + 1) if line.startswith("name,repeat,") else None
+    return Header(tuple(line.split(",")), ",", 0, len(line) + 1) if line.startswith("name,") else None
 
 
 def _known_columns(header: Sequence[str]) -> int:
