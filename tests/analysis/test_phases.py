@@ -67,6 +67,12 @@ def test_bursts_that_the_readings_miss_do_not_lengthen_the_period(diagnose):
     assert "missed some" in found.summary
 
 
+def test_long_bursts_of_two_lengths_are_not_said_to_be_missed(diagnose):
+    seen = [row for polls in (16, 6, 16, 16, 6, 16, 6, 16) for row in rows(polls, MATMUL) + rows(4, STALL)]
+    found = finding(diagnose(seen + rows(6, MATMUL)), "bursty")
+    assert (found.evidence.stall_s, "missed" in found.summary) == (pytest.approx(4), False)
+
+
 def test_bursts_at_random_times_are_given_no_rhythm(diagnose):
     seen = [row for polls in (10, 27, 14, 33, 12, 45, 18, 22) for row in rows(1, MATMUL) + rows(polls - 1, STALL)]
     assert "irregular" in finding(diagnose(seen + rows(1, MATMUL), interval_s=0.1), "bursty").summary

@@ -43,7 +43,7 @@ def test_predict_asks_for_a_trace_in_place_of_a_log(cli, log):
 
 def test_a_hub_name_without_its_prefix_gets_it_suggested(cli, tmp_path):
     assert "hf:Qwen/Qwen3-0.6B" in cli.refusal("predict", "Qwen/Qwen3-0.6B", "--device", "H100", cwd=tmp_path)
-    assert "hf:" not in cli.refusal("predict", "tables/layer.csv", "--device", "H100", cwd=tmp_path)
+    assert "hf:" not in cli.refusal("predict", "runs/train.gpuwhy", "--device", "H100", cwd=tmp_path)
 
 
 def test_a_log_given_as_the_report_is_not_to_be_removed(cli, tmp_path):
@@ -65,4 +65,15 @@ def test_a_fleet_of_other_dates_says_which(cli):
 
 
 def test_a_label_that_matches_nothing_says_how_to_list_its_values(cli):
-    assert "--by model" in cli.refusal("fleet", gpuwhy.example("cluster"), "--label", "model=A100")
+    assert "--by LABEL" in cli.refusal("fleet", gpuwhy.example("cluster"), "--label", "model=A100")
+
+
+def test_a_kernel_table_may_speak_of_utilization(cli, tmp_path):
+    (table := tmp_path / "k.csv").write_text("name,latency_ms\nat full utilization.gpu,1\n")
+    assert cli.json("predict", table, "--device", "T4")["kernel_count"] == 1
+
+
+def test_a_folders_name_is_left_out_whatever_its_words(cli, tmp_path):
+    (folder := tmp_path / "before and after").mkdir()
+    log = Path(shutil.copy(gpuwhy.example("starved-training"), folder))
+    assert f"\n{log.name} (" in cli("diagnose", log).stdout

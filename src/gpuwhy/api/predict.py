@@ -33,7 +33,7 @@ from gpuwhy.simulator.request import with_request
 Choice = tuple[Profile, Profile | None, tuple[Note, ...]]
 
 _OTHER_NAMES = {"bfloat16": "bf16", "float16": "fp16", "vllm": "serving", "transformers": "eager"}
-_HUB_NAME = r"\w[\w-]{0,95}/(?!.*\.(csv|json|py|gz|zst|sqlite)$)[\w.-]{1,96}"
+_HUB_NAME = r"\w[\w-]{0,95}/(?!.*\.[a-z])[\w.-]{1,96}"  # a version has dots too, but before digits
 
 
 @overload

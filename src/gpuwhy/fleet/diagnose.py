@@ -26,7 +26,6 @@ from gpuwhy.model.progress import report_progress
 from gpuwhy.model.result import Note
 from gpuwhy.model.words import counted
 from gpuwhy.output_file import File
-from gpuwhy.readers.prometheus.matchers import plain_name
 from gpuwhy.readers.prometheus.window import Window
 from gpuwhy.readers.zone import local_zone
 
@@ -108,10 +107,10 @@ def _of_files(
 def _refuse_other_dates(source: str, task: PieceTask) -> None:
     """One file is read again, to say when its samples are."""
     covered = covering(survey(replace(task, window=Window())).extents.values())
-    if covered.is_bounded:
+    if covered.is_bounded and (covered.until_s < task.window.since_s or covered.since_s > task.window.until_s):
         raise GpuwhyError(
             f"{source}: no GPU sample was found {task.window}. {Path(task.piece.name).name} has samples {covered}. "
-            "Give --since a date, or add --until."
+            "Choose such dates with --since and --until."
         )
 
 
@@ -155,6 +154,6 @@ def _summed_up(
     if limits := " ".join([*(f"with {one}" for one in query.filters), str(window)]).strip():
         advice = f"{unread}. {example}" if failure else "Check --label, --since and --until."
         if query.filters and not failure:
-            advice += f" A value must match whole; `--by {plain_name(query.filters[0].name)}` lists them."
+            advice += " A label's value must match whole; `--by LABEL` lists its values."
         raise GpuwhyError(f"{source}: no GPU sample was found {limits}. {advice}")
     raise GpuwhyError(example if len(tally.failures) == 1 else f"{source}: no GPU log was found; {unread}. {example}")

@@ -23,7 +23,7 @@ Kind = Literal["trace", "kernel table", "model", "measurements", "jobs", "log"]
 MODEL_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?")
 NSYS_CSV_HEADER = re.compile(r"^(?=.*\bstart ?\(\w+\))(?=.*\bduration ?\(\w+\)).*\b(strm|grd ?x)\b.*", re.I | re.M)
 TWO_RUNS = Note(
-    "two_runs", "These are two runs on one GPU, diagnosed together. `gpuwhy compare` shows what changed between them."
+    "two_runs", "Both were diagnosed together. If they are two runs of a job, `gpuwhy compare` shows what changed."
 )
 RECORD_ADVICE = (
     "To record a good log, run `gpuwhy record -o gpu.gpuwhy`, or:\n"

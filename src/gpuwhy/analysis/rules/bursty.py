@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuwhy.analysis import thresholds as th
-from gpuwhy.analysis.arrays import Floats
-from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Severity
+from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis, Phase, Severity
 from gpuwhy.analysis.gpu_groups import Group, longest, working_phases
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.what_to_record import finer_recipe
@@ -17,6 +16,7 @@ _LOOK_FOR = (
 )
 _LEAST_POLLS_A_BEAT = 8  # with fewer, any period is near a multiple
 _LEAST_SKIPS = 2
+_MOST_POLLS_MISSED = 2.5  # a burst that shows for longer would always show
 
 
 def find(run: RuleInput) -> Iterator[Finding]:
@@ -55,13 +55,16 @@ def find(run: RuleInput) -> Iterator[Finding]:
     yield group.finding("bursty", severity, summary, advice, stalls=stalls, stall_s=stall_s, period_s=period_s)
 
 
-def _periods_s(gpu: GpuDiagnosis) -> Floats:
-    return gpu.series.stall_periods_s(longest([phase for phase in gpu.phases if phase.bursty]).rows)
+def _burstiest(gpu: GpuDiagnosis) -> Phase:
+    return longest([phase for phase in gpu.phases if phase.bursty])
 
 
 def _skipped_beat_s(gpu: GpuDiagnosis) -> float:
     """A rhythm of which some beats do not show, or 0. The driver's utilization can miss a short burst altogether."""
-    if len(periods_s := _periods_s(gpu)) < th.RHYTHM_MIN_PAUSES:
+    phase, series = _burstiest(gpu), gpu.series
+    periods_s = series.stall_periods_s(phase.rows)
+    polls_a_burst = series.polls[phase.rows][series.activity_pct[phase.rows] >= th.STALL_PCT].sum() / (phase.stalls + 1)
+    if len(periods_s) < th.RHYTHM_MIN_PAUSES or polls_a_burst > _MOST_POLLS_MISSED:
         return 0.0
     beats = np.maximum((periods_s / np.percentile(periods_s, 25, method="lower")).round(), 1)
     beat_s = float(periods_s.sum() / beats.sum())
@@ -72,7 +75,7 @@ def _skipped_beat_s(gpu: GpuDiagnosis) -> float:
 
 def _is_irregular(gpu: GpuDiagnosis) -> bool:
     """By quartiles, so that a slow start or an epoch's end does not hide a rhythm."""
-    if len(periods_s := _periods_s(gpu)) < th.RHYTHM_MIN_PAUSES:
+    if len(periods_s := gpu.series.stall_periods_s(_burstiest(gpu).rows)) < th.RHYTHM_MIN_PAUSES:
         return False
     low_s, middle_s, high_s = np.percentile(periods_s, (25, 50, 75))
     return bool(high_s - low_s - gpu.interval_s > th.IRREGULAR_SPREAD * middle_s)

@@ -23,7 +23,7 @@ _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _TOTAL_LABELS = ("total", "totals", "grand_total")
 _NO_DATA = r"unnamed|(remark|comment|note|description)s?$"  # any other unknown column may be a misspelled one
 _TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
-_LOG = r'\A\{"gpuwhy_recording"|^[^#\n]*\butilization\.gpu\b'
+_LOG = r'\A\{"gpuwhy_recording"|\A(?:#.*\n)*[^#\n]*\butilization\.gpu\b'
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
 
 

@@ -15,7 +15,7 @@ def read_traces(paths: Iterable[Path]) -> Trace:
     paths = list(paths)
     files = {file.resolve(): file for path in paths for file in _files_in(path)}
     traces = [_read(file) for file in files.values()]
-    places = [[(gpu.host, gpu.rank, gpu.id, gpu.uuid) for gpu in trace.gpus] for trace in traces]
+    places = [[(gpu.host, gpu.rank, gpu.id, gpu.uuid, gpu.name) for gpu in trace.gpus] for trace in traces]
     two_runs = [TWO_RUNS] if len(paths) == len(traces) == 2 and places[0] == places[1] else []
     return Trace(
         gpus=tuple(sorted((gpu for trace in traces for gpu in trace.gpus), key=_place)),
