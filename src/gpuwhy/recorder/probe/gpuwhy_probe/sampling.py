@@ -67,6 +67,8 @@ class Sampling:
     def _sample(self, due_s: float) -> None:
         now_s, cpu_s, collections = monotonic(), process_time(), _full_collections()
         stack = self._threads.stack()
+        if self._tracing and self._tracing.is_under_way():  # the job's thread had a turn, and has started it
+            return
         state = self._driver.state()
         weight_s, late_s = now_s - self._sampled_s, now_s - due_s
         self._contention += (1 - CONTENTION_MEMORY) * ((late_s > CONTENDED_S) - self._contention)
