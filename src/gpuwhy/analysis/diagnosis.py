@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Bottleneck = Literal[
     "idle", "starved", "waiting", "underfilled", "compute_bound", "bandwidth_bound", "transfer_bound", "busy", "unknown"
 ]
+AT_ITS_LIMIT: tuple[Bottleneck, ...] = ("compute_bound", "bandwidth_bound")
 LimiterKind = Literal["power", "thermal", "hw_slowdown", "clock_setting"]
 LineCause = Literal[
     "loader",

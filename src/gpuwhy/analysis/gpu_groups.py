@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuwhy.analysis import thresholds as th
 from gpuwhy.analysis.arrays import run_lengths, run_starts, weighted_mean
-from gpuwhy.analysis.diagnosis import Budget, Finding, GpuDiagnosis, Limiter, Phase, Severity
+from gpuwhy.analysis.diagnosis import AT_ITS_LIMIT, Budget, Finding, GpuDiagnosis, Limiter, Phase, Severity
 from gpuwhy.model.result import Named
 from gpuwhy.model.words import duration, energy, percent
 
@@ -185,6 +185,6 @@ def copying_bytes_s(gpu: GpuDiagnosis) -> float | None:
 
 def is_unlike_its_trace(gpu: GpuDiagnosis) -> bool:
     """As where the trace is of another job, or of this one's start."""
-    if not (traced := gpu.in_trace) or gpu.bottleneck not in ("compute_bound", "bandwidth_bound") or has_gaps(gpu):
+    if not (traced := gpu.in_trace) or gpu.bottleneck not in AT_ITS_LIMIT or has_gaps(gpu):
         return False
     return traced.budget_s.starved > th.MOSTLY * traced.budget_s.total()

@@ -12,7 +12,7 @@ from functools import partial
 from io import BufferedWriter, FileIO, TextIOWrapper
 from typing import TYPE_CHECKING, Any
 
-from gpuwhy.model.progress import Listener, progress_to
+from gpuwhy.model.progress import AT_FIRST, Listener, progress_to
 from gpuwhy.model.result import Result
 from gpuwhy.model.words import printable
 
@@ -115,7 +115,7 @@ class _ProgressBar(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
         self.is_over = threading.Event()
-        self._latest: tuple[str, float | None, float | None] = ("Working", None, None)
+        self._latest = AT_FIRST
 
     def update(self, stage: str, done: float | None, total: float | None) -> None:
         self._latest = stage, done, total

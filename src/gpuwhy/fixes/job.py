@@ -159,7 +159,7 @@ class Job:
         job, calls = self.with_columns(rows, **columns), self.work["call"].to_numpy()
         whole = self.calls_of(rows)
         shaped = whole & self.where(pl.col("has_shape"))
-        old_ns, new_ns = (np.bincount(calls[shaped], one.shape_ns(shaped), len(calls)) for one in (self, job))
+        old_ns, new_ns = self.shape_ns_by_call(shaped), job.shape_ns_by_call(shaped)
         took_ns = np.bincount(calls[whole], self.duration_ns[whole], len(calls))
         share = np.where(self.where(pl.col("is_guess") | (pl.col("runs") != 1)), 1.0, kept)
         off = np.maximum(took_ns, 1.0)[calls] / np.maximum(old_ns, 1.0)[calls]
@@ -174,6 +174,10 @@ class Job:
     def shape_ns(self, rows: Bools) -> Floats:
         """What their shapes alone would cost."""
         return self.costs.ns(self.work.select(SHAPE_COLUMNS).filter(rows))
+
+    def shape_ns_by_call(self, rows: Bools) -> Floats:
+        calls = self.work["call"].to_numpy()
+        return np.asarray(np.bincount(calls[rows], self.shape_ns(rows), len(calls)))
 
     def stream_ns(self, moved_bytes: Floats | float) -> Floats:
         return np.asarray(moved_bytes / self.profile.dram_gb_s)

@@ -98,7 +98,7 @@ def moved(job: Job, target: Profile) -> Job:
     """Each call keeps its distance from its shape's cost. The host and the links stay as they were."""
     there = replace(job, costs=ShapeCosts(target), device=device_in_log(target.name))
     shaped, calls = job.where(pl.col("has_shape")), job.work["call"].to_numpy()
-    here_ns, there_ns = (np.bincount(calls[shaped], one.shape_ns(shaped), len(calls))[calls] for one in (job, there))
+    here_ns, there_ns = (one.shape_ns_by_call(shaped)[calls] for one in (job, there))
     ratio = np.where(here_ns > 0, there_ns / np.maximum(here_ns, 1.0), 1.0)
     return there.with_durations(job.duration_ns * ratio)
 

@@ -19,9 +19,11 @@ def with_fixes(diagnosis: Diagnosis) -> Diagnosis:
     # The others wait for the slowest, so only its gains are the job's.
     gpu = next((gpu for gpu in traced if gpu.kernels and gpu.kernels.slowest), traced[0] if traced else None)
     closer = gpu and (gpu.in_trace or gpu)
-    is_telling = gpu and closer and closer.bottleneck != "unknown" and not is_unlike_its_trace(gpu)
-    if not (is_telling and gpu and closer and closer.trace and closer.timeline):
-        return replace(diagnosis, fixes=_largest_first(bounds))
+    with_bounds = replace(diagnosis, fixes=_largest_first(bounds))
+    if not (gpu and closer and closer.trace and closer.timeline):
+        return with_bounds
+    if closer.bottleneck == "unknown" or is_unlike_its_trace(gpu):
+        return with_bounds
     from gpuwhy.fixes.listing import fixes_of_trace
 
     # A few traced steps do not outweigh samples with no gaps.

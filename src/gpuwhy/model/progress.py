@@ -7,9 +7,9 @@ from contextvars import ContextVar
 Progress = tuple[str, float | None, float | None]  # the stage, how much is done, and of what total
 Listener = Callable[[str, float | None, float | None], None]
 
-_AT_FIRST: Progress = ("Working", None, None)
+AT_FIRST: Progress = ("Working", None, None)
 _listener: ContextVar[Listener | None] = ContextVar("gpuwhy_progress", default=None)
-_last: ContextVar[Progress] = ContextVar("gpuwhy_last_progress", default=_AT_FIRST)
+_last: ContextVar[Progress] = ContextVar("gpuwhy_last_progress", default=AT_FIRST)
 
 
 def report_progress(stage: str, done: float | None = None, total: float | None = None) -> None:
@@ -26,7 +26,7 @@ def last_progress() -> Progress:
 @contextmanager
 def progress_to(listener: Listener | None) -> Iterator[None]:
     """Send reports made inside the block to `listener`; None silences them."""
-    token, last_token = _listener.set(listener), _last.set(_AT_FIRST)
+    token, last_token = _listener.set(listener), _last.set(AT_FIRST)
     try:
         yield
     finally:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gpuwhy.analysis.arrays import Floats, Ints
-from gpuwhy.analysis.replay.program import ALL_WORK, NOTHING, Program
+from gpuwhy.analysis.replay.program import ALL_WORK, NOTHING, Program, renumbered
 
 _STEADY_PASSES = 2  # the first fills the queues, and from then on each ends as far after the one before
 
@@ -81,12 +81,9 @@ def _run(program: Program, stretches: slice, passes: int) -> Replay:
     host, queues = program.host, program.queues
     rows = slice(int(host.launches[: stretches.start].sum()), int(host.launches[: stretches.stop].sum()))
 
-    def counted_from_first_row(awaits: Ints, if_earlier: int) -> Ints:
-        return np.where(awaits < 0, awaits, np.where(awaits < rows.start, if_earlier, awaits - rows.start))
-
-    awaits = counted_from_first_row(host.awaits, ALL_WORK)
+    awaits = renumbered(host.awaits, rows.start, ALL_WORK)
     of_host = (host.own_ns, host.launches, awaits, host.after_awaited_ns, host.after_batch_ns)
-    awaits = counted_from_first_row(queues.awaits, NOTHING)
+    awaits = renumbered(queues.awaits, rows.start, NOTHING)
     of_work = (queues.stream, queues.after_launch_ns, queues.after_stream_ns, awaits, queues.after_awaited_ns)
     host_columns = [column[stretches].tolist() for column in of_host]
     work_columns = [column[rows].tolist() for column in (*of_work, program.duration_ns)]

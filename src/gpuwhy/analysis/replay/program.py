@@ -79,9 +79,6 @@ class Program:
         """What follows one stretch, up to and with a later one. A wait for earlier work becomes one for all work."""
         start, stop = (int(self.host.launches[: at + 1].sum()) for at in (first, last))
 
-        def renumbered(awaits: Ints, if_earlier: int) -> Ints:
-            return np.where(awaits < 0, awaits, np.where(awaits < start, if_earlier, awaits - start))
-
         def cut(part: Any, rows: slice) -> dict[str, Any]:
             return {name: column[rows].copy() for name, column in vars(part).items() if isinstance(column, np.ndarray)}
 
@@ -94,8 +91,8 @@ class Program:
         return Program(
             self.work[start:stop],
             self.duration_ns[start:stop],
-            replace(queues, awaits=renumbered(queues.awaits, NOTHING)),
-            replace(host, awaits=renumbered(host.awaits, ALL_WORK)),
+            replace(queues, awaits=renumbered(queues.awaits, start, NOTHING)),
+            replace(host, awaits=renumbered(host.awaits, start, ALL_WORK)),
             steps,
         )
 
@@ -125,3 +122,8 @@ class Program:
 
 
 _DELAYS = ("after_launch_ns", "after_stream_ns", "after_awaited_ns")
+
+
+def renumbered(awaits: Ints, first_row: int, if_earlier: int) -> Ints:
+    """The awaited rows, counted from `first_row`."""
+    return np.where(awaits < 0, awaits, np.where(awaits < first_row, if_earlier, awaits - first_row))

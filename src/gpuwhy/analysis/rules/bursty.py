@@ -26,7 +26,8 @@ def find(run: RuleInput) -> Iterator[Finding]:
     stalls = sum(phase.stalls for phase in phases)
     length_s = sum(phase.duration_s for phase in phases)
     period_s = length_s / stalls
-    stall_s = sum(phase.duration_s * phase.stall_share for phase in phases) / stalls
+    stalled_s = sum(phase.duration_s * phase.stall_share for phase in phases)
+    stall_s = stalled_s / stalls
     severity: Severity = "warning" if stall_s >= th.LOSS_WORTH_WARNING * period_s else "info"
     interval_s = max(gpu.interval_s for gpu in group.gpus)
     if interval_s >= th.COARSE_INTERVAL_S:
@@ -43,7 +44,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
     advice = _LOOK_FOR.format(duration(period_s))
     if all(beats_s := [_skipped_beat_s(gpu) for gpu in group.gpus]):
         period_s = min(beats_s)
-        stall_s = period_s * sum(phase.duration_s * phase.stall_share for phase in phases) / length_s
+        stall_s = period_s * stalled_s / length_s
         summary = (
             f"Work comes in bursts, {duration(period_s)} apart or a multiple of that, so the readings probably "
             f"missed some. They show a stall {times}."

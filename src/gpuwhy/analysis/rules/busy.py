@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.analysis.diagnosis import Finding, GpuDiagnosis
+from gpuwhy.analysis.diagnosis import AT_ITS_LIMIT, Finding, GpuDiagnosis
 from gpuwhy.analysis.gpu_groups import is_on_video, longest, phase_mean, phase_means
 from gpuwhy.analysis.rule import Rule, RuleInput, activity
 from gpuwhy.analysis.what_to_record import PROFILE, TAKE_A_TRACE, is_profiled
@@ -25,7 +25,7 @@ def find(run: RuleInput) -> Iterator[Finding]:
 
 
 def _is_unexplained(gpu: GpuDiagnosis) -> bool:
-    is_named_by_trace = gpu.in_trace and gpu.in_trace.bottleneck in ("compute_bound", "bandwidth_bound")
+    is_named_by_trace = gpu.in_trace and gpu.in_trace.bottleneck in AT_ITS_LIMIT
     return gpu.bottleneck == "busy" and is_profiled(gpu) and not is_on_video(gpu) and not is_named_by_trace
 
 

@@ -1,6 +1,6 @@
 """Finds a GPU's phases and reads the bottleneck of each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ class PhaseFinder:
     indicators: Indicators
     hardware: Hardware
     holds: Holds
-    _last: list[tuple[JudgedSpans, WeightedSpans]] = field(default_factory=list)
+    _last: tuple[JudgedSpans, WeightedSpans] | None = None
 
     def find(self, mark_times_s: Floats) -> JudgedSpans:
         starts = run_starts(self._states)
@@ -80,10 +80,10 @@ class PhaseFinder:
 
     def _judge(self, starts: Ints) -> tuple[JudgedSpans, WeightedSpans]:
         """The spans that were judged last are mostly those that stand."""
-        if not (self._last and np.array_equal(self._last[0][0].starts, starts)):
+        if not (self._last and np.array_equal(self._last[0].starts, starts)):
             weighted = WeightedSpans(self.series.weight_s, starts)
-            self._last[:] = [(self._judge_anew(starts, weighted), weighted)]
-        return self._last[0]
+            self._last = self._judge_anew(starts, weighted), weighted
+        return self._last
 
     def _judge_anew(self, starts: Ints, weighted: WeightedSpans) -> JudgedSpans:
         weight_s = self.series.weight_s

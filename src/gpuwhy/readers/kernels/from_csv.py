@@ -11,6 +11,7 @@ import polars as pl
 
 from gpuwhy.model.errors import GpuwhyError
 from gpuwhy.model.kernels import KERNEL_COLUMNS, Kernels
+from gpuwhy.model.recording import VERSION_KEY
 from gpuwhy.model.result import Note
 from gpuwhy.output_file import File, Kind, starts_like, write_output
 from gpuwhy.readers.kernels.csv_cells import as_cells, typed_table
@@ -23,13 +24,13 @@ _COLUMNS = (*KERNEL_COLUMNS, _MEASURED_ON)
 _TOTAL_LABELS = ("total", "totals", "grand_total")
 _NO_DATA = r"unnamed|(remark|comment|note|description)s?$"  # any other unknown column may be a misspelled one
 _TIME_WORDS = {"time", "duration", "latency", "ms", "us", "ns"}
-_LOG = r'\A\{"gpuwhy_recording"|\A(?:#.*\n)*[^#\n]*\butilization\.gpu\b'
+_LOG = rf'\A\{{"{VERSION_KEY}"|\A(?:#.*\n)*[^#\n]*\butilization\.gpu\b'
 _EXAMPLE = "A kernel table is CSV with a header such as `name,op,m,n,k,bytes,latency_ms`."
 
 
 def read_kernel_table(path: str | Path) -> Kernels:
     refuse_if_unusable(source := Source.open(Path(path)))
-    if source.find(_LOG, holding=("gpuwhy_recording", "utilization.gpu")) is not None:
+    if source.find(_LOG, holding=(VERSION_KEY, "utilization.gpu")) is not None:
         raise source.refusal(
             "it is a log of samples, which holds no kernels. Give a profiler trace, such as the one that "
             "`gpuwhy run --trace -o FILE` writes beside its recording. `gpuwhy diagnose` takes the log."

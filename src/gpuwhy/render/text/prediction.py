@@ -42,12 +42,12 @@ def render(result: Prediction, width: int) -> Page:
 
 
 def _headline(result: Prediction) -> str:
-    start = " from an idle start" if result.sustained else ""
     if not result.runs:
         return (
             f"This does not fit in memory on {printable(result.device)}. "
             f"The figures below are for one with enough, where it would take {duration_ms(result.latency_ms)}."
         )
+    start = " from an idle start" if result.sustained else ""
     return (
         f"{duration_ms(result.latency_ms)}{start} on {printable(result.device)}, "
         f"at {figure(result.mean_clock_mhz)} MHz and {figure(result.mean_power_w)} W, using {energy(result.energy_j)}"

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
-from gpuwhy.analysis.diagnosis import Diagnosis
+from gpuwhy.analysis.diagnosis import AT_ITS_LIMIT, Diagnosis
 from gpuwhy.analysis.gpu_groups import is_unlike_its_trace
 from gpuwhy.model.fix import Fix, Gain, Limit
 from gpuwhy.model.words import duration_ms, figure, listed, percent
@@ -22,7 +22,6 @@ _OTHER_JOB = (
     "No gain is predicted from the trace: the GPU stands idle for most of it, yet worked without gaps in the log. "
     "Check that both are of one job, and trace later steps."
 )
-_AT_ITS_LIMIT = ("compute_bound", "bandwidth_bound")
 
 
 class FixRow(NamedTuple):
@@ -91,7 +90,7 @@ def after_fixes(diagnosis: Diagnosis) -> str | None:
             "Trace with record_shapes=True and CUDA graphs off."
         )
     limit = f"{percent(gain.limit_share)} of its time goes to {_LIMITS[gain.limit]}"
-    if gain.limit in ("matmuls", "memory_traffic") and all(gpu.bottleneck in _AT_ITS_LIMIT for gpu in traced):
+    if gain.limit in ("matmuls", "memory_traffic") and all(gpu.bottleneck in AT_ITS_LIMIT for gpu in traced):
         return f"This job is near what this GPU can do: {limit}, and no fix that gpuwhy knows gains 3%."
     return f"gpuwhy knows no fix that would speed this job up by 3% or more; {limit}."
 
