@@ -82,7 +82,7 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         if clock.highest_mhz - clock.lowest_mhz < 1
         else f"{figure(clock.lowest_mhz)} to {figure(clock.highest_mhz)} MHz"
     )
-    lock = f"; locked at {figure(result.lock_clock_mhz)} MHz" if result.lock_clock_mhz else ""
+    set_by = f"; locked at {figure(result.lock_clock_mhz)} MHz" if result.lock_clock_mhz else ", as the GPU sets it"
     gpu = printable(result.measured_on or "")
     shares = [
         f"{percent(share)} {_SHARE_WORDS[name].format(gpu=gpu)}" for name, share in result.time_shares.items() if share
@@ -96,7 +96,7 @@ def _facts(result: Prediction) -> dict[str, str | None]:
         "To fit, use": "; or ".join(what_would_fit(result)),
         "Cost": cost_in_words(result),
         "Plain sum": f"{duration_ms(result.sum_of_kernels_ms)}, adding up {counted(result.kernel_count, 'kernel')}",
-        "Clock": f"{spread}, as the GPU sets it to stay within its power limit{lock}",
+        "Clock": f"{spread}{set_by}",
         "Own clocks": f"{duration_ms(result.without_governor_ms)}, if each kernel ran at the clock it reaches alone"
         if result.without_governor_ms != result.latency_ms
         else None,
